@@ -1,16 +1,8 @@
 #include "gpu/compiler.h"
 
-#include "gpu/attention/attention.h"
-#include "gpu/fusion/fusion.h"
-#include "gpu/kernels/convolution/convolution.h"
-#include "gpu/kernels/kernel.h"
-#include "gpu/kernels/scan/scan.h"
-#include "gpu/kernels/scatter/scatter.h"
-#include "gpu/kernels/sort/sort.h"
-#include "gpu/library/library.h"
-#include "gpu/loops/loops.h"
+#include "gpu/kernels/launch/kernel.h"
+#include "gpu/passes/passes.h"
 #include "gpu/planning/planning.h"
-#include "gpu/preparation/preparation.h"
 
 // The context of every pass below. Most need only the target, so it comes first.
 typedef struct {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "api/client.h"
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 
 #define CONVOLUTION                                                       \
   "x = bf16[2,8,8,8] parameter(0) w = bf16[3,3,8,64] parameter(1)\n"      \

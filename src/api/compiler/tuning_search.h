@@ -3,7 +3,7 @@
 #define XG_API_COMPILER_TUNING_SEARCH_H
 
 #include "api/compiler/tuning.h"
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 
 // Fills the tuning of the job's target, which starts empty, with the fastest choices found.
 // `clock` may be NULL.

@@ -1,6 +1,6 @@
 #include "gpu/fusion/graph.h"
 
-#include "gpu/kernels/kernel.h"
+#include "gpu/kernels/launch/kernel.h"
 
 static bool is_fold(const xg_instruction *instruction) {
   return instruction->opcode == XG_OPCODE_REDUCE ||

@@ -7,7 +7,7 @@
 #ifndef XG_GPU_FUSION_GRAPH_H
 #define XG_GPU_FUSION_GRAPH_H
 
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
 
 typedef struct xg_group xg_group;
 typedef XG_VECTOR(xg_group *) xg_group_vector;

@@ -2,7 +2,7 @@
 #include "core/passes/control/control.h"
 #include "core/passes/toolkit.h"
 #include "gpu/fusion/graph.h"
-#include "gpu/step.h"
+#include "gpu/kernels/launch/step.h"
 
 enum { MAX_CLUSTER = 400, MAX_FREE_CHAIN = 8, MAX_CHOICES = 16 };
 

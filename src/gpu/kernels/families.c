@@ -1,4 +1,4 @@
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
 
 // Of equally cheap proposals the first wins.
 #define XG_FAMILIES(X)  \

@@ -2,8 +2,21 @@
 #ifndef XG_GPU_LLVM_BACKEND_H
 #define XG_GPU_LLVM_BACKEND_H
 
-#include "gpu/compiler.h"
-#include "gpu/kernels/builder.h"
+#include "gpu/llvm/builder.h"
+#include "streams/plan.h"
+
+typedef enum {
+  XG_STAGE_PLAN,          // The final module and its plan, without kernel code.
+  XG_STAGE_LLVM,          // Also one LLVM module of all kernels, as text.
+  XG_STAGE_JOINED_PTX,    // Also PTX, as one module.
+  XG_STAGE_PTX,           // Also PTX, in as many modules as compile fastest.
+  XG_STAGE_MACHINE_CODE,  // Also cubins. Fails where ptxas is missing.
+} xg_stage;
+
+typedef struct {
+  xg_plan *plan;
+  const char *llvm;  // At XG_STAGE_LLVM.
+} xg_compilation;
 
 typedef struct {
   const char *name;  // A unique PTX identifier.

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "core/passes/toolkit.h"
-#include "gpu/kernels/family.h"
-#include "gpu/kernels/kernel.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/launch/kernel.h"
 #include "gpu/planning/queue.h"
 
 // These keep a kernel's parameters within what a launch can pass.

@@ -8,7 +8,7 @@
 
 #include "core/base/map.h"
 #include "core/passes/toolkit.h"
-#include "gpu/step.h"
+#include "gpu/kernels/launch/step.h"
 
 // How a routine's arrays lie in its caller's memory. Both sides count arrays depth first.
 typedef struct {

@@ -1,7 +1,7 @@
 // The stages of planning in order, and the memory limit.
 #include "gpu/planning/planning.h"
 
-#include "gpu/library/library.h"
+#include "gpu/kernels/library/library.h"
 #include "gpu/planning/layout.h"
 
 enum { MOST_RECOMPUTATION_ROUNDS = 64 };

@@ -2,7 +2,7 @@
 #ifndef XG_GPU_PLANNING_PLANNING_H
 #define XG_GPU_PLANNING_PLANNING_H
 
-#include "gpu/step.h"
+#include "gpu/kernels/launch/step.h"
 
 // Leaves the module an honest account of what runs: in schedule order, with every copy in it, and
 // each step named. Fills all of the plan but its modules and kernels.

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/base/text.h"
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 #include "support/run.h"
 #include "support/test.h"
 

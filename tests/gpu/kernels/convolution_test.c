@@ -1,5 +1,5 @@
 // Convolutions against the reference, each on the family that its row names.
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 #include "support/run.h"
 #include "support/test.h"
 

@@ -1,6 +1,6 @@
 // Seeded random convolutions against the reference: any order, window, grouping, type and tiling.
 #include "core/base/random.h"
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 #include "support/run.h"
 #include "support/test.h"
 

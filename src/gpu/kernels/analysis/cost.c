@@ -2,8 +2,8 @@
 // a section occupies, and bounded below by the latency of one thread.
 #include <math.h>
 
+#include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/analysis/variables.h"
-#include "gpu/kernels/family.h"
 
 // Bandwidths as multiples of that of memory. Scattered sectors come from L2 at best.
 static const double coalesced_cache_speed = 6, scattered_cache_speed = 1.5;

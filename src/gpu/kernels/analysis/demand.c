@@ -2,9 +2,8 @@
 
 #include <math.h>
 
+#include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/analysis/variables.h"
-#include "gpu/kernels/elemental/folds.h"
-#include "gpu/kernels/family.h"
 
 enum {
   MAX_DEMANDS = 64,      // For one instruction. Diamonds would otherwise grow exponentially.

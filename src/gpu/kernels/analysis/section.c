@@ -1,6 +1,6 @@
 #include "gpu/kernels/analysis/section.h"
 
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
 
 enum { TYPICAL_LANES = 4 };
 

@@ -9,10 +9,13 @@
 #define XG_GPU_KERNELS_ANALYSIS_SECTION_H
 
 #include "gpu/indexing/index.h"
-#include "gpu/target.h"
+#include "gpu/target/target.h"
 #include "streams/plan.h"
 
 enum { XG_BLOCK_THREADS = 256 };  // Sections can share a kernel if their blocks are equally large.
+
+enum { XG_MAX_LANES = 16 };
+enum { XG_UNROLLED_FOLD = 32 };  // A serial fold this short has no loop.
 
 typedef struct {
   xg_index index;

@@ -2,8 +2,9 @@
 // folded at once. The same kernel serves the softmax and, by recomputing scores, each gradient.
 #include <math.h>
 
+#include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/attention/block.h"
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 enum {
   MAX_FUSED_CODE = 60,  // Of producers, beyond one load for each operand.

@@ -1,7 +1,7 @@
 // Chooses the largest tiles that registers and shared memory hold.
 #include "gpu/kernels/attention/plan.h"
 
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 
 enum {
   WARPS = 4,

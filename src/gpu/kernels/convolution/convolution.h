@@ -10,11 +10,9 @@
 #ifndef XG_GPU_KERNELS_CONVOLUTION_CONVOLUTION_H
 #define XG_GPU_KERNELS_CONVOLUTION_CONVOLUTION_H
 
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 extern const xg_family xg_tiled_convolution_family, xg_direct_convolution_family;
-
-// An optional pass before fusion. `target` is an xg_target.
-xg_status xg_lower_convolutions(xg_module *module, void *target);
 
 #endif

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "gpu/kernels/tensor/tensor.h"
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 
 enum {
   STEP_BYTES = 64,  // Of depth.

@@ -13,7 +13,7 @@
 #include "gpu/kernels/analysis/section.h"
 #include "gpu/kernels/scalar/scalar.h"
 
-typedef struct {
+typedef struct xg_elemental {
   xg_kernel *kernel;
   const xg_section *section;
   xg_algebra *algebra;

@@ -5,8 +5,6 @@
 
 #include "gpu/kernels/elemental/elemental.h"
 
-enum { XG_UNROLLED_FOLD = 32 };  // A serial fold this short has no loop.
-
 // The running results of a reduce or reduce-window, for each of some lanes.
 typedef struct {
   const xg_instruction *fold;

@@ -4,7 +4,8 @@
 // would not be aligned for that, lanes lie a block apart instead, which keeps them coalesced.
 // Where much of what a thread reads is broadcast, it makes several trips, an equal part of the
 // array apart, and reads that only once.
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 enum { MAX_TRIPS = 32, LEAST_BLOCKS_PER_MULTIPROCESSOR = 8 };
 

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 // A loop that may take longer than this asks now and then whether it has been cancelled. An answer
 // comes from the host's memory, in about the time of a few trips.

@@ -8,7 +8,7 @@
 #ifndef XG_GPU_KERNELS_LOOP_RESIDENT_H
 #define XG_GPU_KERNELS_LOOP_RESIDENT_H
 
-#include "gpu/kernels/kernel.h"
+#include "gpu/kernels/launch/kernel.h"
 
 #define XG_RESIDENT_LOOP "resident_loop"
 

@@ -1,7 +1,8 @@
 // Where each array of a resident loop lives, and what the block does on each trip.
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
+#include "gpu/kernels/library/library.h"
 #include "gpu/kernels/loop/resident.h"
-#include "gpu/library/library.h"
 
 enum {
 

@@ -4,7 +4,8 @@
 // The heroes are transposes that change the fastest dimension in the same way. Seen from the tile,
 // an element is (rest, down, across): `across` is fastest in the operand, and `down` in the result.
 // Roots that need no hero are written while reading, in the operand's order.
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 enum { SMALLEST_EDGE = 16, MAX_TILE_BYTES = 40 << 10 };
 

@@ -2,7 +2,8 @@
 #ifndef XG_GPU_KERNELS_REDUCTION_DOMAIN_H
 #define XG_GPU_KERNELS_REDUCTION_DOMAIN_H
 
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 typedef struct {
   const xg_instruction *lead;  // The reduce that says which element each pair stands for.

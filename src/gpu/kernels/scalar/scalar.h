@@ -4,9 +4,7 @@
 #define XG_GPU_KERNELS_SCALAR_SCALAR_H
 
 #include "core/ir/graph.h"
-#include "gpu/kernels/builder.h"
-
-enum { XG_MAX_LANES = 16 };
+#include "gpu/llvm/builder.h"
 
 // The elements that one thread handles side by side. A count of one stands for every lane.
 typedef struct {

@@ -7,7 +7,7 @@
 // same order on every run.
 //
 // A total travels as 32-bit words, each stored together with a flag, so reading needs no fence.
-#include "gpu/kernels/atomics.h"
+#include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/scan/scan.h"
 
 enum { WORD_BYTES = 4, ENTRY_BYTES = 8 };

@@ -4,7 +4,7 @@
 // line read its last elements again, and only affect results that nobody stores.
 #include "gpu/kernels/scan/scan.h"
 
-#include "gpu/kernels/atomics.h"
+#include "gpu/kernels/scalar/atomics.h"
 
 enum { ELEMENTS_PER_THREAD = 16, MOST_CHUNKS = 8, SERIAL_RUN = 8, SECTOR_COLUMNS = 8 };
 

@@ -6,14 +6,12 @@
 #ifndef XG_GPU_KERNELS_SCAN_SCAN_H
 #define XG_GPU_KERNELS_SCAN_SCAN_H
 
-#include "gpu/kernels/family.h"
-#include "gpu/kernels/record.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
+#include "gpu/kernels/scalar/record.h"
 
-// Pads the operands of windows that are cumulative but shifted, so that they become scans.
-xg_status xg_lower_scans(xg_module *module, void *context);
-// The scan of `count` arrays, whose initial values follow them, along their first dimension.
-xg_instruction *xg_build_scan(xg_computation *computation, int count,
-                              xg_instruction *const *operands, xg_computation *combiner);
+// Up to here, reading the whole window for each result is as fast, and fuses with more.
+enum { XG_LONGEST_PLAIN_WINDOW = 8 };
 
 // The only dimension along which a reduce-window looks, if it takes plain steps of one and its
 // combiner is not, like subtract, plainly unassociative; or -1.

@@ -1,7 +1,7 @@
 // Combines updates that meet: among the lanes of a warp, and in memory.
 #include <math.h>
 
-#include "gpu/kernels/atomics.h"
+#include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/scatter/scatter.h"
 
 xg_type xg_partial_type(xg_type type) {

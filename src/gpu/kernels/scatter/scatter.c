@@ -4,8 +4,8 @@
 // into a private copy in shared memory. If windows are small, each warp merges its equal targets.
 #include "gpu/kernels/scatter/scatter.h"
 
-#include "gpu/kernels/atomics.h"
-#include "gpu/kernels/record.h"
+#include "gpu/kernels/scalar/atomics.h"
+#include "gpu/kernels/scalar/record.h"
 
 enum { MOST_PRIVATE_BYTES = 32 << 10, PRIVATE_BLOCKS_PER_MULTIPROCESSOR = 8 };
 enum { UPDATES_PER_PRIVATE_ELEMENT = 4, PRIVATE_UNROLLING = 2, LARGEST_MERGED_WINDOW = 8 };

@@ -2,7 +2,8 @@
 #ifndef XG_GPU_KERNELS_SCATTER_SCATTER_H
 #define XG_GPU_KERNELS_SCATTER_SCATTER_H
 
-#include "gpu/kernels/family.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 typedef enum {
   XG_SCATTER_UNIQUE,     // No two updates meet: load, combine, store.
@@ -14,7 +15,6 @@ typedef enum {
 } xg_scatter_method;
 
 xg_scatter_method xg_choose_scatter_method(const xg_target *target, const xg_instruction *scatter);
-xg_status xg_lower_scatters(xg_module *module, void *target);
 
 static inline int xg_scattered_count(const xg_instruction *scatter) {
   return scatter->operand_count / 2;

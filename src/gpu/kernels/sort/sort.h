@@ -8,15 +8,11 @@
 #ifndef XG_GPU_KERNELS_SORT_SORT_H
 #define XG_GPU_KERNELS_SORT_SORT_H
 
-#include "gpu/kernels/family.h"
-#include "gpu/kernels/record.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
+#include "gpu/kernels/scalar/record.h"
 
-// Makes every sort run along the last dimension, and carry positions in place of wide payloads.
-xg_status xg_lower_sorts(xg_module *module, void *context);
 void xg_simplify_comparator(xg_computation *comparator);
-// A stable sort along the last dimension.
-xg_instruction *xg_build_sort(xg_computation *computation, int count,
-                              xg_instruction *const *operands, xg_computation *comparator);
 
 enum { XG_MOST_SORT_STAGES = 64, XG_MOST_RECORDS_HELD = 11, XG_MOST_WORDS_HELD = 32 };
 

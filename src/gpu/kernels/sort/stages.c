@@ -3,7 +3,7 @@
 // Counter zero hands out tickets, and one more for each row counts its finished tiles. A tile
 // starts only when all of its row's earlier stages have finished, so it may also overwrite what
 // they read.
-#include "gpu/kernels/atomics.h"
+#include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/sort/sort.h"
 
 // Positions that a search between runs in global memory tries at once.

@@ -6,7 +6,7 @@
 
 #include "gpu/kernels/reduction/domain.h"
 #include "gpu/kernels/tensor/tensor.h"
-#include "gpu/tuning.h"
+#include "gpu/target/tuning.h"
 
 enum {
   MAX_PLAIN_ROWS = 8,  // Without tensor cores.

@@ -14,8 +14,9 @@
 #ifndef XG_GPU_KERNELS_THIN_PLAN_H
 #define XG_GPU_KERNELS_THIN_PLAN_H
 
-#include "gpu/kernels/family.h"
-#include "gpu/library/matrices.h"
+#include "gpu/indexing/matrices.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/elemental/elemental.h"
 
 enum {
   XG_THIN_ROWS = 32,     // At most.

@@ -7,7 +7,7 @@
 #define XG_GPU_KERNELS_THIN_THIN_H
 
 #include "core/ir/graph.h"
-#include "gpu/target.h"
+#include "gpu/target/target.h"
 
 // The time of a kernel that computes just this dot from memory, or infinity if there is none.
 double xg_thin_product_seconds(const xg_target *target, const xg_instruction *dot);

@@ -1,0 +1,35 @@
+// A kernel family decides only how threads walk the data. Everything elemental, before or after
+// its heroes, is left to the elemental emitter. To add one, list it in families.c.
+#ifndef XG_GPU_KERNELS_ANALYSIS_FAMILY_H
+#define XG_GPU_KERNELS_ANALYSIS_FAMILY_H
+
+#include "gpu/kernels/analysis/demand.h"
+
+struct xg_elemental;
+
+struct xg_family {
+  const char *name;
+  // Whether the instruction is a hero that this family, and no general one, computes. It may be a
+  // fusion that an earlier pass made to hold a pattern or one phase of an algorithm; the bodies of
+  // those are the family's own business. As a rule, a section holds only one such hero.
+  // NULL for the general families, which compete for all other sections.
+  bool (*owns)(const xg_instruction *instruction);
+  // Makes proposal number `variant` on a fresh section: demands, geometry and a plan. Returns false
+  // if it does not apply. A hero alone with its scalar constants must always be accepted.
+  bool (*plan)(xg_section *section, xg_node *hero, int variant);
+  // How many variants to try. NULL means one.
+  int (*count_variants)(const xg_section *section);
+  // Runs on any thread, so it only reads the section.
+  void (*emit)(struct xg_elemental *emitter, const xg_section *section);
+  bool joins_heroes;  // A section may hold several of its heroes.
+  // The order in which it folds a reduction depends on that alone, so its kernels may repeat one.
+  bool folds_alike;
+  bool stands_alone;       // Never shares a kernel with other sections.
+  bool keeps_to_its_kind;  // Shares one only with sections of this family.
+};
+
+extern const xg_family *const xg_families[];  // Ends with NULL.
+
+const xg_family *xg_owning_family(const xg_instruction *instruction);  // Or NULL.
+
+#endif

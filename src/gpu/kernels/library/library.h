@@ -1,0 +1,47 @@
+// The work that NVIDIA's libraries do: matrix products, transforms and triangular solves.
+//
+// A library step is a dot, an fft, a triangular-solve, a custom call, or a fusion of family
+// "cublaslt" or "cufft", whose body is the plain HLO that one library call stands for.
+#ifndef XG_GPU_KERNELS_LIBRARY_LIBRARY_H
+#define XG_GPU_KERNELS_LIBRARY_LIBRARY_H
+
+#include "gpu/indexing/matrices.h"
+#include "gpu/kernels/analysis/step_facts.h"
+
+#define XG_GEMM_FAMILY "cublaslt"
+#define XG_FFT_FAMILY "cufft"
+
+// Products of 8-bit types want both operands contiguous along the contraction, and aligned.
+static inline bool xg_is_8_bit_product(const xg_instruction *dot) {
+  return xg_type_bits(dot->operands[0]->shape->type) == 8;
+}
+
+// The tuning list of a fusion of XG_GEMM_FAMILY: what its body does to the product.
+enum {
+  XG_TUNING_ALPHA,     // The bits of a double.
+  XG_TUNING_BETA,      // Likewise.
+  XG_TUNING_RESIDUAL,  // An operand's number, or -1.
+  XG_TUNING_BIAS,      // Likewise.
+  XG_TUNING_ACTIVATION,
+  XG_TUNING_COUNT,
+};
+
+bool xg_is_library_step(const xg_instruction *instruction);
+xg_step_facts xg_describe_library_step(xg_arena *arena, const xg_target *target,
+                                       const xg_instruction *step);
+// Fills in a plan step's kind, buffers and payload.
+void xg_lower_library_step(xg_arena *arena, const xg_target *target, const xg_instruction *step,
+                           const xg_step_buffers *buffers, xg_step *out_step);
+
+xg_step_facts xg_describe_gemm(xg_arena *arena, const xg_target *target,
+                               const xg_instruction *step);
+// What a call would take for any dot, were its types and layouts fit for one.
+double xg_gemm_seconds(xg_arena *arena, const xg_target *target, const xg_instruction *dot);
+// The time of a legal dot's arithmetic on tensor cores, or zero if it cannot use them.
+double xg_tensor_core_seconds(xg_arena *arena, const xg_target *target, const xg_instruction *dot);
+void xg_lower_gemm(xg_arena *arena, const xg_target *target, const xg_instruction *step,
+                   const xg_step_buffers *buffers, xg_step *out_step);
+// Where a dot's operand starts, in bytes, if it is a slice that cuBLAS can read in place. Else -1.
+int64_t xg_offset_of_sliced_operand(xg_arena *arena, const xg_instruction *dot, int side);
+
+#endif

@@ -1,0 +1,136 @@
+// Library steps as planning and the runtime see them.
+#include <math.h>
+
+#include "core/passes/toolkit.h"
+#include "gpu/kernels/library/library.h"
+
+static bool is_gemm(const xg_instruction *step) {
+  return step->opcode == XG_OPCODE_DOT || xg_has_family(step, XG_GEMM_FAMILY);
+}
+
+static bool is_fft(const xg_instruction *step) {
+  return step->opcode == XG_OPCODE_FFT || xg_has_family(step, XG_FFT_FAMILY);
+}
+
+bool xg_is_library_step(const xg_instruction *instruction) {
+  return is_gemm(instruction) || is_fft(instruction) ||
+         instruction->opcode == XG_OPCODE_TRIANGULAR_SOLVE ||
+         instruction->opcode == XG_OPCODE_CUSTOM_CALL;
+}
+
+static xg_plan_fft describe_fft(const xg_instruction *step) {
+  const xg_instruction *fft = step;
+  if (step->opcode == XG_OPCODE_FUSION) {
+    XG_EACH(instruction, step->called[0]) {
+      if (instruction->opcode == XG_OPCODE_FFT) fft = instruction;
+    }
+  }
+  xg_plan_fft transform = {.type = fft->attributes.fft_type,
+                           .is_double = xg_component_type(xg_type_of(fft)) == XG_F64,
+                           .rank = fft->dimensions.count};
+  for (int i = 0; i < transform.rank; i++) transform.lengths[i] = fft->dimensions.items[i];
+  transform.batch =
+      xg_list_product((xg_list){fft->shape->rank - transform.rank, fft->shape->dimensions});
+  return transform;
+}
+
+// A row-major matrix is its own transpose to cuBLAS. Transposing op(A) X = B gives
+// X' op(A') = B', so the side and the triangle flip, and the operation stays.
+static xg_plan_solve describe_solve(const xg_instruction *solve) {
+  const xg_shape *shape = solve->shape;
+  xg_plan_solve call = {.type = shape->type,
+                        .m = shape->dimensions[shape->rank - 1],
+                        .n = shape->dimensions[shape->rank - 2],
+                        .batch = xg_list_product((xg_list){shape->rank - 2, shape->dimensions}),
+                        .attributes = solve->attributes.triangular};
+  call.attributes.left_side = !call.attributes.left_side;
+  call.attributes.lower = !call.attributes.lower;
+  return call;
+}
+
+// How these calls use the device is the library's secret, so they are taken to fill it.
+static xg_step_facts estimate(const xg_target *target, const xg_instruction *step,
+                              double operations) {
+  xg_step_cost cost = {
+      .bytes = (double)xg_shape_bytes(step->shape), .operations = operations, .utilization = 1};
+  for (int i = 0; i < step->operand_count; i++)
+    cost.bytes += (double)xg_shape_bytes(step->operands[i]->shape);
+  cost.seconds = target->launch_seconds + fmax(cost.bytes / target->bytes_per_second,
+                                               operations / target->operations_per_second);
+  return (xg_step_facts){.cost = cost, .destroyed_operand = -1};
+}
+
+static xg_step_facts fft_facts(const xg_target *target, const xg_instruction *step) {
+  xg_plan_fft fft = describe_fft(step);
+  double points = (double)xg_list_product((xg_list){fft.rank, fft.lengths});
+  xg_step_facts facts = estimate(target, step, 5 * (double)fft.batch * points * log2(points));
+  if (fft.type == XG_IRFFT) facts.destroyed_operand = 0;
+  return facts;
+}
+
+static xg_step_facts solve_facts(xg_arena *arena, const xg_target *target,
+                                 const xg_instruction *solve) {
+  const xg_shape *matrix = solve->operands[0]->shape;
+  double order = (double)matrix->dimensions[matrix->rank - 1];
+  xg_step_facts facts = estimate(target, solve, order * (double)xg_element_count(solve->shape));
+  XG_PUSH(arena, &facts.sharing, (xg_sharing_rule){0, 1, XG_SHARING_REQUIRED});
+  return facts;
+}
+
+static xg_step_facts custom_call_facts(xg_arena *arena, const xg_target *target,
+                                       const xg_instruction *call) {
+  xg_step_facts facts = estimate(target, call, 0);
+  xg_list aliases = call->attributes.custom_call->aliases;
+  for (int i = 0; i < aliases.count; i++)
+    if (aliases.items[i] >= 0)
+      XG_PUSH(arena, &facts.sharing,
+              (xg_sharing_rule){i, (int)aliases.items[i], XG_SHARING_REQUIRED});
+  return facts;
+}
+
+xg_step_facts xg_describe_library_step(xg_arena *arena, const xg_target *target,
+                                       const xg_instruction *step) {
+  if (is_gemm(step)) return xg_describe_gemm(arena, target, step);
+  if (is_fft(step)) return fft_facts(target, step);
+  if (step->opcode == XG_OPCODE_TRIANGULAR_SOLVE) return solve_facts(arena, target, step);
+  return custom_call_facts(arena, target, step);
+}
+
+static void set_buffers(xg_arena *arena, xg_step *step, const xg_step_buffers *buffers,
+                        int operand_count, int output_count) {
+  step->buffer_count = operand_count + output_count;
+  step->buffers = XG_NEW_ARRAY(arena, xg_slice, step->buffer_count);
+  for (int i = 0; i < operand_count; i++) step->buffers[i] = buffers->operands[i];
+  for (int i = 0; i < output_count; i++) step->buffers[operand_count + i] = buffers->outputs[i];
+}
+
+static void lower_custom_call(xg_arena *arena, const xg_instruction *call,
+                              const xg_step_buffers *buffers, xg_step *out_step) {
+  xg_shape_vector shapes = {0};
+  for (int i = 0; i < call->operand_count; i++)
+    xg_shape_flatten(arena, call->operands[i]->shape, &shapes);
+  int operand_count = shapes.count;
+  xg_shape_flatten(arena, call->shape, &shapes);
+  const xg_custom_call_attributes *attributes = call->attributes.custom_call;
+  out_step->kind = XG_STEP_CUSTOM_CALL;
+  out_step->custom_call = (xg_plan_custom_call){attributes->target, attributes->backend_config,
+                                                operand_count, shapes.items};
+  set_buffers(arena, out_step, buffers, operand_count, shapes.count - operand_count);
+}
+
+void xg_lower_library_step(xg_arena *arena, const xg_target *target, const xg_instruction *step,
+                           const xg_step_buffers *buffers, xg_step *out_step) {
+  if (is_gemm(step)) {
+    xg_lower_gemm(arena, target, step, buffers, out_step);
+  } else if (is_fft(step)) {
+    out_step->kind = XG_STEP_FFT;
+    out_step->fft = describe_fft(step);
+    set_buffers(arena, out_step, buffers, 1, 1);
+  } else if (step->opcode == XG_OPCODE_TRIANGULAR_SOLVE) {
+    out_step->kind = XG_STEP_SOLVE;
+    out_step->solve = describe_solve(step);
+    set_buffers(arena, out_step, buffers, 1, 1);
+  } else {
+    lower_custom_call(arena, step, buffers, out_step);
+  }
+}

@@ -1,0 +1,148 @@
+// The pass. It first turns into dots the convolutions that cuBLAS does better, and puts the
+// channels of the others last. When the transposes have cancelled, each becomes the hero of its
+// family.
+#include "gpu/passes/convolution/lowering.h"
+
+#include "core/passes/pass.h"
+#include "gpu/kernels/convolution/tiling.h"
+#include "gpu/kernels/tensor/tensor.h"
+#include "gpu/target/tuning.h"
+
+enum {
+  LEAST_MULTIPLICATIONS = 1 << 14,         // Less is over before a kernel of its own has started.
+  SHORT_DEPTH = 32,                        // An elemental fold of so few steps has no loop.
+  LEAST_PADDED_MULTIPLICATIONS = 1 << 20,  // Less does not repay a launch that pads.
+  MOST_PHASES = 1 << 10,                   // Each takes blocks of its own.
+};
+
+static bool is_machine_float(xg_type type) {
+  return xg_is_half(type) || type == XG_F32 || type == XG_F64;
+}
+
+static bool may_use_tensor_cores(const xg_target *target, const xg_convolution_problem *problem) {
+  xg_type type = problem->input->type;
+  bool forbids_tf32 =
+      target->highest_precision || problem->numbers->precision == XG_PRECISION_HIGHEST;
+  return type == problem->kernel->type && xg_has_tensor_cores_for(target, type) &&
+         problem->output->type != XG_F64 && !(type == XG_F32 && forbids_tf32);
+}
+
+// Fragments would be mostly padding with narrower groups than these.
+static bool fills_fragments(const xg_convolution_problem *problem) {
+  bool is_wide = problem->columns >= XG_FRAGMENT_COLUMNS ||
+                 (problem->groups == 1 && problem->depth.count > SHORT_DEPTH &&
+                  xg_channel_count(problem) >= XG_FEW_CHANNELS);
+  return is_wide && problem->depth.count >= XG_FRAGMENT_ROWS &&
+         problem->depth.count <= INT32_MAX / 2 && problem->phases <= MOST_PHASES;
+}
+
+// NULL for one that stays elemental.
+static const xg_family *choose_family(const xg_target *target, const xg_instruction *convolution) {
+  int rank = convolution->attributes.convolution->input_spatial.count;
+  if (rank == 0 || rank > XG_MAX_SPATIAL_RANK || !is_machine_float(xg_type_of(convolution)) ||
+      !is_machine_float(xg_type_of(convolution->operands[0])) ||
+      !is_machine_float(xg_type_of(convolution->operands[1])))
+    return NULL;
+  xg_convolution_problem phased = xg_describe_convolution(convolution, true);
+  if (xg_multiplication_count(&phased) < LEAST_MULTIPLICATIONS) return NULL;
+  if (may_use_tensor_cores(target, &phased) && fills_fragments(&phased))
+    return &xg_tiled_convolution_family;
+  bool is_stencil =
+      phased.groups * phased.columns < XG_FEW_CHANNELS && phased.depth.count <= SHORT_DEPTH;
+  return is_stencil ? NULL : &xg_direct_convolution_family;
+}
+
+static bool has_whole_vectors(const xg_convolution_problem *problem) {
+  int64_t channels = xg_is_weight_gradient(problem) ? problem->rows.sizes[problem->rank]
+                                                    : xg_channel_count(problem);
+  return channels * xg_type_bytes(problem->input->type) % XG_VECTOR_BYTES == 0;
+}
+
+// Our kernel fuses consumers, which counts where memory is the limit. cuBLAS has faster products.
+static bool prefers_library(const xg_target *target, const xg_instruction *convolution,
+                            const xg_convolution_problem *problem, bool is_tiled) {
+  double bytes = (double)xg_shape_bytes(problem->input) + (double)xg_shape_bytes(problem->kernel) +
+                 (double)xg_shape_bytes(problem->output);
+  double tensor_seconds = xg_multiplication_count(problem) * xg_type_bytes(problem->input->type) /
+                          target->tensor_operations_per_second;
+  bool is_better =
+      !is_tiled || !has_whole_vectors(problem) || tensor_seconds > bytes / target->bytes_per_second;
+  return xg_choose(target, "convolution in cuBLAS", convolution, 2, is_better);
+}
+
+static xg_convolution_form choose_form(const xg_target *target, const xg_instruction *convolution,
+                                       const xg_family *family) {
+  xg_convolution_problem problem = xg_describe_convolution(convolution, true);
+  bool is_tiled = family == &xg_tiled_convolution_family;
+  if (xg_is_plain_product(convolution) && prefers_library(target, convolution, &problem, is_tiled))
+    return XG_CONVOLUTION_DOT;
+  bool is_large = xg_multiplication_count(&problem) >= LEAST_PADDED_MULTIPLICATIONS;
+  return is_tiled && is_large && problem.groups == 1 ? XG_CONVOLUTION_PADDED : XG_CONVOLUTION_PLAIN;
+}
+
+typedef struct {
+  const xg_target *target;
+  xg_arena arena;
+  xg_map sinking;  // The transposes that lead back to the module's own order, by address.
+  bool has_convolutions;
+} lowering;
+
+// Marks a transpose as one that moves on through its readers.
+static xg_instruction *keep_sinking(lowering *self, xg_instruction *value) {
+  if (value && value->opcode == XG_OPCODE_TRANSPOSE)
+    *xg_map_slot(&self->arena, &self->sinking, (const void *)&value, sizeof(void *)) = value;
+  return value;
+}
+
+static xg_instruction *sink(lowering *self, xg_computation *computation,
+                            const xg_instruction *instruction) {
+  for (int i = 0; i < instruction->operand_count && self->has_convolutions; i++) {
+    const xg_instruction *transpose =
+        xg_map_find(&self->sinking, (const void *)&instruction->operands[i], sizeof(void *));
+    if (transpose)
+      return keep_sinking(self, xg_sink_transpose(computation, instruction, transpose));
+  }
+  return NULL;
+}
+
+// A weight gradient meets weights and optimizer state, which are best left in their own order.
+static xg_instruction *rearrange(xg_computation *computation, xg_instruction *instruction,
+                                 void *state) {
+  lowering *self = state;
+  if (instruction->opcode != XG_OPCODE_CONVOLUTION) return sink(self, computation, instruction);
+  const xg_family *family = choose_family(self->target, instruction);
+  if (!family) return NULL;
+  self->has_convolutions = true;
+  xg_convolution_problem problem = xg_describe_convolution(instruction, true);
+  xg_instruction *result = xg_build_channels_last(computation, instruction,
+                                                  choose_form(self->target, instruction, family));
+  return xg_is_weight_gradient(&problem) ? result : keep_sinking(self, result);
+}
+
+static xg_instruction *build_hero(xg_computation *computation, xg_instruction *convolution,
+                                  void *target) {
+  if (convolution->opcode != XG_OPCODE_CONVOLUTION) return NULL;
+  const xg_family *family = choose_family(target, convolution);
+  if (!family) return NULL;
+  xg_arena *arena = xg_arena_of(computation);
+  xg_computation *body = xg_computation_create(computation->module, "fused");
+  xg_instruction *parameters[2];
+  for (int i = 0; i < 2; i++)
+    parameters[i] = xg_build_parameter(body, convolution->operands[i]->shape);
+  body->root = xg_append_clone(body, convolution, parameters);
+  xg_fusion_attributes attributes = {.family = family->name};
+  if (family == &xg_tiled_convolution_family)
+    attributes.tuning = xg_choose_tiling(arena, target, convolution);
+  return xg_build_fusion(computation, body, convolution->operands, attributes);
+}
+
+xg_status xg_lower_convolutions(xg_module *module, void *target) {
+  lowering state = {.target = target};
+  xg_rewrite_control_computations(module, rearrange, &state);
+  xg_arena_release(&state.arena);
+  if (!state.has_convolutions) return XG_OK;
+  XG_TRY(xg_simplify(module, NULL));
+  XG_TRY(xg_eliminate_common_subexpressions(module, NULL));
+  xg_rewrite_control_computations(module, build_hero, target);
+  return XG_OK;
+}

@@ -1,0 +1,34 @@
+// The rewrites that xg_lower_convolutions is made of.
+#ifndef XG_GPU_PASSES_CONVOLUTION_LOWERING_H
+#define XG_GPU_PASSES_CONVOLUTION_LOWERING_H
+
+#include "core/passes/toolkit.h"
+#include "gpu/kernels/convolution/convolution.h"
+#include "gpu/kernels/convolution/problem.h"
+#include "gpu/passes/passes.h"
+
+enum { XG_FEW_CHANNELS = 8 };  // Fewer are not worth a transpose.
+
+// Whether no two windows share an element, and together they cover an input without padding.
+bool xg_is_plain_product(const xg_instruction *convolution);
+xg_instruction *xg_build_convolution_as_dot(xg_computation *computation,
+                                            const xg_instruction *convolution);
+
+typedef enum {
+  XG_CONVOLUTION_PLAIN,
+  XG_CONVOLUTION_PADDED,
+  XG_CONVOLUTION_DOT
+} xg_convolution_form;
+// The same convolution, or its dot, between transposes that put each array's channels last in
+// memory. Padding makes whole vectors of them.
+xg_instruction *xg_build_channels_last(xg_computation *computation,
+                                       const xg_instruction *convolution, xg_convolution_form form);
+// In a weight gradient the input's batch and feature have changed places.
+bool xg_is_weight_gradient(const xg_convolution_problem *problem);
+
+// f(transpose(x), y) => transpose(f(x, untranspose(y))), for the given transpose among the
+// operands. NULL if the instruction depends on the order of dimensions.
+xg_instruction *xg_sink_transpose(xg_computation *computation, const xg_instruction *instruction,
+                                  const xg_instruction *transpose);
+
+#endif

@@ -1,0 +1,88 @@
+// Whether a loop can stay on chip shows only once its parts are fused, so that is tried on a copy:
+// first cut into tiles for many blocks, and then whole for one.
+#include "core/ir/builder.h"
+#include "core/ir/rewrite.h"
+#include "gpu/fusion/fusion.h"
+#include "gpu/kernels/analysis/family.h"
+#include "gpu/passes/loops/tiling.h"
+#include "gpu/passes/passes.h"
+
+enum { MAX_INSTRUCTIONS = 2000, LARGEST_COMPUTED_ARRAY = 1 << 14, SHARED_MEMORY_GAIN = 8 };
+
+// A quick look, which spares most loops the trial.
+static bool is_promising(const xg_computation *part, int64_t largest_array) {
+  XG_EACH(instruction, part) {
+    if (!xg_is_computed_in_full(instruction)) continue;
+    if (!xg_is_fusible(instruction)) return false;
+    if (xg_is_array(instruction->shape) && xg_element_count(instruction->shape) > largest_array)
+      return false;
+  }
+  return part->instructions.count <= MAX_INSTRUCTIONS;
+}
+
+static bool fuse_a_copy(xg_computation **part, const xg_target *target) {
+  if (!*part) return true;
+  if (!is_promising(*part, LARGEST_COMPUTED_ARRAY)) return false;
+  *part = xg_computation_clone((*part)->module, *part);
+  xg_status status = xg_fuse_computation(*part, target);
+  bool is_fused = status == XG_OK;
+  xg_status_free(status);  // Fusing the original will report it.
+  return is_fused;
+}
+
+// One multiprocessor, on which spreading work over more blocks gains nothing.
+static const xg_target *share_of(xg_arena *arena, const xg_target *target) {
+  xg_target *share = XG_COPY_ARRAY(arena, target, 1);
+  share->multiprocessors = 1;
+  share->operations_per_second /= target->multiprocessors;
+  share->bytes_per_second *= (double)SHARED_MEMORY_GAIN / target->multiprocessors;
+  return share;
+}
+
+static const xg_resident_plan *try_to_plan(xg_tiled_loop tiled, const xg_target *target) {
+  tiled.share = share_of(xg_arena_of(tiled.body), target);
+  if (!fuse_a_copy(&tiled.condition, tiled.share) || !fuse_a_copy(&tiled.body, tiled.share))
+    return NULL;
+  return xg_plan_resident_loop(xg_arena_of(tiled.body), target, tiled);
+}
+
+static const xg_resident_plan *plan_loop(const xg_instruction *loop, const xg_target *target) {
+  if (!is_promising(loop->called[0], INT64_MAX) || !is_promising(loop->called[1], INT64_MAX))
+    return NULL;
+  xg_tiled_loop tiled;
+  const xg_resident_plan *plan =
+      xg_tile_loop(loop, target, &tiled) ? try_to_plan(tiled, target) : NULL;
+  if (plan) return plan;
+  return try_to_plan(
+      (xg_tiled_loop){.condition = loop->attributes.number < 0 ? loop->called[0] : NULL,
+                      .body = loop->called[1],
+                      .trip_count = loop->attributes.number,
+                      .whole_state = loop->shape},
+      target);
+}
+
+// A computation from the initial state, as arrays, to the final one.
+static xg_computation *wrap(const xg_instruction *loop) {
+  xg_computation *wrapper = xg_computation_create(loop->called[1]->module, "resident_loop");
+  int count = loop->shape->tuple_count;
+  for (int i = 0; i < count; i++) xg_build_parameter(wrapper, loop->shape->tuple[i]);
+  wrapper->root = xg_build_while(wrapper, xg_build_tuple(wrapper, count, wrapper->parameters.items),
+                                 loop->called[0], loop->called[1], loop->attributes.number);
+  return wrapper;
+}
+
+static xg_instruction *make_resident(xg_computation *computation, xg_instruction *loop,
+                                     void *target) {
+  if (loop->opcode != XG_OPCODE_WHILE || loop->shape->tuple_count == 0) return NULL;
+  xg_fusion_attributes attributes = {.family = XG_RESIDENT_LOOP, .plan = plan_loop(loop, target)};
+  if (!attributes.plan) return NULL;
+  xg_instruction *fusion =
+      xg_build_fusion(computation, wrap(loop), loop->operands[0]->operands, attributes);
+  fusion->name = loop->name;
+  return fusion;
+}
+
+xg_status xg_make_loops_resident(xg_module *module, void *target) {
+  xg_rewrite_control_computations(module, make_resident, target);
+  return XG_OK;
+}

@@ -1,0 +1,44 @@
+// Every rewrite of the graph between the normal form and fusion, in the order in which compiler.c
+// runs them. Each pass's file gives its reason. `target` is an xg_target.
+#ifndef XG_GPU_PASSES_PASSES_H
+#define XG_GPU_PASSES_PASSES_H
+
+#include "core/ir/graph.h"
+#include "gpu/target/target.h"
+
+// Finds attention and its gradient by their dataflow, and leaves fusions that never write the
+// scores to memory (see kernels/attention/hero.h).
+xg_status xg_fuse_attention(xg_module *module, void *target);
+xg_status xg_reuse_activations(xg_module *module, void *target);
+// Makes heroes of the convolutions that are worth a kernel of their own.
+xg_status xg_lower_convolutions(xg_module *module, void *target);
+xg_status xg_unroll_short_loops(xg_module *module, void *target);
+
+// Takes from cuBLAS the dots that our own kernels do faster.
+xg_status xg_take_thin_products(xg_module *module, void *target);
+// Leaves every dot, fft and triangular-solve in a form that one library call takes, and turns the
+// dots that cuBLAS lacks into reductions.
+xg_status xg_lower_library_operations(xg_module *module, void *target);
+// Pads large products to the sizes that tensor cores like.
+xg_status xg_align_products(xg_module *module, void *target);
+// Folds scaling, bias, residuals and activations into cuBLAS's products.
+xg_status xg_fold_gemm_epilogues(xg_module *module, void *target);
+
+xg_status xg_take_statistics_in_one_pass(xg_module *module, void *target);
+xg_status xg_align_reductions(xg_module *module, void *target);
+xg_status xg_split_narrow_reductions(xg_module *module, void *target);
+xg_status xg_write_out_tiny_reductions(xg_module *module, void *target);
+
+xg_status xg_lower_scatters(xg_module *module, void *target);
+// Pads the operands of windows that are cumulative but shifted, so that they become scans.
+xg_status xg_lower_scans(xg_module *module, void *target);
+// Makes every sort run along the last dimension, and carry positions in place of wide payloads.
+xg_status xg_lower_sorts(xg_module *module, void *target);
+xg_status xg_hoist_gathers(xg_module *module, void *target);
+
+// Wraps each loop that can keep its state on chip in a fusion, which the `resident` family owns.
+xg_status xg_make_loops_resident(xg_module *module, void *target);
+// Computes a loop's condition at the end of its body, where it fuses, and carries it in the state.
+xg_status xg_rotate_loops(xg_module *module, void *target);
+
+#endif
