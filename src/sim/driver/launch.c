@@ -4,7 +4,7 @@
 
 #include "sim/driver/device.h"
 #include "sim/driver/graphs/replay.h"
-#include "sim/driver/module.h"
+#include "sim/driver/launch_attributes.h"
 #include "sim/driver/queues/stream.h"
 
 enum { MAX_LOCAL_BYTES = 512 << 10 };
@@ -73,7 +73,7 @@ static CUresult check_limits(const xg_sim_loaded_function *function, const xg_si
   XG_SIM_REQUIRE(kernel->local_bytes <= MAX_LOCAL_BYTES,
                  "kernel %s: %u bytes of local memory are over 512 KiB", kernel->name,
                  kernel->local_bytes);
-  return CUDA_SUCCESS;
+  return xg_sim_check_attributes(function, launch);
 }
 
 static CUresult copy_packed_arguments(const xg_sim_kernel *kernel, void **extra, char *out_bytes) {
@@ -105,13 +105,15 @@ static CUresult copy_arguments(const xg_sim_kernel *kernel, void **arguments, vo
   return CUDA_SUCCESS;
 }
 
-CUresult xg_sim_make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request, xg_sim_task **out_task) {
+static CUresult make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request,
+                                 xg_sim_launch_attributes attributes, xg_sim_task **out_task) {
   XG_SIM_OBJECT(const xg_sim_loaded_function, function, &xg_sim_function_kind, request->func);
   xg_sim_launch launch = {
       .kernel = function->kernel,
       .grid = {request->gridDimX, request->gridDimY, request->gridDimZ},
       .block = {request->blockDimX, request->blockDimY, request->blockDimZ},
       .dynamic_shared_bytes = request->sharedMemBytes,
+      .attributes = attributes,
       .set_conditional = set_conditional,
   };
   XG_SIM_TRY(check_limits(function, &launch));
@@ -130,8 +132,19 @@ CUresult xg_sim_make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request, xg_sim_
   return error;
 }
 
+CUresult xg_sim_make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request,
+                                 const xg_sim_task *replaced, xg_sim_task **out_task) {
+  xg_sim_launch_attributes attributes = {0};
+  if (replaced && replaced->run == run_kernel)
+    attributes = ((const kernel_task *)replaced)->launch.attributes;
+  return make_kernel_task(request, attributes, out_task);
+}
+
 static CUresult launch_kernel(const CUlaunchConfig *shape, CUfunction function, void **arguments,
                               void **extra) {
+  xg_sim_launch_attributes attributes = {0};
+  for (unsigned i = 0; i < shape->numAttrs; i++)
+    XG_SIM_TRY(xg_sim_apply_attribute(shape->attrs[i].id, &shape->attrs[i].value, &attributes));
   CUDA_KERNEL_NODE_PARAMS request = {
       .func = function,
       .gridDimX = shape->gridDimX,
@@ -145,7 +158,7 @@ static CUresult launch_kernel(const CUlaunchConfig *shape, CUfunction function, 
       .extra = extra,
   };
   xg_sim_task *task = NULL;
-  XG_SIM_TRY(xg_sim_make_kernel_task(&request, &task));
+  XG_SIM_TRY(make_kernel_task(&request, attributes, &task));
   return xg_sim_submit(shape->hStream, task);
 }
 
@@ -162,8 +175,19 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *shape, CUfunction function, void
                           void **extra) {
   XG_SIM_ENTER(XG_SIM_CONTEXT);
   XG_SIM_REQUIRE_POINTER(shape);
-  XG_SIM_REQUIRE_SUPPORT(shape->numAttrs == 0, "launch attributes are not simulated");
+  XG_SIM_REQUIRE(shape->attrs || shape->numAttrs == 0, "the attributes are NULL");
   return launch_kernel(shape, function, arguments, extra);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                   unsigned grid_z, unsigned block_x, unsigned block_y,
+                                   unsigned block_z, unsigned shared_bytes, CUstream stream,
+                                   void **arguments) {
+  XG_SIM_ENTER(XG_SIM_CONTEXT);
+  CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+  CUlaunchConfig shape = {grid_x,  grid_y,       grid_z, block_x,    block_y,
+                          block_z, shared_bytes, stream, &attribute, 1};
+  return launch_kernel(&shape, function, arguments, NULL);
 }
 
 typedef struct {

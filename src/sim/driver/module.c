@@ -175,6 +175,12 @@ static int attribute_value(const xg_sim_loaded_function *function, CUfunction_at
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return xg_sim.settings.compute_capability;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return function->max_dynamic_shared_bytes;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return function->shared_carveout;
+    case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: return kernel->needs_cluster;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: return (int)kernel->required_cluster[0];
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return (int)kernel->required_cluster[1];
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return (int)kernel->required_cluster[2];
+    case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
+      return function->allows_large_clusters;
     default: return 0;
   }
 }
@@ -194,6 +200,10 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
   if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
     XG_SIM_REQUIRE(value >= -1 && value <= 100, "%d is not a percentage", value);
     function->shared_carveout = value;
+    return CUDA_SUCCESS;
+  }
+  if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    function->allows_large_clusters = value;
     return CUDA_SUCCESS;
   }
   XG_SIM_REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -221,7 +231,7 @@ CUresult cuFuncGetName(const char **out_name, CUfunction handle) {
   return CUDA_SUCCESS;
 }
 
-static int resident_blocks(const xg_sim_loaded_function *function, int threads,
+int xg_sim_resident_blocks(const xg_sim_loaded_function *function, int threads,
                            size_t dynamic_bytes) {
   if (threads > xg_sim_max_block_threads(function->kernel)) return 0;
   if (dynamic_bytes > (size_t)function->max_dynamic_shared_bytes) return 0;
@@ -242,6 +252,6 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *out_blocks, CUfunction
   XG_SIM_REQUIRE_POINTER(out_blocks);
   XG_SIM_OBJECT(const xg_sim_loaded_function, function, &xg_sim_function_kind, handle);
   XG_SIM_REQUIRE(threads > 0, "a block cannot have %d threads", threads);
-  *out_blocks = resident_blocks(function, threads, dynamic_bytes);
+  *out_blocks = xg_sim_resident_blocks(function, threads, dynamic_bytes);
   return CUDA_SUCCESS;
 }

@@ -23,11 +23,14 @@ typedef struct {
   int parameter_count;
   uint32_t parameter_bytes;
   uint32_t static_shared_bytes, local_bytes;
-  uint32_t required_block[3];  // From .reqntid; zeros without it.
-  uint32_t max_threads;        // The product of .maxntid; zero without it.
-  uint32_t max_registers;      // From .maxnreg; zero without it.
-  int architecture;            // Of the module's .target.
-  bool sets_conditional;       // It may call cudaGraphSetConditional.
+  uint32_t required_block[3];    // From .reqntid; zeros without it.
+  uint32_t max_threads;          // The product of .maxntid; zero without it.
+  uint32_t max_registers;        // From .maxnreg; zero without it.
+  uint32_t required_cluster[3];  // From .reqnctapercluster; zeros without it.
+  uint32_t max_cluster_blocks;   // From .maxclusterrank; zero without it.
+  bool needs_cluster;            // From .explicitcluster.
+  int architecture;              // Of the module's .target.
+  bool sets_conditional;         // It may call cudaGraphSetConditional.
   const struct xg_sim_program *program;
 } xg_sim_kernel;
 
@@ -75,10 +78,19 @@ typedef struct {
   xg_sim_ranges updated;  // By atom and red.
 } xg_sim_footprint;
 
+enum { XG_SIM_MOST_CLUSTER_BLOCKS = 16 };
+
+typedef struct {
+  uint32_t cluster[3];  // In blocks, which divide the grid. Zeros leave it to the kernel.
+  bool is_cooperative;  // All blocks are resident.
+  bool is_dependent;    // It may start before the kernel ahead of it has ended.
+} xg_sim_launch_attributes;
+
 typedef struct {
   const xg_sim_kernel *kernel;
   uint32_t grid[3], block[3];  // All positive, with at most 1024 threads in a block.
   uint32_t dynamic_shared_bytes;
+  xg_sim_launch_attributes attributes;
   const void *parameters;  // kernel->parameter_bytes of them.
   uint64_t seed;           // Of the order of blocks and warps.
   // If not zero, only so many blocks run, spread over the grid. Results then mean nothing, and the

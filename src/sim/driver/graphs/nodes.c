@@ -64,13 +64,14 @@ static CUresult check_parameters(const CUgraphNodeParams *parameters) {
   return CUDA_SUCCESS;
 }
 
-static CUresult make_task(const CUgraphNodeParams *parameters, xg_sim_task **out_task) {
+static CUresult make_task(const CUgraphNodeParams *parameters, const xg_sim_task *replaced,
+                          xg_sim_task **out_task) {
   CUDA_KERNEL_NODE_PARAMS kernel;
   CUDA_MEMSET_NODE_PARAMS fill;
   switch (parameters->type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       memcpy(&kernel, &parameters->kernel, sizeof kernel);
-      return xg_sim_make_kernel_task(&kernel, out_task);
+      return xg_sim_make_kernel_task(&kernel, replaced, out_task);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       XG_SIM_TRY(xg_sim_check_context(parameters->memcpy.copyCtx));
       return xg_sim_make_copy_task(&parameters->memcpy.copyParams, out_task);
@@ -156,8 +157,8 @@ static void add_conditional_bodies(xg_sim_node *node, CUDA_CONDITIONAL_NODE_PARA
 }
 
 static CUresult make_placed_task(const xg_sim_graph *graph, const CUgraphNodeParams *parameters,
-                                 xg_sim_task **out_task) {
-  XG_SIM_TRY(make_task(parameters, out_task));
+                                 const xg_sim_task *replaced, xg_sim_task **out_task) {
+  XG_SIM_TRY(make_task(parameters, replaced, out_task));
   CUresult error = xg_sim_check_placement(graph, *out_task);
   if (error != CUDA_SUCCESS) xg_sim_release_task(*out_task);
   return error;
@@ -177,7 +178,7 @@ static CUresult add_node(CUgraphNode *out_node, CUgraph handle, const CUgraphNod
   if (is_conditional) XG_SIM_TRY(claim_condition(graph, &parameters->conditional, &condition));
   if (parameters->type == CU_GRAPH_NODE_TYPE_GRAPH)
     XG_SIM_TRY(find_child(graph, &parameters->graph, &child));
-  XG_SIM_TRY(make_placed_task(graph, parameters, &task));
+  XG_SIM_TRY(make_placed_task(graph, parameters, NULL, &task));
   xg_sim_node *node = xg_sim_add_node(graph, parameters->type, task, dependencies, count);
   xg_sim_release_task(task);
   node->condition = condition;
@@ -259,7 +260,7 @@ CUresult xg_sim_set_node_parameters(xg_sim_node *node, const CUgraphNodeParams *
   if (node->type == CU_GRAPH_NODE_TYPE_GRAPH) return replace_child(node, &parameters->graph);
   XG_SIM_REQUIRE(node->task, "the parameters of an empty or conditional node cannot change");
   xg_sim_task *task = NULL;
-  XG_SIM_TRY(make_placed_task(node->graph, parameters, &task));
+  XG_SIM_TRY(make_placed_task(node->graph, parameters, node->task, &task));
   assert(task);
   bool is_allowed = node->graph->handle || task->memory_types == node->task->memory_types;
   xg_sim_release_task(is_allowed ? node->task : task);

@@ -24,8 +24,10 @@ void *xg_sim_new_task(size_t size, CUgraphNodeType type, const char *label,
 xg_sim_task *xg_sim_retain_task(xg_sim_task *task);  // Both accept NULL.
 void xg_sim_release_task(xg_sim_task *task);
 
-// Each checks a request as the driver would.
-CUresult xg_sim_make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request, xg_sim_task **out_task);
+// Each checks a request as the driver would. A kernel keeps the launch attributes of the task that
+// it replaces, which may be NULL.
+CUresult xg_sim_make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request,
+                                 const xg_sim_task *replaced, xg_sim_task **out_task);
 CUresult xg_sim_make_copy_task(const CUDA_MEMCPY3D *request, xg_sim_task **out_task);
 CUresult xg_sim_make_fill_task(const CUDA_MEMSET_NODE_PARAMS *request, xg_sim_task **out_task);
 CUresult xg_sim_make_host_task(CUhostFn function, void *argument, xg_sim_task **out_task);

@@ -156,6 +156,12 @@ static void read_attributes(xg_sim_lexer *lexer, xg_sim_kernel *kernel) {
       kernel->max_threads = extents[0] * extents[1] * extents[2];
     } else if (xg_sim_accept(lexer, ".maxnreg")) {
       kernel->max_registers = xg_sim_expect_count(lexer);
+    } else if (xg_sim_accept(lexer, ".reqnctapercluster")) {
+      read_extents(lexer, kernel->required_cluster);
+    } else if (xg_sim_accept(lexer, ".maxclusterrank")) {
+      kernel->max_cluster_blocks = xg_sim_expect_count(lexer);
+    } else if (xg_sim_accept(lexer, ".explicitcluster")) {
+      kernel->needs_cluster = true;
     } else if (xg_sim_accept(lexer, ".minnctapersm")) {
       xg_sim_expect_count(lexer);
     } else if (xg_sim_accept(lexer, ".pragma")) {
@@ -167,6 +173,11 @@ static void read_attributes(xg_sim_lexer *lexer, xg_sim_kernel *kernel) {
   }
   if (kernel->max_threads && kernel->required_block[0])
     xg_sim_refuse(lexer, "a kernel cannot have both .reqntid and .maxntid");
+  if (kernel->max_cluster_blocks && kernel->required_cluster[0])
+    xg_sim_refuse(lexer, "a kernel cannot have both .reqnctapercluster and .maxclusterrank");
+  if (kernel->architecture < 90 &&
+      (kernel->needs_cluster || kernel->max_cluster_blocks || kernel->required_cluster[0]))
+    xg_sim_refuse(lexer, "clusters need sm_90, but the target is sm_%d", kernel->architecture);
 }
 
 static xg_sim_program *decode_kernel(xg_sim_loader *loader, xg_sim_token place) {
