@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "api/client.h"
+#include "core/assembler/assembler.h"
 #include "core/files/file.h"
-#include "gpu/llvm/assembler.h"
 
 static xg_compile_options cached_options(void) {
   xg_compile_options options = plain_options();

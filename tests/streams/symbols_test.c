@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpu/llvm/assembler.h"
+#include "core/assembler/assembler.h"
 #include "streams/fixture.h"
 #include "streams/run/run.h"
 #include "support/scratch.h"

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "api/compiler/cache.h"
-#include "gpu/llvm/assembler.h"
+#include "core/assembler/assembler.h"
 
 enum {
   DEFAULT_ARCHITECTURE = 90,

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "gpu/llvm/assembler.h"
+#include "core/assembler/assembler.h"
 #include "gpu/llvm/module.h"
 
 // In instructions that take as long to compile.

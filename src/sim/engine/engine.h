@@ -7,6 +7,7 @@
 #include "sim/engine/memory.h"
 
 typedef struct xg_sim_module xg_sim_module;
+typedef struct xg_sim_observer xg_sim_observer;
 
 typedef struct {
   int architecture;  // 90 means sm_90, which takes sm_90a too.
@@ -96,6 +97,8 @@ typedef struct {
   // If not zero, only so many blocks run, spread over the grid. Results then mean nothing, and the
   // checks that need every block are off (unwritten memory, global races, waiting for a block).
   uint32_t sampled_blocks;
+  const uint64_t *sample;     // If not NULL, the linear indices of those blocks.
+  xg_sim_observer *observer;  // May be NULL.
 
   void *user;  // Passed to the two callbacks, which may be NULL.
   // Serves cudaGraphSetConditional. Returns false for a handle that this launch may not set.

@@ -24,7 +24,9 @@ static uint64_t shuffled(uint64_t index, uint64_t count, uint64_t seed) {
 void xg_sim_block_index(const xg_sim_machine *machine, uint64_t serial, uint32_t out_index[3]) {
   const xg_sim_launch *launch = machine->launch;
   uint64_t count = machine->counters.blocks_launched, linear;
-  if (machine->is_sampled) {
+  if (launch->sample) {
+    linear = launch->sample[serial];
+  } else if (machine->is_sampled) {
     // One block from each stretch of the grid. Even spacing could follow a period of the kernel's.
     uint64_t stretch = count / launch->sampled_blocks;
     xg_random random = {serial};

@@ -48,7 +48,7 @@ void xg_sim_require_written(const xg_sim_warp *warp, const xg_sim_access *access
 
 // Adds a request to the counters of sectors and of bank conflicts.
 void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request, bool stores);
-// Adds bytes within one sector to what the block has fetched. Only for sampled launches.
+// Adds bytes to what the block has fetched. Only for sampled launches.
 void xg_sim_count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t length, bool stores);
 
 #endif

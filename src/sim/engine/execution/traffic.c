@@ -1,5 +1,5 @@
 // Counts what a request would cost real memory: 32-byte sectors, and conflicts over the 32 banks.
-#include "sim/engine/execution/requests.h"
+#include "sim/engine/execution/observer.h"
 
 enum { SECTOR_BYTES = 32, BANK_BYTES = 4, BANKS = 32 };
 
@@ -101,15 +101,22 @@ static uint32_t lanes_in(const xg_sim_request *request, xg_sim_space space) {
 void xg_sim_count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t length, bool stores) {
   enum { STRETCH_SECTORS = 8 };
   xg_sim_machine *machine = warp->machine;
-  uint64_t sector = address / SECTOR_BYTES;
-  uint64_t key[] = {2 * warp->block->serial + stores, sector / STRETCH_SECTORS};
-  void **stretch = xg_map_slot(&machine->arena, &machine->used_bytes, key, sizeof key);
-  if (!*stretch) *stretch = XG_NEW_ARRAY(&machine->arena, uint32_t, STRETCH_SECTORS);
-  uint32_t *used = (uint32_t *)*stretch + sector % STRETCH_SECTORS;  // A bit for each byte.
-  uint32_t wanted = UINT32_MAX >> (SECTOR_BYTES - length) << address % SECTOR_BYTES;
-  machine->counters.sectors_fetched += !*used;
-  machine->counters.bytes_used += (uint64_t)__builtin_popcount(wanted & ~*used);
-  *used |= wanted;
+  uint32_t *stretch = NULL;  // A bit for each byte.
+  for (uint64_t end = address + length; address < end; address += length) {
+    uint64_t sector = address / SECTOR_BYTES;
+    if (!stretch || sector % STRETCH_SECTORS == 0) {
+      uint64_t key[] = {2 * warp->block->serial + stores, sector / STRETCH_SECTORS};
+      void **slot = xg_map_slot(&machine->arena, &machine->used_bytes, key, sizeof key);
+      if (!*slot) *slot = XG_NEW_ARRAY(&machine->arena, uint32_t, STRETCH_SECTORS);
+      stretch = *slot;
+    }
+    length = (uint32_t)xg_min((int64_t)(end - address), SECTOR_BYTES - address % SECTOR_BYTES);
+    uint32_t *used = stretch + sector % STRETCH_SECTORS;
+    uint32_t wanted = UINT32_MAX >> (SECTOR_BYTES - length) << address % SECTOR_BYTES;
+    machine->counters.sectors_fetched += !*used;
+    machine->counters.bytes_used += (uint64_t)__builtin_popcount(wanted & ~*used);
+    *used |= wanted;
+  }
 }
 
 void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request, bool stores) {
@@ -119,8 +126,12 @@ void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request
     count_sectors(request, global, stores ? &counters->sectors_stored : &counters->sectors_loaded,
                   stores ? &counters->bytes_stored : &counters->bytes_loaded);
   if (shared) count_conflicts(counters, request, shared);
+  xg_sim_observer *observer = warp->machine->launch->observer;
+  if (observer) observer->request(observer, warp, request, stores);
   if (!warp->machine->is_sampled) return;
-  XG_SIM_EACH_LANE(lane, global) {
-    xg_sim_count_fetch(warp, request->addresses[lane], request->size, stores);
+  uint32_t followers = request->consecutive & global << 1;
+  XG_SIM_EACH_LANE(lane, global & ~followers) {
+    xg_sim_count_fetch(warp, request->addresses[lane],
+                       request->size * xg_sim_count_run(followers, lane), stores);
   }
 }

@@ -3,7 +3,7 @@
 // again at the first instruction that their paths share.
 #include <inttypes.h>
 
-#include "sim/engine/execution/machine.h"
+#include "sim/engine/execution/observer.h"
 
 // Lanes that are at one position.
 typedef struct {
@@ -207,6 +207,7 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
   const xg_sim_instruction *instructions = machine->program->instructions;
   uint32_t lanes = group.lanes, position = group.position, lane_count = xg_sim_count_lanes(lanes);
   bool is_converged = lanes == warp->live;
+  xg_sim_observer *observer = machine->launch->observer;
   while (instructions[position].rank < group.rank_limit) {
     const xg_sim_instruction *instruction = &instructions[position++];
     uint32_t mask = lanes;
@@ -214,6 +215,8 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
       mask &=
           xg_sim_lanes_where(warp, instruction->guard) ^ -(uint32_t)instruction->guard_is_negated;
     count(&machine->counters, instruction, mask == lanes ? lane_count : xg_sim_count_lanes(mask));
+    if (__builtin_expect(observer != NULL, false))
+      observer->issue(observer, warp, instruction, mask);
     if (!mask || instruction->action == XG_SIM_NOTHING) continue;
     if (instruction->action == XG_SIM_COMPUTE) {
       compute(warp, instruction, mask);

@@ -85,7 +85,10 @@ static void decode_async_copy(xg_sim_loader *loader, const xg_sim_opcode *opcode
     else
       operands[3] = read_source_size(loader, operands[2]);
   }
-  xg_sim_as_main(loader, xg_sim_emit(loader, XG_SIM_ASYNC_COPY, operands, 4))->immediate = offset;
+  xg_sim_instruction *copy =
+      xg_sim_as_main(loader, xg_sim_emit(loader, XG_SIM_ASYNC_COPY, operands, 4));
+  copy->form.flags = opcode->form.flags & XG_SIM_SKIPS_L1;
+  copy->immediate = offset;
 }
 
 static xg_sim_instruction *emit_bare(xg_sim_loader *loader, xg_sim_action action) {

@@ -1,6 +1,6 @@
 // Turns PTX into machine code with NVIDIA's ptxas.
-#ifndef XG_GPU_LLVM_ASSEMBLER_H
-#define XG_GPU_LLVM_ASSEMBLER_H
+#ifndef XG_CORE_ASSEMBLER_ASSEMBLER_H
+#define XG_CORE_ASSEMBLER_ASSEMBLER_H
 
 #include "core/base/arena.h"
 #include "core/base/status.h"
@@ -15,6 +15,7 @@ xg_status xg_find_assembler(xg_arena *arena, const char **out_path);
 typedef struct {
   const char *program;
   int architecture;
+  bool architecture_specific;     // As sm_90a is.
   int child, input, output, log;  // Private.
 } xg_assembler;
 
@@ -22,5 +23,9 @@ void xg_start_assembler(xg_assembler *assembler);  // A failure shows when it is
 // One of these must follow.
 xg_status xg_assemble(xg_assembler *assembler, const xg_text *ptx, xg_text *out_machine_code);
 void xg_dismiss_assembler(xg_assembler *assembler);
+
+// The whole run in one call, for an assembler that was not started. SIGPIPE need not be blocked.
+xg_status xg_assemble_at_once(xg_assembler *assembler, const xg_text *ptx,
+                              xg_text *out_machine_code);
 
 #endif

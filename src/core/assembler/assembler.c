@@ -1,6 +1,6 @@
 // ptxas runs without a shell, on a pipe and on files that exist only in memory, so nothing is left
 // to clean up.
-#include "gpu/llvm/assembler.h"
+#include "core/assembler/assembler.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -116,7 +116,8 @@ static xg_status spawn(xg_assembler *assembler, int input) {
   XG_TRY(create_file(&assembler->log));
   xg_arena arena = {0};
   char *arguments[] = {(char *)assembler->program,
-                       xg_arena_printf(&arena, "--gpu-name=sm_%d", assembler->architecture),
+                       xg_arena_printf(&arena, "--gpu-name=sm_%d%s", assembler->architecture,
+                                       assembler->architecture_specific ? "a" : ""),
                        xg_arena_printf(&arena, "--output-file=/proc/self/fd/%d", CHILD_OUTPUT),
                        xg_arena_printf(&arena, "/proc/self/fd/%d", CHILD_INPUT), NULL};
   posix_spawn_file_actions_t actions;
@@ -196,6 +197,14 @@ static xg_status assemble_from_file(xg_assembler *assembler, const xg_text *ptx,
   return collect(assembler, out_machine_code);
 }
 
+xg_status xg_assemble_at_once(xg_assembler *assembler, const xg_text *ptx,
+                              xg_text *out_machine_code) {
+  assembler->child = assembler->input = assembler->output = assembler->log = NONE;
+  xg_status status = assemble_from_file(assembler, ptx, out_machine_code);
+  xg_dismiss_assembler(assembler);
+  return status;
+}
+
 // Nothing promises that ptxas can read a pipe, so only a failure on a file counts.
 xg_status xg_assemble(xg_assembler *assembler, const xg_text *ptx, xg_text *out_machine_code) {
   xg_status status = assemble_from_pipe(assembler, ptx, out_machine_code);
@@ -203,7 +212,5 @@ xg_status xg_assemble(xg_assembler *assembler, const xg_text *ptx, xg_text *out_
   if (status == XG_OK) return XG_OK;
   xg_status_free(status);
   xg_text_release(out_machine_code);
-  status = assemble_from_file(assembler, ptx, out_machine_code);
-  xg_dismiss_assembler(assembler);
-  return status;
+  return xg_assemble_at_once(assembler, ptx, out_machine_code);
 }
