@@ -42,6 +42,7 @@ static xg_placed_sequence place(placer *placer, const xg_sequence *sequence, int
   xg_placed_sequence placed = {sequence, steps, sequence->step_count, placement->sequence_count++,
                                stream};
   const int *free_for_nested = share_out_streams(placer, sequence, first_free);
+  bool *ends_in_kernel = XG_NEW_ARRAY(placer->arena, bool, sequence->stream_count + 1);
   int first_event = placement->event_count;
   placement->event_count += sequence->event_count;
   for (int i = 0; i < sequence->step_count; i++) {
@@ -54,8 +55,10 @@ static xg_placed_sequence place(placer *placer, const xg_sequence *sequence, int
         .index = placement->steps.count,
         .stream = step->stream == 0 ? stream : first_free + step->stream - 1,
         .event = has_event ? first_event + step->event : -1,
+        .follows_kernel = ends_in_kernel[step->stream],
         .sequences = nested,
     };
+    ends_in_kernel[step->stream] = step->kind == XG_STEP_KERNEL;
     XG_PUSH(placer->arena, &placement->steps, &steps[i]);
     for (int j = 0; j < step->sequence_count; j++)
       nested[j] =
@@ -71,22 +74,16 @@ xg_placement xg_place_plan(xg_arena *arena, const xg_plan *plan) {
   return placer.placement;
 }
 
-const char *xg_step_kind_name(xg_step_kind kind) {
-  static const char *const names[] = {
-      [XG_STEP_KERNEL] = "kernel",
-      [XG_STEP_COPY] = "copy",
-      [XG_STEP_GEMM] = "gemm",
-      [XG_STEP_SOLVE] = "solve",
-      [XG_STEP_FFT] = "fft",
-      [XG_STEP_CUSTOM_CALL] = "custom-call",
-      [XG_STEP_RECORD] = "record",
-      [XG_STEP_WAIT] = "wait",
-      [XG_STEP_REPEAT] = "repeat",
-      [XG_STEP_WHILE] = "while",
-      [XG_STEP_CONDITIONAL] = "conditional",
-  };
-  return names[kind];
-}
+#define AS_KIND_NAME(kind, name) [XG_STEP_##kind] = #name,
+const char *const xg_step_kind_names[XG_STEP_KIND_COUNT] = {[XG_STEP_KERNEL] = "kernel",
+                                                            [XG_STEP_COPY] = "copy",
+                                                            [XG_STEP_CUSTOM_CALL] = "custom-call",
+                                                            [XG_STEP_RECORD] = "record",
+                                                            [XG_STEP_WAIT] = "wait",
+                                                            [XG_STEP_REPEAT] = "repeat",
+                                                            [XG_STEP_WHILE] = "while",
+                                                            [XG_STEP_CONDITIONAL] = "conditional",
+                                                            XG_LIBRARY_CALLS(AS_KIND_NAME)};
 
 const char *xg_step_label(const xg_step *step) {
   if (step->source && step->source[0]) return step->source;

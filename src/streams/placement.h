@@ -21,7 +21,8 @@ typedef struct {
 struct xg_placed_step {
   const xg_step *step;
   int index, stream;
-  int event;  // Of a record or a wait.
+  int event;            // Of a record or a wait.
+  bool follows_kernel;  // The step before it on its stream, in its sequence, is a kernel.
   const xg_placed_sequence *sequences;
 };
 
@@ -38,11 +39,10 @@ static inline bool xg_step_launches(const xg_step *step) {
   return step->kind != XG_STEP_RECORD && step->kind != XG_STEP_WAIT && step->sequence_count == 0;
 }
 
-static inline bool xg_step_uses_blas(const xg_step *step) {
-  return step->kind == XG_STEP_GEMM || step->kind == XG_STEP_SOLVE;
-}
-
-const char *xg_step_kind_name(xg_step_kind kind);
+#define XG_AS_ONE_MORE(kind, name) +1  // NOLINT(bugprone-macro-parentheses)
+enum { XG_STEP_KIND_COUNT = XG_STEP_CONDITIONAL + 1 XG_LIBRARY_CALLS(XG_AS_ONE_MORE) };
+extern const char *const xg_step_kind_names[XG_STEP_KIND_COUNT];
+static inline const char *xg_step_kind_name(xg_step_kind kind) { return xg_step_kind_names[kind]; }
 // The front end's name for the operation if there is one, or else the instruction's.
 const char *xg_step_label(const xg_step *step);
 

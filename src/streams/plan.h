@@ -31,12 +31,62 @@ typedef struct {
   int64_t machine_code_size;
 } xg_plan_module;
 
-// Every kernel takes one parameter: a table of its step's buffer addresses, 8 bytes each.
+enum { XG_MAX_TENSOR_MAP_RANK = 5 };
+
+typedef enum { XG_TENSOR_MAP_TILED, XG_TENSOR_MAP_IM2COL } xg_tensor_map_mode;
+
+// How TMA sees one of a step's buffers: the arguments of cuTensorMapEncodeTiled or
+// cuTensorMapEncodeIm2col, under their rules. Dimension 0 is the contiguous one. Nothing is
+// interleaved, and elements out of bounds read as zero.
+typedef struct {
+  xg_tensor_map_mode mode;
+  int buffer;      // Among the step's.
+  int64_t offset;  // Of the first element in that buffer, in bytes.
+  xg_type type;    // Of 8 to 64 bits.
+  bool tf32;       // An f32 is rounded to TF32 as it is loaded.
+  int rank;
+  int64_t dimensions[XG_MAX_TENSOR_MAP_RANK];
+  int64_t byte_strides[XG_MAX_TENSOR_MAP_RANK];  // That of dimension 0 is not read.
+  int element_strides[XG_MAX_TENSOR_MAP_RANK];   // 1 takes every element.
+  // What one instruction moves. For im2col, the channels of a pixel and then the number of pixels.
+  int box[XG_MAX_TENSOR_MAP_RANK];
+  // For im2col: how far the corners of the pixels' bounding box lie from those of the image, in
+  // dimensions 1 to rank - 2.
+  int lower_corner[XG_MAX_TENSOR_MAP_RANK - 2], upper_corner[XG_MAX_TENSOR_MAP_RANK - 2];
+  int swizzle_bytes;       // 0, 32, 64 or 128.
+  int l2_promotion_bytes;  // 0, 64, 128 or 256.
+} xg_plan_tensor_map;
+
+typedef enum {
+  XG_PARAMETER_BUFFER_TABLE,  // The addresses of the step's buffers, 8 bytes each.
+  XG_PARAMETER_TENSOR_MAP,    // A CUtensorMap by value: 128 bytes, aligned to 64.
+} xg_parameter_kind;
+
+typedef struct {
+  xg_parameter_kind kind;
+  xg_plan_tensor_map tensor_map;
+} xg_plan_parameter;
+
+enum { XG_PORTABLE_CLUSTER_BLOCKS = 8 };  // The most that every GPU with clusters takes.
+
+// All zero for an ordinary launch. Clusters and dependent launch need sm_90.
+typedef struct {
+  // 0 for none. It divides the blocks, and is portable unless the plan is architecture-specific.
+  int cluster_blocks;
+  bool cooperative;  // All blocks are resident at once, so they may wait for one another.
+  // The kernel may start before the one before it on its stream has ended. It runs
+  // griddepcontrol.wait before it touches memory that earlier steps write, or writes any.
+  bool dependent;
+} xg_launch_attributes;
+
 typedef struct {
   const char *name;
   int module;
   int64_t blocks, threads;  // Both one-dimensional.
   int64_t dynamic_shared_bytes;
+  xg_plan_parameter *parameters;  // In the order of the kernel's signature.
+  int parameter_count;
+  xg_launch_attributes attributes;
 } xg_plan_kernel;
 
 // One operand of a matrix product as cuBLAS sees it: column-major, in elements.
@@ -81,6 +131,14 @@ typedef struct {
   int64_t lengths[3], batch;
 } xg_plan_fft;
 
+// The calls of NVIDIA's libraries. A row makes a kind of step, XG_STEP_GEMM, whose details are the
+// xg_plan_gemm in the step's field `gemm`. All else that the runtime knows of it is in one
+// descriptor, xg_gemm_call (libraries/library.h).
+#define XG_LIBRARY_CALLS(X) /* kind, name */ \
+  X(GEMM, gemm)                              \
+  X(SOLVE, solve)                            \
+  X(FFT, fft)
+
 // Calls a function that the host program registered. Buffers: operands, then results.
 typedef struct {
   const char *target, *backend_config;
@@ -102,9 +160,6 @@ typedef struct {
 typedef enum {
   XG_STEP_KERNEL,
   XG_STEP_COPY,  // Buffers: source, then destination.
-  XG_STEP_GEMM,
-  XG_STEP_SOLVE,
-  XG_STEP_FFT,
   XG_STEP_CUSTOM_CALL,
   XG_STEP_RECORD,  // Records `event` on the step's stream.
   XG_STEP_WAIT,    // Makes the step's stream wait for `event`.
@@ -115,6 +170,8 @@ typedef enum {
   // Runs the sequence that buffer 0 picks. A pred (size 1) picks 0 if true, else 1; an s32 picks by
   // index, the last if out of range.
   XG_STEP_CONDITIONAL,
+#define XG_AS_STEP_KIND(kind, name) XG_STEP_##kind,
+  XG_LIBRARY_CALLS(XG_AS_STEP_KIND)
 } xg_step_kind;
 
 // The cost model's view of a step, for reports and for timelines without a GPU.
@@ -138,10 +195,9 @@ struct xg_step {
     int kernel;
     int event;
     int64_t trip_count;
-    xg_plan_gemm gemm;
-    xg_plan_solve solve;
-    xg_plan_fft fft;
     xg_plan_custom_call custom_call;
+#define XG_AS_STEP_DETAILS(kind, name) xg_plan_##name name;
+    XG_LIBRARY_CALLS(XG_AS_STEP_DETAILS)
   };
 };
 
@@ -153,9 +209,10 @@ typedef struct {
   int donation;
 } xg_plan_array;
 
-typedef struct {
+typedef struct xg_plan {
   const char *name;
-  int architecture;  // 90 means sm_90.
+  int architecture;            // 90 means sm_90.
+  bool architecture_specific;  // As sm_90a is: it runs on that architecture and no later one.
   bool deterministic;
   xg_plan_array *arguments, *results;
   int argument_count, result_count;
@@ -166,6 +223,9 @@ typedef struct {
   const void *constants;
   int64_t constant_bytes, temporary_bytes, counter_bytes;
   xg_sequence main;
+  // NULL, or the plan for devices that cannot run this one. It has the same arguments and results,
+  // is not architecture-specific, and has no portable plan of its own.
+  struct xg_plan *portable;
 } xg_plan;
 
 #endif

@@ -9,6 +9,9 @@
 static xg_status find_kernel(xg_scope *scope, CUmodule module, const xg_plan_kernel *kernel,
                              CUfunction *out_function) {
   XG_TRY(XG_CUDA(scope, cuModuleGetFunction, out_function, module, kernel->name));
+  if (kernel->attributes.cluster_blocks > XG_PORTABLE_CLUSTER_BLOCKS)
+    XG_TRY(XG_CUDA(scope, cuFuncSetAttribute, *out_function,
+                   CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
   if (kernel->dynamic_shared_bytes == 0) return XG_OK;
   return XG_CUDA(scope, cuFuncSetAttribute, *out_function,
                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -39,21 +42,30 @@ static xg_status load_module(xg_scope *scope, xg_program *program, int index) {
   return load_image(scope, program, index, module->ptx);
 }
 
-static int64_t scratch_bytes(const xg_step *step) {
-  if (step->kind == XG_STEP_REPEAT) return sizeof(uint64_t);
-  if (step->kind != XG_STEP_SOLVE || step->solve.batch <= 1) return 0;
-  return 2 * xg_min(step->solve.batch, XG_BATCH_LIMIT) * (int64_t)sizeof(xg_device_address);
+// Only the driver knows a kernel's registers, so this check has to wait until the code is loaded.
+static xg_status check_residency(xg_scope *scope, const xg_plan_kernel *kernel,
+                                 CUfunction function) {
+  const xg_hardware *hardware = &scope->executor->hardware;
+  int each = 0;
+  XG_TRY(XG_CUDA(scope, cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, function,
+                 (int)kernel->threads, (size_t)kernel->dynamic_shared_bytes));
+  int64_t resident = (int64_t)each * hardware->multiprocessors;
+  if (kernel->blocks <= resident) return XG_OK;
+  return xg_unsupported("kernel %s needs %" PRId64 " blocks at once, and %s holds %" PRId64
+                        ": compile the executable for that device",
+                        kernel->name, kernel->blocks, hardware->name, resident);
 }
 
 static xg_status prepare_step(xg_scope *scope, xg_program *program, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
-  int version = program->executor->hardware.driver_version;
+  const xg_library_call *call = xg_find_library_call(step->kind);
+  int64_t scratch_bytes = step->kind == XG_STEP_REPEAT ? sizeof(uint64_t) : 0;
+  if (call && call->prepare) XG_TRY(call->prepare(scope, program, step, &scratch_bytes));
   program->scratch_offsets[placed->index] = program->scratch_bytes;
-  program->scratch_bytes += scratch_bytes(step);
-  if (step->kind == XG_STEP_SOLVE && step->solve.batch > 1 && !program->address_module)
-    XG_TRY(xg_load_address_helper(scope, program));
-  if (xg_step_uses_blas(step)) return xg_blas_load(scope->driver, version, &program->blas);
-  return step->kind == XG_STEP_FFT ? xg_fft_load(scope->driver, version, &program->fft) : XG_OK;
+  program->scratch_bytes += scratch_bytes;
+  if (!call) return XG_OK;
+  return xg_library_load(call->library, scope->driver, program->executor->hardware.driver_version,
+                         &program->libraries[call->library]);
 }
 
 static xg_status prepare_graphs(xg_scope *scope, xg_program *program) {
@@ -83,7 +95,11 @@ static xg_status upload_constants(xg_scope *scope, xg_program *program) {
 }
 
 static xg_status load(xg_scope *scope, xg_program *program) {
-  for (int i = 0; i < program->plan->module_count; i++) XG_TRY(load_module(scope, program, i));
+  const xg_plan *plan = program->plan;
+  for (int i = 0; i < plan->module_count; i++) XG_TRY(load_module(scope, program, i));
+  for (int i = 0; i < plan->kernel_count; i++)
+    if (plan->kernels[i].attributes.cooperative)
+      XG_TRY(check_residency(scope, &plan->kernels[i], program->functions[i]));
   for (int i = 0; i < program->placement.steps.count; i++)
     XG_TRY(prepare_step(scope, program, program->placement.steps.items[i]));
   XG_TRY(prepare_graphs(scope, program));
@@ -112,25 +128,25 @@ static xg_program *create_program(xg_executor *executor, const xg_plan *plan, bo
 
 // A later GPU may have less shared memory than an earlier one: sm_86 has less than sm_80.
 static xg_status check_fit(const xg_plan *plan, const xg_hardware *hardware) {
-  bool fits = plan->architecture <= hardware->architecture;
+  bool runs_code = plan->architecture_specific ? plan->architecture == hardware->architecture
+                                               : plan->architecture <= hardware->architecture;
+  bool has_room = true;
   for (int i = 0; i < plan->kernel_count; i++) {
     if (plan->kernels[i].module >= plan->module_count)
       return xg_invalid("the plan has no kernel code");
-    fits &= plan->kernels[i].dynamic_shared_bytes <= hardware->shared_bytes_per_block;
+    has_room &= plan->kernels[i].dynamic_shared_bytes <= hardware->shared_bytes_per_block;
   }
-  if (fits) return XG_OK;
-  return xg_unsupported(
-      "this executable is for sm_%d, and %s is an sm_%d%s: compile it for that", plan->architecture,
-      hardware->name, hardware->architecture,
-      plan->architecture <= hardware->architecture ? ", with too little shared memory" : "");
+  if (runs_code && has_room) return XG_OK;
+  return xg_unsupported("this executable is for sm_%d%s, and %s is an sm_%d%s: compile it for that",
+                        plan->architecture, plan->architecture_specific ? "a" : "", hardware->name,
+                        hardware->architecture, runs_code ? ", with too little shared memory" : "");
 }
 
-xg_status xg_program_load(xg_executor *executor, const xg_plan *plan,
-                          const xg_program_options *options, xg_program **out_program) {
-  *out_program = NULL;
-  XG_TRY(xg_plan_validate(plan));
+// XG_CAUSE_UNSUPPORTED means that the device cannot run the plan.
+static xg_status load_one_plan(xg_executor *executor, const xg_plan *plan, bool use_graphs,
+                               xg_program **out_program) {
   XG_TRY(check_fit(plan, &executor->hardware));
-  xg_program *program = create_program(executor, plan, !options || !options->no_graphs);
+  xg_program *program = create_program(executor, plan, use_graphs);
   xg_status status = enter_and_load(program);
   if (status)
     xg_program_unload(program);
@@ -138,6 +154,19 @@ xg_status xg_program_load(xg_executor *executor, const xg_plan *plan,
     *out_program = program;
   return status;
 }
+
+xg_status xg_program_load(xg_executor *executor, const xg_plan *plan,
+                          const xg_program_options *options, xg_program **out_program) {
+  *out_program = NULL;
+  XG_TRY(xg_plan_validate(plan));
+  bool use_graphs = !options || !options->no_graphs;
+  xg_status status = load_one_plan(executor, plan, use_graphs, out_program);
+  if (!plan->portable || xg_status_cause(status) != XG_CAUSE_UNSUPPORTED) return status;
+  xg_status_free(status);
+  return load_one_plan(executor, plan->portable, use_graphs, out_program);
+}
+
+const xg_plan *xg_program_plan(const xg_program *program) { return program->plan; }
 
 // The host's side is freed even if the context could not be entered.
 void xg_program_unload(xg_program *program) {

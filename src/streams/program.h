@@ -12,9 +12,11 @@ typedef struct {
   bool no_graphs;  // Issue every step from the host on every run.
 } xg_program_options;
 
+// Loads the plan, or its portable one if the device cannot run it.
 // The plan and the executor must outlive the program. NULL options mean the defaults.
 xg_status xg_program_load(xg_executor *executor, const xg_plan *plan,
                           const xg_program_options *options, xg_program **out_program);
+const xg_plan *xg_program_plan(const xg_program *program);  // The one that was loaded.
 // Waits for the runs in flight. Accepts NULL.
 void xg_program_unload(xg_program *program);
 

@@ -6,23 +6,25 @@
 
 enum { ADD, LESS };
 
-#define KERNEL(name, body)                                         \
-  ".visible .entry " name                                          \
-  "(.param .align 8 .b8 table[24]) {\n"                            \
-  "  .reg .pred %p;\n  .reg .u32 %i, %x, %y;\n"                    \
-  "  .reg .u64 %a, %b, %c;\n"                                      \
-  "  ld.param.u64 %a, [table];\n  ld.param.u64 %b, [table+8];\n"   \
-  "  ld.param.u64 %c, [table+16];\n  mov.u32 %i, %tid.x;\n"        \
-  "  mad.wide.u32 %a, %i, 4, %a;\n  mad.wide.u32 %b, %i, 4, %b;\n" \
-  "  mad.wide.u32 %c, %i, 4, %c;\n"                                \
+#define KERNEL_WITH(name, more_parameters, prologue, body)                 \
+  ".visible .entry " name "(.param .align 8 .b8 table[24]" more_parameters \
+  ") {\n"                                                                  \
+  "  .reg .pred %p;\n  .reg .u32 %i, %x, %y;\n"                            \
+  "  .reg .u64 %a, %b, %c;\n" prologue                                     \
+  "  ld.param.u64 %a, [table];\n  ld.param.u64 %b, [table+8];\n"           \
+  "  ld.param.u64 %c, [table+16];\n  mov.u32 %i, %tid.x;\n"                \
+  "  mad.wide.u32 %a, %i, 4, %a;\n  mad.wide.u32 %b, %i, 4, %b;\n"         \
+  "  mad.wide.u32 %c, %i, 4, %c;\n"                                        \
   "  ld.global.u32 %x, [%a];\n  ld.global.u32 %y, [%b];\n" body "  ret;\n}\n"
+#define KERNEL(name, body) KERNEL_WITH(name, "", "", body)
+#define ADD_BODY "  add.s32 %x, %x, %y;\n  st.global.u32 [%c], %x;\n"
+#define LESS_BODY "  setp.lt.s32 %p, %x, %y;\n  selp.u32 %x, 1, 0, %p;\n  st.global.u8 [%c], %x;\n"
 
 // clang-format off
 static const char ptx[] =
     ".version 7.0\n.target sm_75\n.address_size 64\n"
-    KERNEL("add_vectors", "  add.s32 %x, %x, %y;\n  st.global.u32 [%c], %x;\n")
-    KERNEL("is_less", "  setp.lt.s32 %p, %x, %y;\n  selp.u32 %x, 1, 0, %p;\n"
-                      "  st.global.u8 [%c], %x;\n");
+    KERNEL("add_vectors", ADD_BODY)
+    KERNEL("is_less", LESS_BODY);
 // clang-format on
 
 xg_step make_step(xg_step_kind kind, const xg_slice *buffers, int count) {
@@ -116,8 +118,10 @@ void set_signature(xg_plan *plan, const int64_t *argument_bytes, int count, int6
 
 xg_plan *make_plan(xg_sequence main) {
   static const xg_plan_module modules[] = {{.ptx = ptx}};
+  static xg_plan_parameter table = {.kind = XG_PARAMETER_BUFFER_TABLE};
   static const xg_plan_kernel kernels[] = {
-      [ADD] = {"add_vectors", 0, 1, VECTOR_LENGTH, 0}, [LESS] = {"is_less", 0, 1, 1, 0}};
+      [ADD] = {"add_vectors", 0, 1, VECTOR_LENGTH, 0, &table, 1, {0}},
+      [LESS] = {"is_less", 0, 1, 1, 0, &table, 1, {0}}};
   enum { CONSTANT_COUNT = 8 * VECTOR_LENGTH };
   int32_t *constants = XG_NEW_ARRAY(&test_arena, int32_t, CONSTANT_COUNT);
   for (int i = 0; i < CONSTANT_COUNT; i++) constants[i] = i / VECTOR_LENGTH - 1;
@@ -175,6 +179,41 @@ xg_plan *make_plan_of_everything(void) {
                             repeat(1, SEQUENCE(loop))));
 }
 
+xg_plan_tensor_map map_of_vector(xg_tensor_map_mode mode, int buffer) {
+  return (xg_plan_tensor_map){.mode = mode,
+                              .buffer = buffer,
+                              .type = XG_S32,
+                              .rank = 3,
+                              .dimensions = {VECTOR_LENGTH, 1, 1},
+                              .byte_strides = {0, VECTOR_BYTES, VECTOR_BYTES},
+                              .element_strides = {1, 1, 1},
+                              .box = {VECTOR_LENGTH, 1, 1},
+                              .l2_promotion_bytes = 128};
+}
+
+xg_plan *make_plan_for_hopper(void) {
+  // clang-format off
+  static const char hopper_ptx[] =
+      ".version 8.0\n.target sm_90a\n.address_size 64\n"
+      KERNEL_WITH("add_vectors", ", .param .align 64 .b8 tiled[128], .param .align 64 .b8 im2col[128]",
+                  "  griddepcontrol.wait;\n", ADD_BODY)
+      KERNEL("is_less", LESS_BODY);
+  // clang-format on
+  const xg_plan_parameter parameters[] = {
+      {.kind = XG_PARAMETER_BUFFER_TABLE},
+      {XG_PARAMETER_TENSOR_MAP, map_of_vector(XG_TENSOR_MAP_TILED, 0)},
+      {XG_PARAMETER_TENSOR_MAP, map_of_vector(XG_TENSOR_MAP_IM2COL, 1)}};
+  xg_plan *plan = make_plan_of_everything();
+  plan->architecture_specific = true;
+  plan->modules[0].ptx = hopper_ptx;
+  plan->kernels[ADD].parameters = XG_COPY_ARRAY(&test_arena, parameters, XG_LENGTH(parameters));
+  plan->kernels[ADD].parameter_count = XG_LENGTH(parameters);
+  plan->kernels[ADD].attributes = (xg_launch_attributes){.cluster_blocks = 1, .dependent = true};
+  plan->kernels[LESS].attributes.cooperative = true;
+  plan->portable = make_plan_of_everything();
+  return plan;
+}
+
 static xg_status copy_operand(const xg_host_call *call, void *user_data) {
   ck_assert_str_eq(call->call->backend_config, "config");
   ck_assert_ptr_nonnull(call->stream);
@@ -197,12 +236,14 @@ const setting settings[SETTING_COUNT] = {
     [NO_CONDITIONALS] = {.driver_version = 13000, .refuses_conditionals = true},
 };
 
-void open_device(int setting_index) {
+void open_device(int setting_index) { open_device_as(setting_index, 90); }
+
+void open_device_as(int setting_index, int architecture) {
   current = settings[setting_index];
   XG_ASSERT_OK(xg_platform_simulator(&simulator));
   simulator->reset();
   xg_sim_settings wanted = {
-      .compute_capability = 90,
+      .compute_capability = architecture,
       .driver_version = current.driver_version,
       .seed = (uint64_t)setting_index,
       .refuses_conditionals = current.refuses_conditionals,

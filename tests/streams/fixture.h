@@ -53,7 +53,10 @@ xg_plan *make_plan(xg_sequence main);
 void set_signature(xg_plan *plan, const int64_t *argument_bytes, int count, int64_t result_bytes);
 // Has every kind of step, two streams and nested control flow. It computes x + 7y.
 xg_plan *make_plan_of_everything(void);
-void register_copying_call(void);  // As "copy", which the plan above calls.
+// The same for sm_90a, with tensor maps of both modes, every launch attribute and a portable plan.
+xg_plan *make_plan_for_hopper(void);
+xg_plan_tensor_map map_of_vector(xg_tensor_map_mode mode, int buffer);
+void register_copying_call(void);  // As "copy", which those plans call.
 
 extern const xg_sim_control_table *simulator;
 extern xg_executor *executor;
@@ -66,7 +69,8 @@ enum { SETTING_COUNT = 4, DEFAULT_SETTING = 0, NO_GRAPHS = 2, NO_CONDITIONALS = 
 extern const setting settings[SETTING_COUNT];
 
 // Resets the simulator and opens `executor` on it.
-void open_device(int setting_index);
+void open_device(int setting_index);  // As an sm_90.
+void open_device_as(int setting_index, int architecture);
 // Closes it, and asserts that nothing is left on the device.
 void close_device(void);
 void assert_no_leaks(void);

@@ -50,11 +50,13 @@ static const char *listing(const xg_plan *plan) {
 }
 
 START_TEST(round_trips) {
-  xg_plan *plan = make_plan_of_everything();
+  xg_plan *plan = make_plan_for_hopper();
   plan->modules[0].machine_code = "\177ELF\0code";
   plan->modules[0].machine_code_size = 9;
-  plan->arguments[1].donation = 0;
-  plan->results[0].donation = 1;
+  plan->arguments[1].donation = plan->portable->arguments[1].donation = 0;
+  plan->results[0].donation = plan->portable->results[0].donation = 1;
+  bool shares_constants = _i;
+  plan->portable->constant_bytes -= shares_constants ? 0 : VECTOR_BYTES;
   file encoded = encode_plan(plan);
   xg_saved saved;
   XG_ASSERT_OK(xg_saved_decode(&test_arena, encoded.bytes, encoded.size, &saved));
@@ -63,22 +65,50 @@ START_TEST(round_trips) {
   ck_assert_str_eq(saved.plan->modules[0].ptx, plan->modules[0].ptx);
   ck_assert_mem_eq(saved.plan->modules[0].machine_code, "\177ELF\0code", 9);
   ck_assert(strcmp(listing(saved.plan), listing(plan)) == 0);
+  ck_assert_int_eq(saved.plan->portable->constants == saved.plan->constants, shares_constants);
   file again = encode(&saved);
   ck_assert(again.size == encoded.size && memcmp(again.bytes, encoded.bytes, again.size) == 0);
 }
 END_TEST
 
-// The file was written once, by the first release, and is never written again.
-START_TEST(version_1_still_runs) {
+// Each was written once, by the first release of its version, and is never written again.
+static xg_saved decode_stored(int version, file *out_bytes) {
   xg_file stored;
   xg_saved saved;
-  XG_ASSERT_OK(xg_file_open("tests/data/executables/every-step-1.xge", SIZE_MAX, &stored));
-  XG_ASSERT_OK(xg_saved_decode(&test_arena, stored.data, stored.size, &saved));
-  file again = encode(&saved);
-  ck_assert(again.size == stored.size && memcmp(again.bytes, stored.data, again.size) == 0);
+  XG_ASSERT_OK(xg_file_open(
+      xg_arena_printf(&test_arena, "tests/data/executables/every-step-%d.xge", version), SIZE_MAX,
+      &stored));
+  *out_bytes = (file){xg_arena_copy(&test_arena, stored.data, stored.size), stored.size};
   xg_file_close(&stored);
+  ck_assert_int_eq(out_bytes->bytes[12], version);
+  XG_ASSERT_OK(xg_saved_decode(&test_arena, out_bytes->bytes, out_bytes->size, &saved));
   ck_assert_str_eq(saved.source, source);
-  open_device(DEFAULT_SETTING);
+  return saved;
+}
+
+static bool are_same_files(file left, file right) {
+  return left.size == right.size && memcmp(left.bytes, right.bytes, left.size) == 0;
+}
+
+// The file holds this plan, so nothing of it may be lost or differ from what is written today.
+START_TEST(version_1_migrates_whole) {
+  xg_saved saved = decode_stored(1, &(file){0});
+  ck_assert(are_same_files(encode_plan(saved.plan), encode_plan(make_plan_of_everything())));
+}
+END_TEST
+
+START_TEST(version_2_is_written_as_it_was) {
+  file stored;
+  xg_saved saved = decode_stored(2, &stored);
+  ck_assert(are_same_files(encode(&saved), stored));
+}
+END_TEST
+
+static const struct { int version, architecture; } stored_runs[] = {{1, 90}, {2, 90}, {2, 120}};
+
+START_TEST(stored_files_still_run) {
+  xg_saved saved = decode_stored(stored_runs[_i].version, &(file){0});
+  open_device_as(DEFAULT_SETTING, stored_runs[_i].architecture);
   xg_program *program = load_plan(saved.plan);
   vectors buffers = make_vectors(1);
   run_and_check(program, &buffers, 7);
@@ -106,7 +136,7 @@ END_TEST
 
 START_TEST(a_newer_file_gives_only_its_source) {
   file encoded = encode_plan(make_plan((xg_sequence){0}));
-  encoded.bytes[12] = 2;
+  encoded.bytes[12] = XG_SAVED_VERSION + 1;
   seal(encoded);
   xg_saved saved;
   xg_status status = xg_saved_decode(&test_arena, encoded.bytes, encoded.size, &saved);
@@ -118,7 +148,7 @@ START_TEST(a_newer_file_gives_only_its_source) {
 END_TEST
 
 START_TEST(damage_behind_a_good_checksum_is_refused_or_harmless) {
-  file encoded = encode_plan(make_plan_of_everything());
+  file encoded = encode_plan(make_plan_for_hopper());
   int refused = 0;
   for (size_t i = 24; i < encoded.size; i++) {
     xg_arena arena = {0};
@@ -188,8 +218,10 @@ START_TEST(limits_nesting) {
 END_TEST
 
 XG_TEST_SUITE(format, cases) {
-  tcase_add_test(cases, round_trips);
-  tcase_add_test(cases, version_1_still_runs);
+  tcase_add_loop_test(cases, round_trips, 0, 2);
+  tcase_add_test(cases, version_1_migrates_whole);
+  tcase_add_loop_test(cases, stored_files_still_run, 0, XG_LENGTH(stored_runs));
+  tcase_add_test(cases, version_2_is_written_as_it_was);
   tcase_add_test(cases, refuses_truncation_and_damage);
   tcase_add_test(cases, a_newer_file_gives_only_its_source);
   tcase_add_test(cases, damage_behind_a_good_checksum_is_refused_or_harmless);

@@ -5,7 +5,7 @@
 #include "core/base/random.h"
 #include "core/literal/element.h"
 #include "streams/fixture.h"
-#include "streams/run/run.h"
+#include "streams/libraries/blas.h"
 
 static const xg_blas_library *whole_blas;
 static bool has_few_algorithms;
@@ -28,11 +28,11 @@ static cublasStatus_t create_round_layout(cublasLtMatrixLayout_t *out_layout, cu
 }
 
 static void take_algorithms_away(xg_program *program) {
-  whole_blas = program->blas;
+  whole_blas = program->libraries[XG_CUBLAS];
   xg_blas_library *lesser = XG_COPY_ARRAY(&test_arena, whole_blas, 1);
   lesser->cublasLtMatmulDescSetAttribute = set_plain_attribute;
   lesser->cublasLtMatrixLayoutCreate = create_round_layout;
-  program->blas = lesser;
+  program->libraries[XG_CUBLAS] = lesser;
 }
 
 static xg_literal make_array(xg_type type, int64_t length, uint64_t seed) {

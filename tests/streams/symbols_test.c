@@ -7,7 +7,7 @@
 
 #include "core/assembler/assembler.h"
 #include "streams/fixture.h"
-#include "streams/run/run.h"
+#include "streams/libraries/blas.h"
 #include "support/scratch.h"
 
 static bool is_installed(const void *library, const char *name) {
@@ -33,16 +33,16 @@ START_TEST(blas_exports_what_we_bind_and_takes_our_attributes) {
   if (!library) library = xg_open_toolkit_library("libcublas.so.12");
   if (!is_installed(library, "cuBLAS")) return;
   xg_blas_library table;
-  XG_ASSERT_OK(xg_bind_symbols(library, xg_blas_bindings, &table));
+  XG_ASSERT_OK(xg_bind_symbols(library, xg_cublas.bindings, &table));
   xg_plan_matrix matrix = {XG_BF16, false, 2, 4};
   xg_step step = STEP(XG_STEP_GEMM, temporary(0), temporary(1), {0}, temporary(2), temporary(3));
   step.gemm = (xg_plan_gemm){2, 2, 2, 2, matrix, matrix, matrix, 1, 0, XG_ACTIVATION_GELU, false};
   xg_run run = {
       .scope.driver = &(xg_driver){0},
-      .program = &(xg_program){.plan = make_plan(SEQUENCE(step)), .blas = &table},
-      .lane = &(xg_lane){.temporaries = 1 << 20},
+      .program = &(xg_program){.plan = make_plan(SEQUENCE(step)), .libraries[XG_CUBLAS] = &table},
+      .lane = &(xg_lane){.temporaries = 1 << 20, .library_states[XG_CUBLAS] = &(xg_blas_state){0}},
   };
-  XG_ASSERT_FAILS(xg_issue_gemm(&run, &(xg_placed_step){.step = &step}),
+  XG_ASSERT_FAILS(xg_gemm_call.issue(&run, &(xg_placed_step){.step = &step}),
                   "cublasLtMatmulAlgoGetHeuristic failed: CUBLAS_STATUS_NOT_INITIALIZED");
 }
 END_TEST
@@ -51,8 +51,8 @@ START_TEST(fft_exports_what_we_bind) {
   void *library = xg_open_toolkit_library("libcufft.so.12");
   if (!library) library = xg_open_toolkit_library("libcufft.so.11");
   if (!is_installed(library, "cuFFT")) return;
-  xg_fft_library table;
-  XG_ASSERT_OK(xg_bind_symbols(library, xg_fft_bindings, &table));
+  void **table = XG_NEW_ARRAY(&test_arena, void *, xg_cufft.bindings.count);
+  XG_ASSERT_OK(xg_bind_symbols(library, xg_cufft.bindings, (void *)table));
   XG_ASSERT_FAILS(xg_bind_symbols(library, xg_driver_bindings, &(xg_driver){0}), "lacks cuInit");
 }
 END_TEST
@@ -141,7 +141,7 @@ START_TEST(libraries_are_found_in_python_packages) {
          xg_arena_printf(&test_arena, "%s%s", prefix, python_installations[_i].suffix), true);
   void *library = xg_open_toolkit_library(name);
   ck_assert_ptr_nonnull(library);
-  XG_ASSERT_OK(xg_bind_symbols(library, xg_blas_bindings, &(xg_blas_library){0}));
+  XG_ASSERT_OK(xg_bind_symbols(library, xg_cublas.bindings, &(xg_blas_library){0}));
 }
 END_TEST
 

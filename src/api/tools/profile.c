@@ -3,6 +3,7 @@
 
 #include "api/tools/tools.h"
 #include "core/base/map.h"
+#include "streams/placement.h"
 
 struct xg_profile {
   xg_arena arena;
@@ -44,6 +45,7 @@ static void replace_times_with_estimates(xg_profile *profile) {
 static xg_status observe_run(xg_program *program, const xg_run_request *request, void *state) {
   const observer *watching = state;
   xg_profile *profile = watching->profile;
+  profile->plan = xg_program_plan(program);
   xg_executor *executor = watching->run->device->executor;
   const xg_sim_control_table *simulator = xg_executor_simulator(executor);
   XG_TRY(xg_executor_synchronize(executor, request->stream));
@@ -64,7 +66,6 @@ xg_status xg_profile_run(xg_executable *executable, xg_device *device, xg_buffer
   XG_REQUIRE(executable);
   XG_REQUIRE(out_profile);
   xg_profile *profile = xg_allocate_handle(sizeof *profile);
-  profile->plan = executable->contents.plan;
   xg_execution run = {executable, device, arguments, results, argument_count, result_count, {0}};
   xg_status status = xg_execute_with(&run, observe_run, &(observer){profile, &run, serial});
   *out_profile = status ? NULL : profile;
@@ -81,14 +82,7 @@ int xg_profile_step_count(const xg_profile *profile) {
 }
 
 static const char *kind_name(xg_step_kind kind) {
-  switch (kind) {
-    case XG_STEP_KERNEL: return "kernel";
-    case XG_STEP_COPY: return "copy";
-    case XG_STEP_GEMM: return "gemm";
-    case XG_STEP_SOLVE: return "solve";
-    case XG_STEP_FFT: return "fft";
-    default: return "call";
-  }
+  return kind == XG_STEP_CUSTOM_CALL ? "call" : xg_step_kind_name(kind);
 }
 
 static void describe_kernel(const xg_profile *profile, const xg_plan_kernel *kernel,

@@ -136,7 +136,10 @@ static xg_status describe_kernel(xg_arena *arena, const xg_kernel_source *source
                           source->buffer_count, MOST_BUFFERS);
   *out_kernel = (xg_plan_kernel){.name = xg_arena_printf(arena, "%s", source->name),
                                  .blocks = source->blocks,
-                                 .threads = source->threads};
+                                 .threads = source->threads,
+                                 .parameters = XG_NEW(arena, xg_plan_parameter),
+                                 .parameter_count = 1};
+  out_kernel->parameters[0].kind = XG_PARAMETER_BUFFER_TABLE;
   return XG_OK;
 }
 

@@ -79,3 +79,8 @@ xg_status xg_scope_load_module(xg_scope *scope, const void *image, CUmodule *out
   *out_module = status ? NULL : module;
   return log[0] ? xg_status_annotate(status, "%s", log) : status;
 }
+
+static pthread_rwlock_t capture_lock = PTHREAD_RWLOCK_INITIALIZER;
+void xg_lock_for_capture(void) { pthread_rwlock_rdlock(&capture_lock); }
+void xg_lock_out_captures(void) { pthread_rwlock_wrlock(&capture_lock); }
+void xg_unlock_captures(void) { pthread_rwlock_unlock(&capture_lock); }

@@ -56,6 +56,12 @@ xg_status xg_scope_load_module(xg_scope *scope, const void *image, CUmodule *out
       xg_status_free(xg_driver_check(scope, #function, (scope)->driver->function(handle))); \
   } while (0)
 
+// Making or destroying a library's handle, or unloading code, may synchronize the whole device,
+// which invalidates any capture on another thread. So captures share a lock that those take alone.
+void xg_lock_for_capture(void);
+void xg_lock_out_captures(void);
+void xg_unlock_captures(void);
+
 void xg_staging_release_all(xg_scope *scope);
 
 #endif

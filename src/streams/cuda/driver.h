@@ -37,7 +37,9 @@ enum { XG_DRIVER_VERSION = 12040 };
   X(cuEventSynchronize, 2000)            X(cuEventElapsedTime, 2000)            \
   X(cuModuleLoadDataEx, 2010)            X(cuModuleUnload, 2000)                \
   X(cuModuleGetFunction, 2000)           X(cuFuncSetAttribute, 9000)            \
-  X(cuLaunchKernel, 4000)                X(cuStreamBeginCapture, 10010)         \
+  X(cuTensorMapEncodeTiled, 12000)       X(cuTensorMapEncodeIm2col, 12000)      \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050)                          \
+  X(cuLaunchKernelEx, 11060)             X(cuStreamBeginCapture, 10010)         \
   X(cuStreamBeginCaptureToGraph, 12030)  X(cuStreamEndCapture, 10000)           \
   X(cuStreamGetCaptureInfo, 12030)       X(cuStreamUpdateCaptureDependencies, 12030) \
   X(cuGraphAddNode, 12030)               X(cuGraphConditionalHandleCreate, 12030)    \

@@ -89,3 +89,23 @@ void xg_code_string(xg_codec *codec, const char **string) {
   if (strlen(coded) != length) xg_codec_refuse(codec, "a string holds a NUL");
   *string = coded;
 }
+
+void xg_code_type(xg_codec *codec, xg_type *type) {
+  const char *name = xg_type_name(*type);
+  xg_code_string(codec, &name);
+  if (!xg_codec_reads(codec)) return;
+  for (*type = 0; *type < XG_TYPE_COUNT; ++*type)
+    if (strcmp(xg_type_name(*type), name) == 0) return;
+  *type = XG_PRED;
+  xg_codec_refuse(codec, "an element type is unknown");
+}
+
+int xg_code_choice(xg_codec *codec, int value, const int *table, int count) {
+  int code = 0;
+  while (code < count && table[code] != value) code++;
+  code = (int)xg_code_unsigned(codec, (uint64_t)code, 1);
+  if (code < count) return table[code];
+  assert(xg_codec_reads(codec));
+  xg_codec_refuse(codec, "a code is unknown");
+  return table[0];
+}

@@ -8,12 +8,13 @@
 #include "streams/plan.h"
 
 typedef struct {
-  xg_text *output;  // NULL when reading.
+  xg_text *output;   // NULL when reading.
+  uint64_t version;  // Of the format.
   xg_arena *arena;
   const uint8_t *input;
   size_t remaining;
-  size_t
-      unclaimed;  // Bytes that no list has counted on yet. Bounds what a file can make us allocate.
+  // Bytes that no list has counted on yet. Bounds what a file can make us allocate.
+  size_t unclaimed;
   xg_status error;
 } xg_codec;
 
@@ -34,6 +35,19 @@ void xg_code_int32(xg_codec *codec, int *value);
 void xg_code_int64(xg_codec *codec, int64_t *value);
 void xg_code_double(xg_codec *codec, double *value);
 void xg_code_string(xg_codec *codec, const char **string);  // NULL is written as empty.
+void xg_code_type(xg_codec *codec, xg_type *type);          // As HLO spells it.
+
+// Several threads may write one plan at once, so a field is assigned only when reading.
+#define XG_CODE_FIELD(codec, field, value)      \
+  do {                                          \
+    __typeof__(field) coded = value;            \
+    if (xg_codec_reads(codec)) (field) = coded; \
+  } while (0)
+
+// A value's code is its place in a table, whatever number the enumeration gives it.
+int xg_code_choice(xg_codec *codec, int value, const int *table, int count);
+#define XG_CODE_CHOICE(codec, field, table) \
+  XG_CODE_FIELD(codec, field, xg_code_choice(codec, (int)(field), table, XG_LENGTH(table)))
 
 void xg_code_plan(xg_codec *codec, xg_plan *plan);
 

@@ -1,50 +1,43 @@
-// The plan's layout in version 1 of the saved format. Any change here is a new version.
+// The plan's layout in every version of the saved format. Only the newest is written. Reading an
+// earlier one gives the fields that it lacks the values that its release implied.
+// Once a version is released, any change here is a new one.
 #include <string.h>
 
 #include "streams/format/codec.h"
+#include "streams/libraries/library.h"
+#include "streams/placement.h"
 
-// A value's code is its place in its table, whatever number the enumeration gives it.
 static const int spaces[] = {XG_SPACE_NONE,        XG_SPACE_ARGUMENT, XG_SPACE_RESULT,
                              XG_SPACE_TEMPORARY,   XG_SPACE_CONSTANT, XG_SPACE_COUNTER,
                              XG_SPACE_CANCELLATION};
-static const int step_kinds[] = {XG_STEP_KERNEL, XG_STEP_COPY,       XG_STEP_GEMM,
-                                 XG_STEP_SOLVE,  XG_STEP_FFT,        XG_STEP_CUSTOM_CALL,
-                                 XG_STEP_RECORD, XG_STEP_WAIT,       XG_STEP_REPEAT,
-                                 XG_STEP_WHILE,  XG_STEP_CONDITIONAL};
-static const int activations[] = {XG_ACTIVATION_NONE, XG_ACTIVATION_RELU, XG_ACTIVATION_GELU};
-static const int transpositions[] = {XG_NO_TRANSPOSE, XG_TRANSPOSE, XG_ADJOINT};
-static const int fft_types[] = {XG_FFT, XG_IFFT, XG_RFFT, XG_IRFFT};
+static const int tensor_map_modes[] = {XG_TENSOR_MAP_TILED, XG_TENSOR_MAP_IM2COL};
+static const int step_kinds_of_version_1[] = {
+    XG_STEP_KERNEL, XG_STEP_COPY,        XG_STEP_GEMM,       XG_STEP_SOLVE,
+    XG_STEP_FFT,    XG_STEP_CUSTOM_CALL, XG_STEP_RECORD,     XG_STEP_WAIT,
+    XG_STEP_REPEAT, XG_STEP_WHILE,       XG_STEP_CONDITIONAL};
 
-static int code_choice(xg_codec *codec, int value, const int *table, int count) {
-  int code = 0;
-  while (code < count && table[code] != value) code++;
-  code = (int)xg_code_unsigned(codec, (uint64_t)code, 1);
-  if (code < count) return table[code];
-  assert(xg_codec_reads(codec));
-  xg_codec_refuse(codec, "a code is unknown");
-  return table[0];
-}
+// The fewest bytes that one item of each list takes, in any version.
+enum {
+  ARRAY_BYTES = 28,
+  MODULE_BYTES = 16,
+  PARAMETER_BYTES = 18,
+  KERNEL_BYTES = 36,
+  SLICE_BYTES = 21,
+  SEQUENCE_BYTES = 12,
+  STEP_BYTES = 69,
+};
 
-// Several threads may write one plan at once, so a field is assigned only when reading.
-#define ASSIGN(codec, field, value)             \
-  do {                                          \
-    __typeof__(field) coded = value;            \
-    if (xg_codec_reads(codec)) (field) = coded; \
-  } while (0)
-#define CODE_CHOICE(codec, field, table) \
-  ASSIGN(codec, field, code_choice(codec, (int)(field), table, XG_LENGTH(table)))
 #define CODE_LIST(codec, items, count, least_bytes) \
-  ASSIGN(codec, items, xg_code_list(codec, items, &(count), sizeof *(items), least_bytes))
+  XG_CODE_FIELD(codec, items, xg_code_list(codec, items, &(count), sizeof *(items), least_bytes))
 
-// A type is written as HLO spells it.
-static void code_type(xg_codec *codec, xg_type *type) {
-  const char *name = xg_type_name(*type);
+// A value written as its name, which is its entry in the table.
+static int code_name(xg_codec *codec, int value, const char *const *names, int count) {
+  const char *name = names[value];
   xg_code_string(codec, &name);
-  if (!xg_codec_reads(codec)) return;
-  for (*type = 0; *type < XG_TYPE_COUNT; ++*type)
-    if (strcmp(xg_type_name(*type), name) == 0) return;
-  *type = XG_PRED;
-  xg_codec_refuse(codec, "an element type is unknown");
+  for (int i = 0; i < count; i++)
+    if (strcmp(names[i], name) == 0) return i;
+  xg_codec_refuse(codec, "a kind of step or parameter is unknown");
+  return 0;
 }
 
 static const int64_t *code_integers(xg_codec *codec, const int64_t *integers, int *count) {
@@ -56,7 +49,7 @@ static const int64_t *code_integers(xg_codec *codec, const int64_t *integers, in
 static void code_shape(xg_codec *codec, const xg_shape **shape) {
   xg_shape fields = xg_codec_reads(codec) ? (xg_shape){0} : **shape;
   int layout_count = fields.minor_to_major ? fields.rank : 0;
-  code_type(codec, &fields.type);
+  xg_code_type(codec, &fields.type);
   fields.dimensions = code_integers(codec, fields.dimensions, &fields.rank);
   fields.minor_to_major = code_integers(codec, fields.minor_to_major, &layout_count);
   if (!xg_codec_reads(codec)) return;
@@ -86,16 +79,60 @@ static void code_module(xg_codec *codec, xg_plan_module *module) {
   code_data(codec, &module->machine_code, &module->machine_code_size);
 }
 
+static void code_tensor_map(xg_codec *codec, xg_plan_tensor_map *map) {
+  XG_CODE_CHOICE(codec, map->mode, tensor_map_modes);
+  xg_code_int32(codec, &map->buffer);
+  xg_code_int64(codec, &map->offset);
+  xg_code_type(codec, &map->type);
+  xg_code_bool(codec, &map->tf32);
+  xg_code_int32(codec, &map->rank);
+  for (int i = 0; i < XG_MAX_TENSOR_MAP_RANK; i++) {
+    xg_code_int64(codec, &map->dimensions[i]);
+    xg_code_int64(codec, &map->byte_strides[i]);
+    xg_code_int32(codec, &map->element_strides[i]);
+    xg_code_int32(codec, &map->box[i]);
+  }
+  for (int i = 0; i < XG_LENGTH(map->lower_corner); i++) {
+    xg_code_int32(codec, &map->lower_corner[i]);
+    xg_code_int32(codec, &map->upper_corner[i]);
+  }
+  xg_code_int32(codec, &map->swizzle_bytes);
+  xg_code_int32(codec, &map->l2_promotion_bytes);
+}
+
+static void code_parameter(xg_codec *codec, xg_plan_parameter *parameter) {
+  static const char *const kinds[] = {
+      [XG_PARAMETER_BUFFER_TABLE] = "buffer-table", [XG_PARAMETER_TENSOR_MAP] = "tensor-map"};
+  XG_CODE_FIELD(codec, parameter->kind, code_name(codec, parameter->kind, kinds, XG_LENGTH(kinds)));
+  if (parameter->kind == XG_PARAMETER_TENSOR_MAP) code_tensor_map(codec, &parameter->tensor_map);
+}
+
+// In version 1 every kernel took the buffer table alone, and every launch was ordinary.
+static void migrate_launch(xg_codec *codec, xg_plan_kernel *kernel) {
+  kernel->parameters = XG_NEW(codec->arena, xg_plan_parameter);
+  kernel->parameters->kind = XG_PARAMETER_BUFFER_TABLE;
+  kernel->parameter_count = 1;
+}
+
+static void code_launch(xg_codec *codec, xg_plan_kernel *kernel) {
+  CODE_LIST(codec, kernel->parameters, kernel->parameter_count, PARAMETER_BYTES);
+  for (int i = 0; i < kernel->parameter_count; i++) code_parameter(codec, &kernel->parameters[i]);
+  xg_code_int32(codec, &kernel->attributes.cluster_blocks);
+  xg_code_bool(codec, &kernel->attributes.cooperative);
+  xg_code_bool(codec, &kernel->attributes.dependent);
+}
+
 static void code_kernel(xg_codec *codec, xg_plan_kernel *kernel) {
   xg_code_string(codec, &kernel->name);
   xg_code_int32(codec, &kernel->module);
   xg_code_int64(codec, &kernel->blocks);
   xg_code_int64(codec, &kernel->threads);
   xg_code_int64(codec, &kernel->dynamic_shared_bytes);
+  (codec->version == 1 ? migrate_launch : code_launch)(codec, kernel);
 }
 
 static void code_slice(xg_codec *codec, xg_slice *slice) {
-  CODE_CHOICE(codec, slice->space, spaces);
+  XG_CODE_CHOICE(codec, slice->space, spaces);
   xg_code_int32(codec, &slice->index);
   xg_code_int64(codec, &slice->offset);
   xg_code_int64(codec, &slice->size);
@@ -107,46 +144,6 @@ static void code_cost(xg_codec *codec, xg_step_cost *cost) {
   xg_code_double(codec, &cost->operations);
   xg_code_double(codec, &cost->recomputed_operations);
   xg_code_double(codec, &cost->utilization);
-}
-
-static void code_matrix(xg_codec *codec, xg_plan_matrix *matrix) {
-  code_type(codec, &matrix->type);
-  xg_code_bool(codec, &matrix->transposed);
-  xg_code_int64(codec, &matrix->leading_dimension);
-  xg_code_int64(codec, &matrix->batch_stride);
-}
-
-static void code_gemm(xg_codec *codec, xg_plan_gemm *gemm) {
-  xg_code_int64(codec, &gemm->m);
-  xg_code_int64(codec, &gemm->n);
-  xg_code_int64(codec, &gemm->k);
-  xg_code_int64(codec, &gemm->batch);
-  code_matrix(codec, &gemm->a);
-  code_matrix(codec, &gemm->b);
-  code_matrix(codec, &gemm->d);
-  xg_code_double(codec, &gemm->alpha);
-  xg_code_double(codec, &gemm->beta);
-  CODE_CHOICE(codec, gemm->activation, activations);
-  xg_code_bool(codec, &gemm->allow_tf32);
-}
-
-static void code_solve(xg_codec *codec, xg_plan_solve *solve) {
-  code_type(codec, &solve->type);
-  xg_code_int64(codec, &solve->m);
-  xg_code_int64(codec, &solve->n);
-  xg_code_int64(codec, &solve->batch);
-  xg_code_bool(codec, &solve->attributes.left_side);
-  xg_code_bool(codec, &solve->attributes.lower);
-  xg_code_bool(codec, &solve->attributes.unit_diagonal);
-  CODE_CHOICE(codec, solve->attributes.transpose_a, transpositions);
-}
-
-static void code_fft(xg_codec *codec, xg_plan_fft *fft) {
-  CODE_CHOICE(codec, fft->type, fft_types);
-  xg_code_bool(codec, &fft->is_double);
-  xg_code_int32(codec, &fft->rank);
-  for (int i = 0; i < XG_LENGTH(fft->lengths); i++) xg_code_int64(codec, &fft->lengths[i]);
-  xg_code_int64(codec, &fft->batch);
 }
 
 static void code_custom_call(xg_codec *codec, xg_plan_custom_call *call, int buffer_count) {
@@ -161,9 +158,6 @@ static void code_custom_call(xg_codec *codec, xg_plan_custom_call *call, int buf
 static void code_details(xg_codec *codec, xg_step *step) {
   switch (step->kind) {
     case XG_STEP_KERNEL: xg_code_int32(codec, &step->kernel); break;
-    case XG_STEP_GEMM: code_gemm(codec, &step->gemm); break;
-    case XG_STEP_SOLVE: code_solve(codec, &step->solve); break;
-    case XG_STEP_FFT: code_fft(codec, &step->fft); break;
     case XG_STEP_CUSTOM_CALL:
       code_custom_call(codec, &step->custom_call, step->buffer_count);
       break;
@@ -173,23 +167,22 @@ static void code_details(xg_codec *codec, xg_step *step) {
     case XG_STEP_COPY:
     case XG_STEP_WHILE:
     case XG_STEP_CONDITIONAL: break;
+    default: xg_find_library_call(step->kind)->code(codec, step);
   }
 }
 
-// The fewest bytes that one item of each list takes.
-enum {
-  ARRAY_BYTES = 28,
-  MODULE_BYTES = 16,
-  KERNEL_BYTES = 36,
-  SLICE_BYTES = 21,
-  SEQUENCE_BYTES = 12,
-  STEP_BYTES = 69,
-};
+// By name, so that a new library call needs no code.
+static void code_step_kind(xg_codec *codec, xg_step_kind *kind) {
+  if (codec->version == 1)
+    XG_CODE_CHOICE(codec, *kind, step_kinds_of_version_1);
+  else
+    XG_CODE_FIELD(codec, *kind, code_name(codec, *kind, xg_step_kind_names, XG_STEP_KIND_COUNT));
+}
 
 static void code_sequence(xg_codec *codec, xg_sequence *sequence, int depth);
 
 static void code_step(xg_codec *codec, xg_step *step, int depth) {
-  CODE_CHOICE(codec, step->kind, step_kinds);
+  code_step_kind(codec, &step->kind);
   xg_code_int32(codec, &step->stream);
   xg_code_string(codec, &step->name);
   xg_code_string(codec, &step->source);
@@ -211,9 +204,28 @@ static void code_sequence(xg_codec *codec, xg_sequence *sequence, int depth) {
   for (int i = 0; i < sequence->step_count; i++) code_step(codec, &sequence->steps[i], depth);
 }
 
-void xg_code_plan(xg_codec *codec, xg_plan *plan) {
+static bool have_same_constants(const xg_plan *plan, const xg_plan *other) {
+  return plan->constant_bytes > 0 && plan->constant_bytes == other->constant_bytes &&
+         memcmp(plan->constants, other->constants, (size_t)plan->constant_bytes) == 0;
+}
+
+// Constants may be a model's weights, so a portable plan does not repeat those of the `first`.
+static void code_constants(xg_codec *codec, xg_plan *plan, const xg_plan *first) {
+  bool is_shared = first && !xg_codec_reads(codec) && have_same_constants(plan, first);
+  if (first) xg_code_bool(codec, &is_shared);
+  if (!first || !is_shared) {
+    code_data(codec, &plan->constants, &plan->constant_bytes);
+    return;
+  }
+  XG_CODE_FIELD(codec, plan->constants, first->constants);
+  XG_CODE_FIELD(codec, plan->constant_bytes, first->constant_bytes);
+}
+
+// `first` is the plan whose portable one this is, or NULL.
+static void code_one_plan(xg_codec *codec, xg_plan *plan, const xg_plan *first) {
   xg_code_string(codec, &plan->name);
   xg_code_int32(codec, &plan->architecture);
+  if (codec->version >= 2) xg_code_bool(codec, &plan->architecture_specific);
   xg_code_bool(codec, &plan->deterministic);
   CODE_LIST(codec, plan->arguments, plan->argument_count, ARRAY_BYTES);
   for (int i = 0; i < plan->argument_count; i++) code_array(codec, &plan->arguments[i]);
@@ -223,8 +235,17 @@ void xg_code_plan(xg_codec *codec, xg_plan *plan) {
   for (int i = 0; i < plan->module_count; i++) code_module(codec, &plan->modules[i]);
   CODE_LIST(codec, plan->kernels, plan->kernel_count, KERNEL_BYTES);
   for (int i = 0; i < plan->kernel_count; i++) code_kernel(codec, &plan->kernels[i]);
-  code_data(codec, &plan->constants, &plan->constant_bytes);
+  code_constants(codec, plan, first);
   xg_code_int64(codec, &plan->temporary_bytes);
   xg_code_int64(codec, &plan->counter_bytes);
   code_sequence(codec, &plan->main, 0);
+}
+
+void xg_code_plan(xg_codec *codec, xg_plan *plan) {
+  code_one_plan(codec, plan, NULL);
+  bool has_portable = plan->portable != NULL;
+  if (codec->version >= 2) xg_code_bool(codec, &has_portable);
+  if (!has_portable) return;
+  if (xg_codec_reads(codec)) plan->portable = XG_NEW(codec->arena, xg_plan);
+  code_one_plan(codec, plan->portable, plan);
 }

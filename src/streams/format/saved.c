@@ -36,7 +36,7 @@ void xg_saved_encode(const xg_saved *saved, xg_text *out_bytes) {
   char header[HEADER_BYTES] = {0};
   memcpy(header, magic, sizeof magic);
   xg_text_append_bytes(out_bytes, header, sizeof header);
-  xg_codec codec = {.output = out_bytes};
+  xg_codec codec = {.output = out_bytes, .version = XG_SAVED_VERSION};
   xg_saved contents = *saved;
   xg_plan plan = *saved->plan;
   code_source(&codec, &contents);
@@ -48,9 +48,11 @@ void xg_saved_encode(const xg_saved *saved, xg_text *out_bytes) {
   overwrite(file + CHECKSUM_AT, checksum(file, size), 4);
 }
 
+static bool is_known(uint64_t version) { return version >= 1 && version <= XG_SAVED_VERSION; }
+
 // Leaves the codec at the start of the source.
 static xg_status read_header(xg_arena *arena, const uint8_t *bytes, size_t size,
-                             xg_codec *out_codec, uint64_t *out_version) {
+                             xg_codec *out_codec) {
   if (!xg_saved_recognize(bytes, size)) return xg_invalid("this is not a saved executable");
   if (size < HEADER_BYTES) return xg_invalid("the saved executable is truncated within its header");
   *out_codec = (xg_codec){.arena = arena,
@@ -58,40 +60,39 @@ static xg_status read_header(xg_arena *arena, const uint8_t *bytes, size_t size,
                           .remaining = size - CHECKSUM_AT,
                           .unclaimed = size};
   uint64_t stated_checksum = xg_code_unsigned(out_codec, 0, 4);
-  *out_version = xg_code_unsigned(out_codec, 0, 4);
+  out_codec->version = xg_code_unsigned(out_codec, 0, 4);
   uint64_t stated_size = xg_code_unsigned(out_codec, 0, 8);
   if (stated_size != size)
     return xg_invalid("the saved executable is %s: it has %zu bytes, and its header says %" PRIu64,
                       size < stated_size ? "truncated" : "damaged", size, stated_size);
   if (stated_checksum == checksum(bytes, size)) return XG_OK;
-  if (*out_version == XG_SAVED_VERSION)
+  if (is_known(out_codec->version))
     return xg_invalid("the saved executable is damaged: its checksum does not match");
   return xg_invalid(
       "the saved executable is damaged: its checksum does not match, and it claims "
-      "format version %" PRIu64 " where this release reads version %d",
-      *out_version, XG_SAVED_VERSION);
+      "format version %" PRIu64 " where this release reads up to %d",
+      out_codec->version, XG_SAVED_VERSION);
 }
 
 xg_status xg_saved_decode_source(xg_arena *arena, const void *bytes, size_t size,
                                  xg_saved *out_saved) {
   xg_codec codec = {0};
-  uint64_t version = 0;
   *out_saved = (xg_saved){0};
-  XG_TRY(read_header(arena, bytes, size, &codec, &version));
+  XG_TRY(read_header(arena, bytes, size, &codec));
   code_source(&codec, out_saved);
   return codec.error;
 }
 
 xg_status xg_saved_decode(xg_arena *arena, const void *bytes, size_t size, xg_saved *out_saved) {
   xg_codec codec = {0};
-  uint64_t version = 0;
   *out_saved = (xg_saved){0};
-  XG_TRY(read_header(arena, bytes, size, &codec, &version));
-  if (version != XG_SAVED_VERSION)
-    return xg_unsupported("the saved executable is from %s release: its format is version %" PRIu64
-                          ", and this release reads version %d",
-                          version > XG_SAVED_VERSION ? "a newer" : "an older", version,
-                          XG_SAVED_VERSION);
+  XG_TRY(read_header(arena, bytes, size, &codec));
+  if (codec.version == 0) return xg_invalid("the saved executable is damaged: it has no version");
+  if (!is_known(codec.version))
+    return xg_unsupported(
+        "the saved executable is from a newer release: its format is version "
+        "%" PRIu64 ", and this release reads up to version %d",
+        codec.version, XG_SAVED_VERSION);
   xg_plan *plan = XG_NEW(arena, xg_plan);
   code_source(&codec, out_saved);
   xg_code_plan(&codec, plan);

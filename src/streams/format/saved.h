@@ -5,7 +5,7 @@
 #include "core/base/status.h"
 #include "streams/plan.h"
 
-enum { XG_SAVED_VERSION = 1 };
+enum { XG_SAVED_VERSION = 2 };  // What is written. Every earlier one is read too.
 
 typedef struct {
   const xg_plan *plan;
@@ -22,7 +22,7 @@ bool xg_saved_recognize(const void *bytes, size_t size);
 void xg_saved_encode(const xg_saved *saved, xg_text *out_bytes);
 
 // Copies all that it returns into the arena, and validates the plan. A damaged or truncated file
-// is XG_CAUSE_INVALID; one of another version is XG_CAUSE_UNSUPPORTED.
+// is XG_CAUSE_INVALID; one of a later version is XG_CAUSE_UNSUPPORTED.
 xg_status xg_saved_decode(xg_arena *arena, const void *bytes, size_t size, xg_saved *out_saved);
 // Reads the source and the options alone, from a file of any version. The plan is NULL.
 xg_status xg_saved_decode_source(xg_arena *arena, const void *bytes, size_t size,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "streams/libraries/library.h"
 #include "streams/placement.h"
 #include "streams/reports/statistics.h"
 
@@ -37,6 +38,18 @@ static void print_slice(xg_text *text, const xg_slice *slice) {
   xg_text_printf(text, "[%" PRId64 ":%" PRId64 "]", slice->offset, slice->offset + slice->size);
 }
 
+static void print_tensor_map(xg_text *text, const xg_plan_tensor_map *map) {
+  bool is_im2col = map->mode == XG_TENSOR_MAP_IM2COL;
+  xg_text_printf(text, " %s{buffer %d, %s", is_im2col ? "im2col" : "tiled", map->buffer,
+                 map->tf32 ? "tf32" : xg_type_name(map->type));
+  for (int i = 0; i < map->rank; i++)
+    xg_text_printf(text, "%c%" PRId64, i ? 'x' : ' ', map->dimensions[i]);
+  for (int i = 0; i < (is_im2col ? 2 : map->rank); i++)
+    xg_text_printf(text, "%s%d", i ? "x" : ", box ", map->box[i]);
+  if (map->swizzle_bytes) xg_text_printf(text, ", swizzle %d", map->swizzle_bytes);
+  xg_text_append(text, "}");
+}
+
 static void print_kernel(xg_text *text, const xg_plan_kernel *kernel) {
   xg_text_append(text, " ");
   print_name(text, kernel->name);
@@ -44,41 +57,21 @@ static void print_kernel(xg_text *text, const xg_plan_kernel *kernel) {
   if (kernel->dynamic_shared_bytes)
     xg_text_printf(text, ", %" PRId64, kernel->dynamic_shared_bytes);
   xg_text_append(text, ">>>");
-}
-
-static void print_gemm(xg_text *text, const xg_plan_gemm *gemm) {
-  static const char *const activations[] = {
-      [XG_ACTIVATION_NONE] = "", [XG_ACTIVATION_RELU] = " relu", [XG_ACTIVATION_GELU] = " gelu"};
-  xg_text_printf(text, " %s>%s %c%c m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64,
-                 xg_type_name(gemm->a.type), xg_type_name(gemm->d.type),
-                 gemm->a.transposed ? 'T' : 'N', gemm->b.transposed ? 'T' : 'N', gemm->m, gemm->n,
-                 gemm->k, gemm->batch);
-  if (gemm->alpha != 1) xg_text_printf(text, " alpha=%g", gemm->alpha);
-  if (gemm->beta != 0) xg_text_printf(text, " beta=%g", gemm->beta);
-  bool rounds = gemm->allow_tf32 && xg_component_type(gemm->a.type) == XG_F32;
-  xg_text_printf(text, "%s%s", activations[gemm->activation], rounds ? " tf32" : "");
-}
-
-static void print_fft(xg_text *text, const xg_plan_fft *fft) {
-  static const char *const types[] = {
-      [XG_FFT] = "FFT", [XG_IFFT] = "IFFT", [XG_RFFT] = "RFFT", [XG_IRFFT] = "IRFFT"};
-  xg_text_printf(text, " %s", types[fft->type]);
-  for (int i = 0; i < fft->rank; i++)
-    xg_text_printf(text, "%c%" PRId64, i ? 'x' : ' ', fft->lengths[i]);
-  xg_text_printf(text, " batch=%" PRId64, fft->batch);
+  const xg_launch_attributes *attributes = &kernel->attributes;
+  if (attributes->cluster_blocks) xg_text_printf(text, " cluster=%d", attributes->cluster_blocks);
+  if (attributes->cooperative) xg_text_append(text, " cooperative");
+  if (attributes->dependent) xg_text_append(text, " dependent");
+  for (int i = 0; i < kernel->parameter_count; i++)
+    if (kernel->parameters[i].kind == XG_PARAMETER_TENSOR_MAP)
+      print_tensor_map(text, &kernel->parameters[i].tensor_map);
 }
 
 static void print_details(xg_text *text, const xg_plan *plan, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
+  const xg_library_call *call = xg_find_library_call(step->kind);
+  if (call) call->print(text, step);
   switch (step->kind) {
     case XG_STEP_KERNEL: print_kernel(text, &plan->kernels[step->kernel]); break;
-    case XG_STEP_GEMM: print_gemm(text, &step->gemm); break;
-    case XG_STEP_SOLVE:
-      xg_text_printf(text, " %s m=%" PRId64 " n=%" PRId64 " batch=%" PRId64,
-                     xg_type_name(step->solve.type), step->solve.m, step->solve.n,
-                     step->solve.batch);
-      break;
-    case XG_STEP_FFT: print_fft(text, &step->fft); break;
     case XG_STEP_CUSTOM_CALL:
       xg_text_append(text, " ");
       print_name(text, step->custom_call.target);
@@ -132,8 +125,9 @@ void xg_plan_print(xg_text *text, const xg_plan *plan) {
   xg_text_append(text, "plan ");
   print_name(text, plan->name);
   xg_text_printf(text,
-                 " for sm_%d\nkernels %" PRId64 ", launches %" PRId64 ", streams %" PRId64 "\n",
-                 plan->architecture, statistics.kernels, statistics.launches, statistics.streams);
+                 " for sm_%d%s\nkernels %" PRId64 ", launches %" PRId64 ", streams %" PRId64 "\n",
+                 plan->architecture, plan->architecture_specific ? "a" : "", statistics.kernels,
+                 statistics.launches, statistics.streams);
   xg_text_printf(text,
                  "bytes: temporary %" PRId64 ", counter %" PRId64 ", constant %" PRId64
                  ", workspace %" PRId64 "\n\n",
@@ -146,4 +140,7 @@ void xg_plan_print(xg_text *text, const xg_plan *plan) {
   xg_placement placement = xg_place_plan(&arena, plan);
   print_sequence(text, plan, &placement.main, 0);
   xg_arena_release(&arena);
+  if (!plan->portable) return;
+  xg_text_append(text, "\nportable ");
+  xg_plan_print(text, plan->portable);
 }

@@ -1,6 +1,6 @@
 #include "streams/reports/statistics.h"
 
-#include "streams/placement.h"
+#include "streams/libraries/library.h"
 
 // In doubles, since nested trip counts can pass any integer.
 typedef struct {
@@ -22,7 +22,7 @@ static totals total_step(const xg_step *step) {
   const xg_step_cost *cost = &step->cost;
   if (xg_step_launches(step))
     return (totals){1,
-                    xg_step_uses_blas(step) || step->kind == XG_STEP_FFT,
+                    xg_find_library_call(step->kind) != NULL,
                     cost->seconds,
                     cost->bytes,
                     cost->operations,
@@ -58,16 +58,12 @@ static int64_t total_bytes(const xg_plan_array *arrays, int count, bool skip_don
   return bytes;
 }
 
-static int count_blas_streams(xg_arena *arena, const xg_placement *placement) {
-  bool *uses_blas = XG_NEW_ARRAY(arena, bool, placement->stream_count);
-  int count = 0;
-  for (int i = 0; i < placement->steps.count; i++) {
-    const xg_placed_step *placed = placement->steps.items[i];
-    if (!xg_step_uses_blas(placed->step) || uses_blas[placed->stream]) continue;
-    uses_blas[placed->stream] = true;
-    count++;
-  }
-  return count;
+static int64_t total_workspace_bytes(xg_arena *arena, const xg_placement *placement,
+                                     int architecture) {
+  const int64_t *bytes = xg_size_workspaces(arena, placement, architecture);
+  int64_t total = 0;
+  for (int i = 0; i < placement->stream_count; i++) total += bytes[i];
+  return total;
 }
 
 xg_plan_statistics xg_plan_measure(const xg_plan *plan) {
@@ -87,8 +83,7 @@ xg_plan_statistics xg_plan_measure(const xg_plan *plan) {
       .temporary_bytes =
           xg_min(plan->temporary_bytes, most_bytes) + xg_min(plan->counter_bytes, most_bytes),
       .constant_bytes = plan->constant_bytes,
-      .workspace_bytes =
-          count_blas_streams(&arena, &placement) * xg_blas_workspace_bytes(plan->architecture),
+      .workspace_bytes = total_workspace_bytes(&arena, &placement, plan->architecture),
   };
   xg_arena_release(&arena);
   return statistics;

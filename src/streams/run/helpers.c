@@ -187,8 +187,8 @@ xg_status xg_launch_helper(xg_run *run, xg_helper helper, int stream, int64_t th
                            const uint64_t parameters[XG_HELPER_PARAMETERS]) {
   void *pointers[XG_HELPER_PARAMETERS];
   for (int i = 0; i < XG_HELPER_PARAMETERS; i++) pointers[i] = (void *)&parameters[i];
-  return XG_CUDA(&run->scope, cuLaunchKernel, run->program->helpers[helper],
-                 (unsigned)xg_ceil_divide(threads, HELPER_BLOCK_THREADS), 1, 1,
-                 (unsigned)xg_min(threads, HELPER_BLOCK_THREADS), 1, 1, 0,
-                 xg_run_stream(run, stream), pointers, NULL);
+  CUDA_KERNEL_NODE_PARAMS launch =
+      xg_linear_launch(run->program->helpers[helper], xg_ceil_divide(threads, HELPER_BLOCK_THREADS),
+                       xg_min(threads, HELPER_BLOCK_THREADS), pointers);
+  return xg_launch_kernel(run, &launch, (xg_launch_attributes){0}, stream);
 }

@@ -29,21 +29,10 @@ xg_device_address xg_run_scratch(const xg_run *run, const xg_placed_step *placed
   return run->lane->scratch + run->program->scratch_offsets[placed->index];
 }
 
-static xg_device_address *fill_table(const xg_run *run, const xg_step *step) {
+xg_device_address *xg_run_buffer_table(const xg_run *run, const xg_step *step) {
   for (int i = 0; i < step->buffer_count; i++)
     run->lane->table[i] = xg_run_address(run, &step->buffers[i]);
   return run->lane->table;
-}
-
-static xg_status issue_kernel(xg_run *run, const xg_placed_step *placed) {
-  const xg_step *step = placed->step;
-  const xg_plan_kernel *kernel = &run->program->plan->kernels[step->kernel];
-  if (kernel->blocks == 0) return XG_OK;
-  void *parameters[] = {fill_table(run, step)};
-  return XG_CUDA(&run->scope, cuLaunchKernel, run->program->functions[step->kernel],
-                 (unsigned)kernel->blocks, 1, 1, (unsigned)kernel->threads, 1, 1,
-                 (unsigned)kernel->dynamic_shared_bytes, xg_run_stream(run, placed->stream),
-                 parameters, NULL);
 }
 
 xg_status xg_issue_copy(xg_run *run, const xg_placed_step *placed, const xg_slice *source,
@@ -61,7 +50,7 @@ static xg_status issue_custom_call(xg_run *run, const xg_placed_step *placed) {
   if (!function)
     return xg_unsupported("no function is registered for the custom call \"%s\"",
                           step->custom_call.target);
-  xg_host_call call = {&step->custom_call, fill_table(run, step), step->buffer_count,
+  xg_host_call call = {&step->custom_call, xg_run_buffer_table(run, step), step->buffer_count,
                        xg_run_stream(run, placed->stream)};
   return function(&call, user_data);
 }
@@ -69,13 +58,10 @@ static xg_status issue_custom_call(xg_run *run, const xg_placed_step *placed) {
 static xg_status launch(xg_run *run, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
   switch (step->kind) {
-    case XG_STEP_KERNEL: return issue_kernel(run, placed);
+    case XG_STEP_KERNEL: return xg_issue_kernel(run, placed);
     case XG_STEP_COPY: return xg_issue_copy(run, placed, &step->buffers[0], &step->buffers[1]);
-    case XG_STEP_GEMM: return xg_issue_gemm(run, placed);
-    case XG_STEP_SOLVE: return xg_issue_solve(run, placed);
-    case XG_STEP_FFT: return xg_issue_fft(run, placed);
     case XG_STEP_CUSTOM_CALL: return issue_custom_call(run, placed);
-    default: XG_UNREACHABLE();
+    default: return xg_find_library_call(step->kind)->issue(run, placed);
   }
 }
 

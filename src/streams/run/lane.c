@@ -5,6 +5,17 @@
 // The driver reads as much of the table as a kernel declares, so the table has room for any.
 enum { MOST_PARAMETER_BYTES = 32768 };
 
+// Room for the arguments of any one of the plan's kernels.
+static void allocate_arguments(xg_lane *lane, const xg_plan *plan) {
+  int64_t count = 0;
+  for (int i = 0; i < plan->kernel_count; i++)
+    count = xg_max(count, plan->kernels[i].parameter_count);
+  lane->arguments = XG_NEW_ARRAY(&lane->arena, void *, count);
+  // An arena aligns less than a tensor map needs, so one more makes room to move them up.
+  char *maps = xg_arena_allocate(&lane->arena, (size_t)(count + 1) * sizeof(CUtensorMap));
+  lane->tensor_maps = (void *)(maps + -(uintptr_t)maps % sizeof(CUtensorMap));
+}
+
 static void allocate_tables(xg_run *run) {
   const xg_program *program = run->program;
   const xg_placement *placement = &program->placement;
@@ -18,6 +29,7 @@ static void allocate_tables(xg_run *run) {
   lane->workspaces = XG_NEW_ARRAY(&lane->arena, xg_device_address, placement->stream_count);
   lane->streams = XG_NEW_ARRAY(&lane->arena, CUstream, placement->stream_count);
   lane->events = XG_NEW_ARRAY(&lane->arena, CUevent, placement->event_count);
+  allocate_arguments(lane, program->plan);
   xg_replay_prepare(run);
 }
 
@@ -29,24 +41,6 @@ static xg_status create_streams_and_events(xg_run *run) {
     XG_TRY(XG_CUDA(&run->scope, cuStreamCreate, &lane->streams[i], CU_STREAM_NON_BLOCKING));
   for (int i = 0; i < placement->event_count; i++)
     XG_TRY(XG_CUDA(&run->scope, cuEventCreate, &lane->events[i], CU_EVENT_DISABLE_TIMING));
-  return XG_OK;
-}
-
-static xg_status prepare_libraries(xg_run *run) {
-  const xg_program *program = run->program;
-  const xg_placement *placement = &program->placement;
-  int64_t *bytes = XG_NEW_ARRAY(&run->lane->arena, int64_t, placement->stream_count);
-  for (int i = 0; i < placement->steps.count; i++)
-    if (xg_step_uses_blas(placement->steps.items[i]->step))
-      bytes[placement->steps.items[i]->stream] =
-          xg_blas_workspace_bytes(program->plan->architecture);
-  xg_lock_out_captures();
-  xg_status status = program->blas ? xg_blas_prepare(run) : XG_OK;
-  if (!status && program->fft) status = xg_fft_prepare(run, bytes);
-  xg_unlock_captures();
-  XG_TRY(status);
-  for (int i = 0; i < placement->stream_count; i++)
-    XG_TRY(xg_scope_allocate(&run->scope, bytes[i], run->stream, &run->lane->workspaces[i]));
   return XG_OK;
 }
 
@@ -67,7 +61,7 @@ static xg_status equip_lane(xg_run *run) {
   allocate_tables(run);
   XG_TRY(create_streams_and_events(run));
   XG_TRY(allocate_memory(run));
-  return run->program->blas || run->program->fft ? prepare_libraries(run) : XG_OK;
+  return xg_open_libraries(run);
 }
 
 // Call with the program's lock held. Leaves `out_lane` NULL if a new lane is needed.
@@ -163,8 +157,7 @@ void xg_lane_destroy(xg_run *run) {
     XG_RELEASE(scope, cuStreamSynchronize, lane->streams[i]);
   xg_replay_release(run);
   xg_lock_out_captures();
-  xg_blas_release(run);
-  xg_fft_release(run);
+  xg_close_libraries(run);
   free_memory(run);
   xg_unlock_captures();
   for (int i = 0; i < placement->event_count; i++)

@@ -3,7 +3,7 @@
 #define XG_STREAMS_RUN_RUN_H
 
 #include "streams/cuda/device.h"
-#include "streams/cuda/libraries.h"
+#include "streams/libraries/library.h"
 #include "streams/placement.h"
 
 // Each refusal by the driver moves a program one level down, for good.
@@ -45,15 +45,13 @@ typedef struct xg_lane {
   CUstream *streams;  // The first is only for capture: a run starts on the caller's stream.
   CUevent *events;
   xg_device_address temporaries, counters, scratch;
-  xg_device_address *workspaces;  // For each stream, shared by cuBLAS and cuFFT.
+  xg_device_address *workspaces;  // For each stream, shared by the libraries.
   xg_device_address *arrays;      // Of the present run: arguments, then results.
   xg_device_address *table;       // Of the step being issued.
+  CUtensorMap *tensor_maps;       // Likewise, by parameter.
+  void **arguments;               // Likewise: where each parameter's value is.
   void *selector;                 // Pinned, for the host to read a predicate or an index.
-  cublasHandle_t blas;
-  cublasLtHandle_t blas_lt;
-  CUstream blas_stream;  // What the handle is set to, with the workspace below.
-  xg_device_address blas_workspace;
-  struct xg_fft_plan *fft_plans;  // By step.
+  void *library_states[XG_LIBRARY_COUNT];
   struct xg_graph_cache *graphs;  // By sequence.
 } xg_lane;
 
@@ -68,8 +66,7 @@ struct xg_program {
   CUmodule *modules, control_module, address_module;
   CUfunction *functions, helpers[XG_HELPER_COUNT];
   xg_device_address constants;
-  const xg_blas_library *blas;  // NULL unless needed.
-  const xg_fft_library *fft;
+  const void *libraries[XG_LIBRARY_COUNT];  // Tables of functions, or NULL unless needed.
 
   pthread_mutex_t lock;  // Guards the rest.
   pthread_cond_t lane_returned;
@@ -79,7 +76,7 @@ struct xg_program {
   xg_status refusal;  // The first that lowered the level.
 };
 
-typedef struct {
+struct xg_run {
   xg_scope scope;
   xg_program *program;
   xg_lane *lane;
@@ -88,20 +85,12 @@ typedef struct {
   bool serial;                   // Everything goes to the caller's stream.
   struct xg_capture *capture;    // While steps are recorded rather than run.
   struct xg_profiler *profiler;  // While steps are timed.
-} xg_run;
-
-#define XG_BLAS(run, function, ...)                             \
-  xg_blas_check(&(run)->scope, (run)->program->blas, #function, \
-                (run)->program->blas->function(__VA_ARGS__))
+};
 
 // The libraries take device addresses as pointers.
 static inline void *xg_as_pointer(xg_device_address address) {
   return (void *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
 }
-
-// The most matrices in one library call: below the grid's limit of 65,535, and a power of two, so
-// that every part of a batch is as aligned as the first.
-enum { XG_BATCH_LIMIT = 32768 };
 
 // lane.c
 xg_status xg_lane_acquire(xg_run *run);
@@ -114,9 +103,28 @@ xg_status xg_issue_sequence(xg_run *run, const xg_placed_sequence *sequence);
 xg_status xg_issue_steps(xg_run *run, const xg_placed_sequence *sequence);  // Never as a graph.
 CUstream xg_run_stream(const xg_run *run, int stream);
 xg_device_address xg_run_address(const xg_run *run, const xg_slice *slice);
+xg_device_address *xg_run_buffer_table(const xg_run *run, const xg_step *step);
 xg_device_address xg_run_scratch(const xg_run *run, const xg_placed_step *placed);
 xg_status xg_issue_copy(xg_run *run, const xg_placed_step *placed, const xg_slice *source,
                         const xg_slice *destination);
+
+// kernel.c
+static inline CUDA_KERNEL_NODE_PARAMS xg_linear_launch(CUfunction function, int64_t blocks,
+                                                       int64_t threads, void **arguments) {
+  return (CUDA_KERNEL_NODE_PARAMS){.func = function,
+                                   .gridDimX = (unsigned)blocks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = (unsigned)threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .kernelParams = arguments};
+}
+// The launch of a kernel step at the run's addresses. Its arguments last until the next call.
+xg_status xg_describe_launch(xg_run *run, const xg_step *step, CUDA_KERNEL_NODE_PARAMS *out_launch);
+xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
+                           xg_launch_attributes attributes, int stream);
+xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed);
 
 // capture.c
 void xg_outline_graphs(xg_program *program);
@@ -138,21 +146,6 @@ xg_status xg_load_epilogue_helpers(xg_scope *scope, xg_program *program);  // Un
 enum { XG_HELPER_PARAMETERS = 5 };
 xg_status xg_launch_helper(xg_run *run, xg_helper helper, int stream, int64_t threads,
                            const uint64_t parameters[XG_HELPER_PARAMETERS]);
-
-// blas.c
-xg_status xg_blas_prepare(xg_run *run);
-void xg_blas_release(xg_run *run);
-xg_status xg_blas_select_stream(xg_run *run, int stream);
-xg_status xg_issue_solve(xg_run *run, const xg_placed_step *placed);
-
-// gemm.c
-xg_status xg_issue_gemm(xg_run *run, const xg_placed_step *placed);
-
-// fft.c
-// Raises each stream's `workspace_bytes` to what its transforms need.
-xg_status xg_fft_prepare(xg_run *run, int64_t *workspace_bytes);
-void xg_fft_release(xg_run *run);
-xg_status xg_issue_fft(xg_run *run, const xg_placed_step *placed);
 
 // profile.c
 xg_status xg_time_steps(xg_run *run, xg_arena *arena, xg_timeline *out_timeline);

@@ -12,10 +12,12 @@ static bool is_fft(const xg_instruction *step) {
   return step->opcode == XG_OPCODE_FFT || xg_has_family(step, XG_FFT_FAMILY);
 }
 
-bool xg_is_library_step(const xg_instruction *instruction) {
-  return is_gemm(instruction) || is_fft(instruction) ||
-         instruction->opcode == XG_OPCODE_TRIANGULAR_SOLVE ||
-         instruction->opcode == XG_OPCODE_CUSTOM_CALL;
+static bool is_solve(const xg_instruction *step) {
+  return step->opcode == XG_OPCODE_TRIANGULAR_SOLVE;
+}
+
+static bool is_custom_call(const xg_instruction *step) {
+  return step->opcode == XG_OPCODE_CUSTOM_CALL;
 }
 
 static xg_plan_fft describe_fft(const xg_instruction *step) {
@@ -60,7 +62,9 @@ static xg_step_facts estimate(const xg_target *target, const xg_instruction *ste
   return (xg_step_facts){.cost = cost, .destroyed_operand = -1};
 }
 
-static xg_step_facts fft_facts(const xg_target *target, const xg_instruction *step) {
+static xg_step_facts fft_facts(xg_arena *arena, const xg_target *target,
+                               const xg_instruction *step) {
+  (void)arena;
   xg_plan_fft fft = describe_fft(step);
   double points = (double)xg_list_product((xg_list){fft.rank, fft.lengths});
   xg_step_facts facts = estimate(target, step, 5 * (double)fft.batch * points * log2(points));
@@ -88,14 +92,6 @@ static xg_step_facts custom_call_facts(xg_arena *arena, const xg_target *target,
   return facts;
 }
 
-xg_step_facts xg_describe_library_step(xg_arena *arena, const xg_target *target,
-                                       const xg_instruction *step) {
-  if (is_gemm(step)) return xg_describe_gemm(arena, target, step);
-  if (is_fft(step)) return fft_facts(target, step);
-  if (step->opcode == XG_OPCODE_TRIANGULAR_SOLVE) return solve_facts(arena, target, step);
-  return custom_call_facts(arena, target, step);
-}
-
 static void set_buffers(xg_arena *arena, xg_step *step, const xg_step_buffers *buffers,
                         int operand_count, int output_count) {
   step->buffer_count = operand_count + output_count;
@@ -104,8 +100,9 @@ static void set_buffers(xg_arena *arena, xg_step *step, const xg_step_buffers *b
   for (int i = 0; i < output_count; i++) step->buffers[operand_count + i] = buffers->outputs[i];
 }
 
-static void lower_custom_call(xg_arena *arena, const xg_instruction *call,
+static void lower_custom_call(xg_arena *arena, const xg_target *target, const xg_instruction *call,
                               const xg_step_buffers *buffers, xg_step *out_step) {
+  (void)target;
   xg_shape_vector shapes = {0};
   for (int i = 0; i < call->operand_count; i++)
     xg_shape_flatten(arena, call->operands[i]->shape, &shapes);
@@ -118,19 +115,57 @@ static void lower_custom_call(xg_arena *arena, const xg_instruction *call,
   set_buffers(arena, out_step, buffers, operand_count, shapes.count - operand_count);
 }
 
+static void lower_fft(xg_arena *arena, const xg_target *target, const xg_instruction *step,
+                      const xg_step_buffers *buffers, xg_step *out_step) {
+  (void)target;
+  out_step->kind = XG_STEP_FFT;
+  out_step->fft = describe_fft(step);
+  set_buffers(arena, out_step, buffers, 1, 1);
+}
+
+static void lower_solve(xg_arena *arena, const xg_target *target, const xg_instruction *step,
+                        const xg_step_buffers *buffers, xg_step *out_step) {
+  (void)target;
+  out_step->kind = XG_STEP_SOLVE;
+  out_step->solve = describe_solve(step);
+  set_buffers(arena, out_step, buffers, 1, 1);
+}
+
+// All that planning knows of one kind of call. The runtime's side of it is an xg_library_call.
+typedef struct {
+  bool (*matches)(const xg_instruction *step);
+  __typeof__(xg_describe_library_step) *describe;
+  __typeof__(xg_lower_library_step) *lower;
+} call_kind;
+
+// The first that matches is taken, so a library's custom-call target goes before the last row.
+static const call_kind call_kinds[] = {
+    {is_gemm, xg_describe_gemm, xg_lower_gemm},
+    {is_fft, fft_facts, lower_fft},
+    {is_solve, solve_facts, lower_solve},
+    {is_custom_call, custom_call_facts, lower_custom_call},
+};
+
+static const call_kind *find_call_kind(const xg_instruction *instruction) {
+  for (int i = 0; i < XG_LENGTH(call_kinds); i++)
+    if (call_kinds[i].matches(instruction)) return &call_kinds[i];
+  return NULL;
+}
+
+bool xg_is_library_step(const xg_instruction *instruction) {
+  return find_call_kind(instruction) != NULL;
+}
+
+xg_step_facts xg_describe_library_step(xg_arena *arena, const xg_target *target,
+                                       const xg_instruction *step) {
+  const call_kind *kind = find_call_kind(step);
+  assert(kind);
+  return kind->describe(arena, target, step);
+}
+
 void xg_lower_library_step(xg_arena *arena, const xg_target *target, const xg_instruction *step,
                            const xg_step_buffers *buffers, xg_step *out_step) {
-  if (is_gemm(step)) {
-    xg_lower_gemm(arena, target, step, buffers, out_step);
-  } else if (is_fft(step)) {
-    out_step->kind = XG_STEP_FFT;
-    out_step->fft = describe_fft(step);
-    set_buffers(arena, out_step, buffers, 1, 1);
-  } else if (step->opcode == XG_OPCODE_TRIANGULAR_SOLVE) {
-    out_step->kind = XG_STEP_SOLVE;
-    out_step->solve = describe_solve(step);
-    set_buffers(arena, out_step, buffers, 1, 1);
-  } else {
-    lower_custom_call(arena, step, buffers, out_step);
-  }
+  const call_kind *kind = find_call_kind(step);
+  assert(kind);
+  kind->lower(arena, target, step, buffers, out_step);
 }

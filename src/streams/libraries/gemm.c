@@ -1,7 +1,92 @@
 // Matrix products. Plain ones go to cuBLAS. Those with a bias or an activation, with fp8 operands
 // or with C apart from D go to cuBLASLt, which keeps its own cache of the algorithms it chose.
 // NVIDIA does not promise one for every such product, so a refused one is done in simpler steps.
-#include "streams/run/run.h"
+#include <inttypes.h>
+#include <math.h>
+
+#include "streams/format/checks.h"
+#include "streams/libraries/blas.h"
+
+static void code_matrix(xg_codec *codec, xg_plan_matrix *matrix) {
+  xg_code_type(codec, &matrix->type);
+  xg_code_bool(codec, &matrix->transposed);
+  xg_code_int64(codec, &matrix->leading_dimension);
+  xg_code_int64(codec, &matrix->batch_stride);
+}
+
+static void code_gemm(xg_codec *codec, xg_step *step) {
+  static const int activations[] = {XG_ACTIVATION_NONE, XG_ACTIVATION_RELU, XG_ACTIVATION_GELU};
+  xg_plan_gemm *gemm = &step->gemm;
+  xg_code_int64(codec, &gemm->m);
+  xg_code_int64(codec, &gemm->n);
+  xg_code_int64(codec, &gemm->k);
+  xg_code_int64(codec, &gemm->batch);
+  code_matrix(codec, &gemm->a);
+  code_matrix(codec, &gemm->b);
+  code_matrix(codec, &gemm->d);
+  xg_code_double(codec, &gemm->alpha);
+  xg_code_double(codec, &gemm->beta);
+  XG_CODE_CHOICE(codec, gemm->activation, activations);
+  xg_code_bool(codec, &gemm->allow_tf32);
+}
+
+// From the first element to the last, of a matrix that is `rows` by `columns` once transposed.
+static int64_t matrix_bytes(const xg_plan_matrix *matrix, int64_t rows, int64_t columns,
+                            int64_t batch) {
+  if (rows == 0 || columns == 0 || batch == 0) return 0;
+  int64_t run = matrix->transposed ? columns : rows, runs = matrix->transposed ? rows : columns;
+  if (!xg_within(matrix->leading_dimension, run, INT32_MAX) || matrix->batch_stride < 0)
+    return INT64_MAX;
+  int64_t elements = xg_saturating_add(xg_saturating_multiply(batch - 1, matrix->batch_stride),
+                                       (runs - 1) * matrix->leading_dimension + run);
+  return xg_saturating_multiply(elements, xg_type_bytes(matrix->type));
+}
+
+static bool is_fp8(xg_type type) { return type == XG_F8E4M3FN || type == XG_F8E5M2; }
+
+static bool has_product_types(const xg_plan_gemm *gemm, bool has_bias) {
+  xg_type a = gemm->a.type, b = gemm->b.type, d = gemm->d.type;
+  // With fp8 operands and an f32 result, cuBLASLt wants a bias of another type than D's.
+  if (is_fp8(a)) return is_fp8(b) && (xg_is_half(d) || (d == XG_F32 && !has_bias));
+  if (a != b) return false;
+  if (!xg_is_float(a) && (has_bias || gemm->activation != XG_ACTIVATION_NONE)) return false;
+  if (a == XG_S8) return d == XG_S32 || d == XG_F32;
+  return xg_is_half(a) ? d == a || d == XG_F32 : xg_is_blas_type(a) && d == a;
+}
+
+static xg_status check_gemm(const xg_step *step) {
+  const xg_plan_gemm *gemm = &step->gemm;
+  const xg_slice *c = &step->buffers[XG_GEMM_C];
+  bool has_bias = step->buffers[XG_GEMM_BIAS].space != XG_SPACE_NONE;
+  XG_VALIDATE(xg_within(gemm->m, 0, INT32_MAX) && xg_within(gemm->n, 0, INT32_MAX) &&
+                  xg_within(gemm->k, 0, INT32_MAX) && gemm->batch >= 0,
+              "a product's size is out of range");
+  XG_VALIDATE(has_product_types(gemm, has_bias) && !gemm->d.transposed,
+              "cuBLAS has no such product");
+  XG_VALIDATE(
+      gemm->d.type != XG_S32 || (fabs(gemm->alpha) <= INT32_MAX && fabs(gemm->beta) <= INT32_MAX),
+      "an integer product's scale is out of range");
+  int64_t d_bytes = matrix_bytes(&gemm->d, gemm->m, gemm->n, gemm->batch);
+  XG_TRY(xg_check_holds(step, XG_GEMM_A, matrix_bytes(&gemm->a, gemm->m, gemm->k, gemm->batch)));
+  XG_TRY(xg_check_holds(step, XG_GEMM_B, matrix_bytes(&gemm->b, gemm->k, gemm->n, gemm->batch)));
+  if (c->space != XG_SPACE_NONE) XG_TRY(xg_check_holds(step, XG_GEMM_C, d_bytes));
+  if (has_bias) XG_TRY(xg_check_holds(step, XG_GEMM_BIAS, gemm->m * xg_type_bytes(gemm->d.type)));
+  return xg_check_written(step, XG_GEMM_D, xg_max(d_bytes, c->size));
+}
+
+static void print_gemm(xg_text *text, const xg_step *step) {
+  const xg_plan_gemm *gemm = &step->gemm;
+  static const char *const activations[] = {
+      [XG_ACTIVATION_NONE] = "", [XG_ACTIVATION_RELU] = " relu", [XG_ACTIVATION_GELU] = " gelu"};
+  xg_text_printf(text, " %s>%s %c%c m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64,
+                 xg_type_name(gemm->a.type), xg_type_name(gemm->d.type),
+                 gemm->a.transposed ? 'T' : 'N', gemm->b.transposed ? 'T' : 'N', gemm->m, gemm->n,
+                 gemm->k, gemm->batch);
+  if (gemm->alpha != 1) xg_text_printf(text, " alpha=%g", gemm->alpha);
+  if (gemm->beta != 0) xg_text_printf(text, " beta=%g", gemm->beta);
+  bool rounds = gemm->allow_tf32 && xg_component_type(gemm->a.type) == XG_F32;
+  xg_text_printf(text, "%s%s", activations[gemm->activation], rounds ? " tf32" : "");
+}
 
 typedef union {
   int32_t integer;
@@ -58,7 +143,8 @@ static xg_status call_plain(xg_run *run, const product *call) {
   const xg_plan_gemm *gemm = call->gemm;
   const xg_plan_matrix *a = &gemm->a, *b = &gemm->b, *d = &gemm->d;
   XG_TRY(xg_blas_select_stream(run, call->stream));
-#define SIZES run->lane->blas, operation(a), operation(b), (int)gemm->m, (int)gemm->n, (int)gemm->k
+#define SIZES \
+  xg_blas_of(run)->handle, operation(a), operation(b), (int)gemm->m, (int)gemm->n, (int)gemm->k
 #define MATRIX(name) \
   xg_as_pointer(call->name), data_type((name)->type), (int)(name)->leading_dimension
   if (call->batch == 1)
@@ -147,11 +233,11 @@ static xg_status describe_and_multiply(xg_run *run, const product *call, descrip
   XG_TRY(describe_preference(run, call, workspace_bytes, &made->preference));
   cublasLtMatmulHeuristicResult_t best = {0};
   int found = 0;
-  XG_TRY(XG_BLAS(run, cublasLtMatmulAlgoGetHeuristic, run->lane->blas_lt, made->product, made->a,
-                 made->b, made->d, made->d, made->preference, 1, &best, &found));
+  XG_TRY(XG_BLAS(run, cublasLtMatmulAlgoGetHeuristic, xg_blas_of(run)->lt_handle, made->product,
+                 made->a, made->b, made->d, made->d, made->preference, 1, &best, &found));
   run->scope.refused = found == 0;
   if (found == 0) return xg_fail(XG_CAUSE_DEVICE, "cuBLASLt has no algorithm for this product");
-  return XG_BLAS(run, cublasLtMatmul, run->lane->blas_lt, made->product, &call->alpha,
+  return XG_BLAS(run, cublasLtMatmul, xg_blas_of(run)->lt_handle, made->product, &call->alpha,
                  xg_as_pointer(call->a), made->a, xg_as_pointer(call->b), made->b, &call->beta,
                  xg_as_pointer(call->c), made->d, xg_as_pointer(call->d), made->d, &best.algo,
                  xg_as_pointer(run->lane->workspaces[call->stream]), workspace_bytes,
@@ -171,13 +257,9 @@ static xg_status call_extended(xg_run *run, const product *call) {
   return status;
 }
 
-static bool is_fp8(const xg_plan_gemm *gemm) {
-  return xg_is_float(gemm->a.type) && xg_type_bits(gemm->a.type) == 8;
-}
-
 static xg_status call_library(xg_run *run, const product *call) {
-  bool is_plain =
-      !is_fp8(call->gemm) && call->c == call->d && epilogue(call) == CUBLASLT_EPILOGUE_DEFAULT;
+  bool is_plain = !is_fp8(call->gemm->a.type) && call->c == call->d &&
+                  epilogue(call) == CUBLASLT_EPILOGUE_DEFAULT;
   return is_plain ? call_plain(run, call) : call_extended(run, call);
 }
 
@@ -247,7 +329,7 @@ static xg_device_address skip(xg_device_address address, const xg_plan_matrix *m
   return address + (uint64_t)count * matrix->batch_stride * xg_type_bytes(matrix->type);
 }
 
-xg_status xg_issue_gemm(xg_run *run, const xg_placed_step *placed) {
+static xg_status issue_gemm(xg_run *run, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
   const xg_plan_gemm *gemm = &step->gemm;
   if (gemm->m == 0 || gemm->n == 0) return XG_OK;
@@ -267,3 +349,12 @@ xg_status xg_issue_gemm(xg_run *run, const xg_placed_step *placed) {
   }
   return XG_OK;
 }
+
+const xg_library_call xg_gemm_call = {
+    .library = XG_CUBLAS,
+    .buffer_count = XG_GEMM_BUFFERS,
+    .code = code_gemm,
+    .check = check_gemm,
+    .print = print_gemm,
+    .issue = issue_gemm,
+};

@@ -1,38 +1,46 @@
-// A lane's cuBLAS handles, and triangular solves. One handle serves all of a lane's streams: it is
-// pointed at a stream and that stream's workspace before each call.
-#include "streams/run/run.h"
+// Triangular solves, by cuBLAS.
+#include <inttypes.h>
 
-xg_status xg_blas_prepare(xg_run *run) {
-  xg_lane *lane = run->lane;
-  cublasHandle_t blas = NULL;
-  cublasLtHandle_t blas_lt = NULL;
-  XG_TRY(XG_BLAS(run, cublasCreate, &blas));
-  lane->blas = blas;
-  XG_TRY(XG_BLAS(run, cublasLtCreate, &blas_lt));
-  lane->blas_lt = blas_lt;
-  // Otherwise a product split along k may add up its parts in 16 bits.
-  return XG_BLAS(run, cublasSetMathMode, blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+#include "streams/format/checks.h"
+#include "streams/libraries/blas.h"
+
+static void code_solve(xg_codec *codec, xg_step *step) {
+  static const int transpositions[] = {XG_NO_TRANSPOSE, XG_TRANSPOSE, XG_ADJOINT};
+  xg_plan_solve *solve = &step->solve;
+  xg_code_type(codec, &solve->type);
+  xg_code_int64(codec, &solve->m);
+  xg_code_int64(codec, &solve->n);
+  xg_code_int64(codec, &solve->batch);
+  xg_code_bool(codec, &solve->attributes.left_side);
+  xg_code_bool(codec, &solve->attributes.lower);
+  xg_code_bool(codec, &solve->attributes.unit_diagonal);
+  XG_CODE_CHOICE(codec, solve->attributes.transpose_a, transpositions);
 }
 
-void xg_blas_release(xg_run *run) {
-  xg_lane *lane = run->lane;
-  if (lane->blas_lt) xg_status_free(XG_BLAS(run, cublasLtDestroy, lane->blas_lt));
-  if (lane->blas) xg_status_free(XG_BLAS(run, cublasDestroy, lane->blas));
+static xg_status check_solve(const xg_step *step) {
+  const xg_plan_solve *solve = &step->solve;
+  XG_VALIDATE(xg_within(solve->m, 0, INT32_MAX) && xg_within(solve->n, 0, INT32_MAX) &&
+                  solve->batch >= 0 && xg_is_blas_type(solve->type),
+              "cuBLAS has no such solve");
+  int64_t order = solve->attributes.left_side ? solve->m : solve->n;
+  int64_t batch_bytes = xg_saturating_multiply(solve->batch, xg_type_bytes(solve->type));
+  XG_TRY(xg_check_holds(step, 0, xg_saturating_multiply(order * order, batch_bytes)));
+  return xg_check_written(step, 1, xg_saturating_multiply(solve->m * solve->n, batch_bytes));
 }
 
-// Setting the stream discards the workspace, so the two always go together.
-xg_status xg_blas_select_stream(xg_run *run, int stream) {
-  xg_lane *lane = run->lane;
-  CUstream wanted = xg_run_stream(run, stream);
-  xg_device_address workspace = lane->workspaces[stream];
-  if (lane->blas_stream == wanted && lane->blas_workspace == workspace) return XG_OK;
-  lane->blas_stream = NULL;
-  XG_TRY(XG_BLAS(run, cublasSetStream, lane->blas, wanted));
-  XG_TRY(XG_BLAS(run, cublasSetWorkspace, lane->blas, xg_as_pointer(workspace),
-                 (size_t)xg_blas_workspace_bytes(run->program->plan->architecture)));
-  lane->blas_stream = wanted;
-  lane->blas_workspace = workspace;
-  return XG_OK;
+static void print_solve(xg_text *text, const xg_step *step) {
+  const xg_plan_solve *solve = &step->solve;
+  xg_text_printf(text, " %s m=%" PRId64 " n=%" PRId64 " batch=%" PRId64, xg_type_name(solve->type),
+                 solve->m, solve->n, solve->batch);
+}
+
+// A batch needs a table of addresses for A, and one for B.
+static xg_status prepare_solve(xg_scope *scope, xg_program *program, const xg_step *step,
+                               int64_t *out_scratch_bytes) {
+  if (step->solve.batch <= 1) return XG_OK;
+  *out_scratch_bytes =
+      2 * xg_min(step->solve.batch, XG_BATCH_LIMIT) * (int64_t)sizeof(xg_device_address);
+  return program->address_module ? XG_OK : xg_load_address_helper(scope, program);
 }
 
 // With a `count`, `a` and `b` are tables of that many addresses. Without, they are the matrices.
@@ -44,9 +52,9 @@ static xg_status call_solver(xg_run *run, const xg_plan_solve *solve, void *a, v
   cublasFillMode_t fill = attributes->lower ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
   cublasDiagType_t diagonal = attributes->unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
   int m = (int)solve->m, n = (int)solve->n, order = attributes->left_side ? m : n;
-#define SOLVE_ARGUMENTS(one)                                                                       \
-  run->lane->blas, side, fill, operations[attributes->transpose_a], diagonal, m, n, one, a, order, \
-      b, m
+#define SOLVE_ARGUMENTS(one)                                                                     \
+  xg_blas_of(run)->handle, side, fill, operations[attributes->transpose_a], diagonal, m, n, one, \
+      a, order, b, m
 #define SOLVE(function, one)                                            \
   (count ? XG_BLAS(run, function##Batched, SOLVE_ARGUMENTS(one), count) \
          : XG_BLAS(run, function, SOLVE_ARGUMENTS(one)))
@@ -65,7 +73,7 @@ static xg_status list_addresses(xg_run *run, int stream, xg_device_address table
 }
 
 // cuBLAS takes a batch as tables of addresses, which a kernel writes so that they can be captured.
-xg_status xg_issue_solve(xg_run *run, const xg_placed_step *placed) {
+static xg_status issue_solve(xg_run *run, const xg_placed_step *placed) {
   const xg_plan_solve *solve = &placed->step->solve;
   if (solve->m == 0 || solve->n == 0 || solve->batch == 0) return XG_OK;
   XG_TRY(xg_blas_select_stream(run, placed->stream));
@@ -85,3 +93,13 @@ xg_status xg_issue_solve(xg_run *run, const xg_placed_step *placed) {
   }
   return XG_OK;
 }
+
+const xg_library_call xg_solve_call = {
+    .library = XG_CUBLAS,
+    .buffer_count = 2,
+    .code = code_solve,
+    .check = check_solve,
+    .print = print_solve,
+    .prepare = prepare_solve,
+    .issue = issue_solve,
+};
