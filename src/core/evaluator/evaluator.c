@@ -115,6 +115,7 @@ static xg_operation_evaluator *const operations[XG_OPCODE_COUNT] = {
     [XG_OPCODE_REDUCE] = xg_evaluate_reduce,
     [XG_OPCODE_REDUCE_WINDOW] = xg_evaluate_reduce_window,
     [XG_OPCODE_REVERSE] = xg_evaluate_reverse,
+    [XG_OPCODE_SCAN] = xg_evaluate_scan,
     [XG_OPCODE_SCATTER] = xg_evaluate_scatter,
     [XG_OPCODE_SELECT_AND_SCATTER] = xg_evaluate_select_and_scatter,
     [XG_OPCODE_SLICE] = xg_evaluate_slice,
@@ -226,6 +227,7 @@ static xg_status run_instruction(evaluator *state, const invocation *call) {
     case XG_OPCODE_COPY_DONE:
     case XG_OPCODE_ADD_DEPENDENCY:
     case XG_OPCODE_OPT_BARRIER:
+    case XG_OPCODE_SET_DIMENSION_SIZE:
     case XG_OPCODE_DOMAIN: return forward(state, call, 2 * call->operand_count);
     default:
       if (!xg_has_trait(instruction->opcode, XG_COLLECTIVE)) return run_operation(state, call);

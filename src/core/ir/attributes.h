@@ -69,6 +69,27 @@ typedef enum { XG_NO_TRANSPOSE, XG_TRANSPOSE, XG_ADJOINT } xg_transposition;
 typedef enum { XG_RNG_UNIFORM, XG_RNG_NORMAL } xg_rng_distribution;
 typedef enum { XG_RNG_DEFAULT, XG_RNG_THREE_FRY, XG_RNG_PHILOX } xg_rng_algorithm;
 
+// A scan takes inputs and then initial carries, and gives outputs and then final carries. So does
+// its body, for one position along the dimension.
+typedef struct {
+  int carry_count;
+  bool is_reverse, is_associative;
+} xg_scan_attributes;
+
+enum { XG_NO_CHANNEL = -1 };
+
+typedef struct {
+  int64_t channel_id;
+  bool use_global_device_ids;
+} xg_collective_attributes;
+
+// What `result_accuracy` asks for: the best there is, or an error within one of three bounds.
+typedef struct {
+  bool is_highest;
+  double absolute, relative;
+  int64_t ulps;
+} xg_accuracy;
+
 // Also for cholesky, which has `lower` alone.
 typedef struct {
   bool left_side, lower, unit_diagonal;
@@ -110,7 +131,10 @@ typedef union {
   const xg_indexed_attributes *indexed;
   const xg_custom_call_attributes *custom_call;
   const xg_fusion_attributes *fusion;
+  const xg_accuracy *accuracy;  // See xg_takes_accuracy. NULL is the default.
   xg_triangular_attributes triangular;
+  xg_scan_attributes scan;
+  xg_collective_attributes collective;
   xg_fft_type fft_type;
   xg_rng_distribution rng_distribution;
   xg_rng_algorithm rng_algorithm;

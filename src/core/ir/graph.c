@@ -30,8 +30,7 @@ xg_instruction *xg_append(xg_computation *computation, xg_opcode opcode, const x
   if (operand_count) instruction->operands = XG_COPY_ARRAY(arena, operands, operand_count);
   if (computation->origin) {
     instruction->source = computation->origin->source;
-    instruction->line = computation->origin->line;
-    instruction->column = computation->origin->column;
+    instruction->location = computation->origin->location;
   }
   XG_PUSH(arena, &computation->instructions, instruction);
   return instruction;
@@ -47,8 +46,8 @@ static void copy_description(xg_instruction *copy, const xg_instruction *origina
   copy->name = original->name;
   if (original->source) copy->source = original->source;
   copy->remark = original->remark;
-  copy->line = original->line;
-  copy->column = original->column;
+  copy->sharding = original->sharding;
+  if (original->location.line) copy->location = original->location;
 }
 
 xg_instruction *xg_append_clone(xg_computation *computation, const xg_instruction *original,
@@ -162,6 +161,7 @@ bool xg_has_side_effect(const xg_instruction *instruction) {
     case XG_OPCODE_CUSTOM_CALL: return instruction->attributes.custom_call->has_side_effect;
     case XG_OPCODE_WHILE:
     case XG_OPCODE_CONDITIONAL:
+    case XG_OPCODE_SCAN:
     case XG_OPCODE_CALL: break;
     default: return false;
   }

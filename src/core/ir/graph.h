@@ -15,6 +15,12 @@ typedef struct xg_module xg_module;
 typedef XG_VECTOR(xg_instruction *) xg_instruction_vector;
 typedef XG_VECTOR(xg_computation *) xg_computation_vector;
 
+// The instruction of the parsed text that another was made from, as the text spells it.
+typedef struct {
+  int line, column;           // Zero if there is none.
+  const char *opcode, *name;  // The name is NULL for one written inside another.
+} xg_location;
+
 struct xg_instruction {
   xg_opcode opcode;
   int id;
@@ -28,11 +34,12 @@ struct xg_instruction {
   // fft's lengths, and collective-permute's source and target pairs, flattened.
   xg_list dimensions;
   xg_attributes attributes;
-  const char *name;    // A hint that need not be unique, or NULL. The printer makes names unique.
-  const char *source;  // The front end's op_name, or NULL.
-  const char *remark;  // Why a target left this array in memory between two steps, or NULL.
-  int line, column;    // In the parsed text, or zero.
-  int use_count;       // As of the last xg_count_uses, which every rewrite starts with.
+  const char *name;      // A hint that need not be unique, or NULL. The printer makes names unique.
+  const char *source;    // The front end's op_name, or NULL.
+  const char *remark;    // Why a target left this array in memory between two steps, or NULL.
+  const char *sharding;  // As the text states it, or NULL. It describes this very shape.
+  xg_location location;
+  int use_count;                // As of the last xg_count_uses, which every rewrite starts with.
   xg_instruction *replacement;  // Private to rewrite.c.
 };
 
@@ -43,7 +50,7 @@ struct xg_computation {
   xg_instruction_vector instructions;
   xg_instruction_vector parameters;  // By number.
   xg_instruction *root;
-  const xg_instruction *origin;  // New instructions take its source and position. May be NULL.
+  const xg_instruction *origin;  // New instructions take its source and location. May be NULL.
 };
 
 // The entry's result may be written over its argument. Both count arrays depth first.

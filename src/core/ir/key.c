@@ -77,6 +77,13 @@ static void append_fusion(xg_text *key, const xg_fusion_attributes *fusion) {
   append_list(key, fusion->tuning);
 }
 
+static void append_accuracy(xg_text *key, const xg_accuracy *accuracy) {
+  append_integer(key, accuracy != NULL);
+  if (!accuracy) return;
+  append_list(key, XG_LIST(accuracy->is_highest, accuracy->ulps));
+  xg_text_append_bytes(key, (double[]){accuracy->absolute, accuracy->relative}, 2 * sizeof(double));
+}
+
 // The attributes that fit one integer.
 static int64_t small_attribute(const xg_instruction *instruction) {
   const xg_attributes *attributes = &instruction->attributes;
@@ -94,6 +101,9 @@ static int64_t small_attribute(const xg_instruction *instruction) {
     case XG_OPCODE_TRIANGULAR_SOLVE:
       return 8 * (int)triangular->transpose_a + 4 * triangular->left_side + 2 * triangular->lower +
              triangular->unit_diagonal;
+    case XG_OPCODE_SCAN:
+      return 4 * (int64_t)attributes->scan.carry_count + 2 * attributes->scan.is_reverse +
+             attributes->scan.is_associative;
     case XG_OPCODE_FFT: return attributes->fft_type;
     case XG_OPCODE_RNG: return attributes->rng_distribution;
     case XG_OPCODE_RNG_BIT_GENERATOR: return attributes->rng_algorithm;
@@ -149,6 +159,11 @@ void xg_append_instruction_key(xg_text *key, const xg_instruction *instruction) 
   append_shape(key, instruction->shape);
   append_list(key, instruction->dimensions);
   append_attributes(key, instruction);
+  if (xg_takes_accuracy(instruction->opcode))
+    append_accuracy(key, instruction->attributes.accuracy);
+  if (xg_has_trait(instruction->opcode, XG_COLLECTIVE))
+    append_list(key, XG_LIST(instruction->attributes.collective.channel_id,
+                             instruction->attributes.collective.use_global_device_ids));
   append_integer(key, instruction->called_count);
   for (int i = 0; i < instruction->called_count; i++)
     xg_append_computation_key(key, instruction->called[i]);

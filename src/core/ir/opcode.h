@@ -10,7 +10,7 @@ typedef enum {
   XG_ELEMENTWISE = 1 << 0,
   XG_COMMUTATIVE = 1 << 1,
   XG_EXPENSIVE = 1 << 2,  // Many machine instructions for each element.
-  XG_EXPANDED = 1 << 3,   // Rewritten into other operations before any target sees it.
+  XG_EXPANDED = 1 << 3,   // Rewritten into other operations, unless the target keeps it.
   XG_COLLECTIVE = 1 << 4,
 } xg_trait;
 
@@ -30,12 +30,14 @@ typedef enum {
   X(COSINE, "cosine", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(COUNT_LEADING_ZEROS, "count-leading-zeros", 1, XG_ELEMENTWISE) \
   X(ERF, "erf", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
+  X(EXP2, "exp2", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(EXPONENTIAL, "exponential", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(EXPONENTIAL_MINUS_ONE, "exponential-minus-one", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(FLOOR, "floor", 1, XG_ELEMENTWISE) \
   X(IMAG, "imag", 1, XG_ELEMENTWISE) \
   X(IS_FINITE, "is-finite", 1, XG_ELEMENTWISE) \
   X(LOG, "log", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
+  X(LOG2, "log2", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(LOG_PLUS_ONE, "log-plus-one", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(LOGISTIC, "logistic", 1, XG_ELEMENTWISE | XG_EXPENSIVE) \
   X(NEGATE, "negate", 1, XG_ELEMENTWISE) \
@@ -71,6 +73,7 @@ typedef enum {
   X(SUBTRACT, "subtract", 2, XG_ELEMENTWISE) \
   X(XOR, "xor", 2, XG_ELEMENTWISE | XG_COMMUTATIVE) \
   X(CLAMP, "clamp", 3, XG_ELEMENTWISE) \
+  X(FMA, "fma", 3, XG_ELEMENTWISE) \
   X(SELECT, "select", 3, XG_ELEMENTWISE) \
   X(PARAMETER, "parameter", 0, 0) \
   X(CONSTANT, "constant", 0, 0) \
@@ -105,6 +108,7 @@ typedef enum {
   X(CUSTOM_CALL, "custom-call", XG_VARIADIC, 0) \
   X(CALL, "call", XG_VARIADIC, XG_EXPANDED) \
   X(MAP, "map", XG_VARIADIC, XG_EXPANDED) \
+  X(SCAN, "scan", XG_VARIADIC, XG_EXPANDED) \
   X(RAGGED_DOT, "ragged-dot", 3, XG_EXPANDED) \
   X(CHOLESKY, "cholesky", 1, XG_EXPANDED) \
   X(BATCH_NORM_GRAD, "batch-norm-grad", 5, XG_EXPANDED) \
@@ -115,6 +119,7 @@ typedef enum {
   X(RNG_GET_AND_UPDATE_STATE, "rng-get-and-update-state", 0, XG_EXPANDED) \
   X(STOCHASTIC_CONVERT, "stochastic-convert", 2, XG_EXPANDED) \
   X(GET_DIMENSION_SIZE, "get-dimension-size", 1, XG_EXPANDED) \
+  X(SET_DIMENSION_SIZE, "set-dimension-size", 2, XG_EXPANDED) \
   X(AFTER_ALL, "after-all", XG_VARIADIC, XG_EXPANDED) \
   X(ADD_DEPENDENCY, "add-dependency", 2, XG_EXPANDED) \
   X(OPT_BARRIER, "opt-barrier", 1, XG_EXPANDED) \
@@ -153,7 +158,12 @@ static inline bool xg_has_trait(xg_opcode opcode, xg_trait trait) {
   return (xg_opcodes[opcode].traits & trait) != 0;
 }
 
-// Those of `select` and `clamp`.
+// The unary functions that are approximated, and so may state a `result_accuracy`.
+static inline bool xg_takes_accuracy(xg_opcode opcode) {
+  return xg_has_trait(opcode, XG_EXPENSIVE) && xg_opcodes[opcode].operand_count == 1;
+}
+
+// Those of `select`, `clamp` and `fma`.
 enum { XG_MAX_ELEMENTWISE_OPERANDS = 3 };
 
 #endif

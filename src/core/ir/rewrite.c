@@ -178,6 +178,7 @@ xg_instruction *xg_outline_fusion(xg_computation *computation, const char *famil
   xg_fusion_attributes attributes = {.family = family};
   fusion->attributes.fusion = xg_arena_copy(arena, &attributes, sizeof attributes);
   if (outputs.items[0]->source) fusion->source = outputs.items[0]->source;
+  if (outputs.items[0]->location.line) fusion->location = outputs.items[0]->location;
   xg_arena_release(&outline.scratch);
   return fusion;
 }

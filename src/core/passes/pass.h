@@ -7,7 +7,7 @@
 
 typedef struct {
   const char *name;
-  // `context` is whatever the pipeline's owner gave to xg_run_passes. Core's passes ignore it.
+  // `context` is whatever the pipeline's owner gave to xg_run_passes.
   xg_status (*run)(xg_module *module, void *context);
   bool required;                         // Later stages depend on it, so it cannot be disabled.
   bool (*applies)(const void *context);  // NULL means always.
@@ -29,7 +29,20 @@ typedef struct {
 xg_status xg_run_passes(xg_module *module, xg_pipeline pipeline, const xg_pass_options *options,
                         void *context);
 
-// The target-independent pipeline. It leaves the module in normal form:
+// The core pipeline's context, which may be NULL. Core expands an operation into common ones unless
+// the target keeps it. That goes for library calls, collectives and whatever else computes arrays
+// from arrays; an asynchronous collective is offered in its synchronous form. The answer
+// must not depend on layouts, which a kept operation loses like any other.
+typedef struct {
+  bool (*keeps)(const xg_instruction *instruction, const void *target);
+  const void *target;
+} xg_core_context;
+
+static inline bool xg_is_kept(const xg_core_context *context, const xg_instruction *instruction) {
+  return context && context->keeps(instruction, context->target);
+}
+
+// The target-independent pipeline. But for what the target keeps, it leaves the normal form:
 //  - No layouts, tokens, calls, fusions, copies, bitcasts or XG_EXPANDED operations. Custom calls
 //    that remain are the host program's own.
 //  - The entry takes arrays, and its root is a flat tuple of arrays, in the original flattened
@@ -50,7 +63,8 @@ xg_status xg_run_passes(xg_module *module, xg_pipeline pipeline, const xg_pass_o
 extern const xg_pipeline xg_core_pipeline;
 
 // Rewrites into plain HLO what has no meaning of its own to an evaluator: XLA:GPU's library calls,
-// annotations, random bits and stochastic rounding. It takes a module as parsed, layouts included.
+// annotations, random bits, stochastic rounding and demands for accuracy. It takes a module as
+// parsed, layouts included, and an xg_core_context.
 xg_status xg_expand_opaque_operations(xg_module *module, void *context);
 
 // Passes that targets run again after their own rewrites. They keep normal form, and leave the
@@ -59,6 +73,5 @@ xg_status xg_expand_opaque_operations(xg_module *module, void *context);
 xg_status xg_simplify(xg_module *module, void *context);
 xg_status xg_eliminate_common_subexpressions(xg_module *module, void *context);
 xg_status xg_expand_complex(xg_module *module, void *context);
-xg_status xg_check_normal_form(xg_module *module, void *context);
 
 #endif

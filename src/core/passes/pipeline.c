@@ -4,6 +4,7 @@ static const xg_pass passes[] = {
     {"expand-opaque-operations", xg_expand_opaque_operations, .required = true},
     {"normalize-layouts", xg_normalize_layouts, .required = true},
     {"inline-calls", xg_inline_calls, .required = true},
+    {"expand-scans", xg_expand_scans, .required = true},
     {"flatten-applied-computations", xg_flatten_applied_computations, .required = true},
     {"expand-operations", xg_expand_operations, .required = true},
     {"flatten-tuples", xg_flatten_tuples, .required = true},

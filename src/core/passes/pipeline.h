@@ -6,6 +6,7 @@
 
 xg_status xg_normalize_layouts(xg_module *module, void *context);
 xg_status xg_inline_calls(xg_module *module, void *context);
+xg_status xg_expand_scans(xg_module *module, void *context);
 xg_status xg_flatten_applied_computations(xg_module *module, void *context);
 xg_status xg_expand_operations(xg_module *module, void *context);
 xg_status xg_flatten_tuples(xg_module *module, void *context);
@@ -16,5 +17,6 @@ xg_status xg_canonicalize(xg_module *module, void *context);
 xg_status xg_simplify_control_flow(xg_module *module, void *context);
 xg_status xg_simplify_sorts(xg_module *module, void *context);
 xg_status xg_widen_sums(xg_module *module, void *context);
+xg_status xg_check_normal_form(xg_module *module, void *context);
 
 #endif

@@ -6,8 +6,11 @@
 
 bool xg_applies_to_scalars(const xg_instruction *instruction) {
   switch (instruction->opcode) {
+    case XG_OPCODE_ALL_REDUCE:
+    case XG_OPCODE_ALL_REDUCE_START:
     case XG_OPCODE_MAP:
     case XG_OPCODE_REDUCE:
+    case XG_OPCODE_REDUCE_SCATTER:
     case XG_OPCODE_REDUCE_WINDOW:
     case XG_OPCODE_SCATTER:
     case XG_OPCODE_SELECT_AND_SCATTER:
@@ -83,6 +86,7 @@ xg_instruction *xg_build_resized(xg_computation *computation, const xg_instructi
                                  xg_instruction *const *operands, xg_list sizes) {
   xg_instruction *copy = xg_append_clone(computation, original, operands);
   copy->shape = xg_array_shape(xg_arena_of(computation), xg_type_of(original), sizes);
+  copy->sharding = NULL;
   return copy;
 }
 
@@ -156,6 +160,27 @@ xg_instruction *xg_build_top_k(xg_computation *computation, xg_instruction *rows
   return top;
 }
 
+xg_instruction *xg_build_cumulative(xg_computation *computation, int count,
+                                    xg_instruction *const *operands, xg_computation *combiner,
+                                    int axis, bool is_reversed) {
+  xg_arena *arena = xg_arena_of(computation);
+  const xg_shape *shape = operands[0]->shape;
+  xg_window_dimension *window = XG_NEW_ARRAY(arena, xg_window_dimension, shape->rank);
+  for (int i = 0; i < shape->rank; i++)
+    window[i] =
+        (xg_window_dimension){.size = 1, .stride = 1, .base_dilation = 1, .window_dilation = 1};
+  window[axis].size = shape->dimensions[axis];
+  *(is_reversed ? &window[axis].padding_high : &window[axis].padding_low) = window[axis].size - 1;
+  const xg_shape **results = XG_NEW_ARRAY(arena, const xg_shape *, count);
+  for (int i = 0; i < count; i++) results[i] = operands[i]->shape;
+  xg_instruction *scan =
+      xg_append(computation, XG_OPCODE_REDUCE_WINDOW,
+                count == 1 ? shape : xg_tuple_shape(arena, count, results), 2 * count, operands);
+  scan->attributes.window = window;
+  xg_set_called(arena, scan, 1, &combiner);
+  return scan;
+}
+
 xg_instruction *xg_build_pick_from_rows(xg_computation *computation, xg_instruction *rows,
                                         xg_instruction *positions) {
   xg_arena *arena = xg_arena_of(computation);
@@ -216,8 +241,10 @@ bool xg_rewrite_unfused(xg_module *module, xg_rewriter *rewriter, void *state) {
 }
 
 xg_status xg_blame(const xg_instruction *instruction, xg_status status) {
-  const char *opcode = xg_opcode_name(instruction->opcode);
-  const char *name = instruction->name ? instruction->name : opcode;
-  if (instruction->line == 0) return xg_status_annotate(status, "%s '%s'", opcode, name);
-  return xg_status_annotate(status, "line %d: %s '%s'", instruction->line, opcode, name);
+  xg_location written = instruction->location;
+  if (written.line == 0)
+    return xg_status_annotate(status, "%s", xg_opcode_name(instruction->opcode));
+  if (!written.name) return xg_status_annotate(status, "line %d: %s", written.line, written.opcode);
+  return xg_status_annotate(status, "line %d: %s '%.100s'", written.line, written.opcode,
+                            written.name);
 }

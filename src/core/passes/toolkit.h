@@ -55,6 +55,11 @@ xg_instruction *xg_build_reinterpret(xg_computation *computation, xg_instruction
 // The values and s32 positions of each row's `count` largest or smallest elements.
 xg_instruction *xg_build_top_k(xg_computation *computation, xg_instruction *rows, int64_t count,
                                bool largest);
+// A reduce-window that combines each element with all before it along an axis, or all after it.
+// `operands` holds `count` inputs and then as many initial values.
+xg_instruction *xg_build_cumulative(xg_computation *computation, int count,
+                                    xg_instruction *const *operands, xg_computation *combiner,
+                                    int axis, bool is_reversed);
 // rows[..., positions[..., j]], for positions that are in range.
 xg_instruction *xg_build_pick_from_rows(xg_computation *computation, xg_instruction *rows,
                                         xg_instruction *positions);
@@ -72,7 +77,8 @@ xg_computation_vector xg_unfused_computations(xg_arena *arena, const xg_module *
 // Like xg_rewrite_module, but only over those.
 bool xg_rewrite_unfused(xg_module *module, xg_rewriter *rewriter, void *state);
 
-// Consumes an error, and returns it with the instruction's name and line in front.
+// Consumes an error, and returns it behind the line and the instruction of the parsed text that
+// this one came from.
 xg_status xg_blame(const xg_instruction *instruction, xg_status status);
 
 #endif

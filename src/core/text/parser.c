@@ -134,7 +134,7 @@ static void verify(xg_reader *reader, const module_header *header) {
   if (!problem) problem = xg_module_find_fault(reader->module, &culprit);
   if (!problem) return;
   xg_span text = reader->position.text;
-  const char *where = culprit           ? xg_source_at(text, culprit->line, culprit->column)
+  const char *where = culprit ? xg_source_at(text, culprit->location.line, culprit->location.column)
                       : header->aliases ? header->aliases
                                         : text.start;
   xg_scan_reject(reader->scanner, where, problem);

@@ -45,12 +45,28 @@ static bool has_alias(xg_list aliases) {
   return false;
 }
 
-static bool is_default(const xg_attribute_schema *schema, const xg_attribute_values *values) {
+static void print_accuracy(xg_text *text, const xg_accuracy *accuracy) {
+  if (accuracy->is_highest) {
+    xg_text_append(text, "{mode=highest}");
+    return;
+  }
+  xg_text_append(text, "{tolerance={atol=");
+  xg_print_float(text, XG_F64, xg_float_encode(XG_F64, accuracy->absolute));
+  xg_text_append(text, ",rtol=");
+  xg_print_float(text, XG_F64, xg_float_encode(XG_F64, accuracy->relative));
+  xg_text_printf(text, ",ulps=%" PRId64 "}}", accuracy->ulps);
+}
+
+static bool is_default(xg_opcode opcode, const xg_attribute_schema *schema,
+                       const xg_attribute_values *values) {
   const void *field = (const char *)values + schema->offset;
   switch (schema->syntax) {
     case XG_SYNTAX_BOOLEAN:
     case XG_SYNTAX_ORDER: return !*(const bool *)field;
-    case XG_SYNTAX_INTEGER: return *(const int64_t *)field == 1;  // The group counts.
+    case XG_SYNTAX_INTEGER: {
+      xg_attribute_values defaults = xg_default_attribute_values(opcode);
+      return memcmp(field, (const char *)&defaults + schema->offset, sizeof(int64_t)) == 0;
+    }
     case XG_SYNTAX_LIST: return ((const xg_list *)field)->count == 0;
     case XG_SYNTAX_CONFIGURATION: return !**(const char *const *)field;
     case XG_SYNTAX_COMPUTATION: return !*(xg_computation *const *)field;
@@ -59,6 +75,7 @@ static bool is_default(const xg_attribute_schema *schema, const xg_attribute_val
     case XG_SYNTAX_WINDOW: return values->dimension_count == 0;
     case XG_SYNTAX_LABELS: return !values->has_labels;
     case XG_SYNTAX_PRECISION: return *(const xg_precision *)field == XG_PRECISION_DEFAULT;
+    case XG_SYNTAX_ACCURACY: return !values->direct.accuracy;
     case XG_SYNTAX_ALIASES: return !has_alias(*(const xg_list *)field);
     default: return false;
   }
@@ -94,6 +111,7 @@ static void print_attribute(module_printer *printer, const xg_instruction *instr
     case XG_SYNTAX_LABELS: xg_print_labels(text, &values->convolution); break;
     case XG_SYNTAX_ORDER: xg_text_append(text, "TOTALORDER"); break;
     case XG_SYNTAX_PRECISION: xg_text_append(text, "{highest,highest}"); break;
+    case XG_SYNTAX_ACCURACY: print_accuracy(text, values->direct.accuracy); break;
     case XG_SYNTAX_ALIASES: print_aliases(text, instruction->shape, *list); break;
     case XG_SYNTAX_DEVICE_GROUPS: xg_text_append(text, "{}"); break;
     case XG_SYNTAX_DEVICE_PAIRS: xg_text_append(text, list->count ? "{{0,0}}" : "{}"); break;
@@ -107,7 +125,9 @@ static void print_attributes(module_printer *printer, const xg_instruction *inst
   xg_attribute_values values = xg_load_attribute_values(instruction);
   for (; schema->name; schema++) {
     if (schema->presence == XG_PRESENCE_ALTERNATIVE) continue;
-    if (schema->presence == XG_PRESENCE_OPTIONAL && is_default(schema, &values)) continue;
+    if (schema->presence == XG_PRESENCE_OPTIONAL &&
+        is_default(instruction->opcode, schema, &values))
+      continue;
     print_attribute(printer, instruction, schema, &values);
   }
 }
@@ -161,6 +181,7 @@ static void print_instruction(module_printer *printer, const xg_computation *com
   if (instruction->opcode == XG_OPCODE_FUSION)
     xg_text_printf(text, ", kind=%s", fusion_kind(instruction));
   print_attributes(printer, instruction);
+  if (instruction->sharding) xg_text_printf(text, ", sharding=%s", instruction->sharding);
   if (instruction->source && *instruction->source) {
     xg_text_append(text, ", metadata={op_name=");
     xg_print_quoted(text, instruction->source);

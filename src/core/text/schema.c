@@ -15,8 +15,11 @@
 #define DIMENSIONS(presence) ROW(presence, "dimensions", LIST, dimensions)
 #define TO_APPLY ROW(REQUIRED, "to_apply", COMPUTATION, called[0])
 #define WINDOW ROW(OPTIONAL, "window", WINDOW, window)
-#define GROUPS ROW(USUAL, "replica_groups", DEVICE_GROUPS, direct)
-#define PAIRS ROW(REQUIRED, "source_target_pairs", DEVICE_PAIRS, dimensions)
+#define CHANNEL ROW(OPTIONAL, "channel_id", INTEGER, direct.collective.channel_id)
+#define GROUPS                                                  \
+  CHANNEL, ROW(USUAL, "replica_groups", DEVICE_GROUPS, direct), \
+      ROW(OPTIONAL, "use_global_device_ids", BOOLEAN, direct.collective.use_global_device_ids)
+#define PAIRS CHANNEL, ROW(REQUIRED, "source_target_pairs", DEVICE_PAIRS, dimensions)
 #define ALIASES ROW(OPTIONAL, "output_to_operand_aliasing", ALIASES, custom_call.aliases)
 #define PRECISION(field)                                \
   ROW(OPTIONAL, "operand_precision", PRECISION, field), \
@@ -113,6 +116,12 @@ static const xg_attribute_schema *const schemas[XG_OPCODE_COUNT] = {
   [XG_OPCODE_RNG_BIT_GENERATOR] = SCHEMA(
     CHOICE(REQUIRED, "algorithm", direct.rng_algorithm, "rng_default", "rng_three_fry", "rng_philox")),
   [XG_OPCODE_RNG_GET_AND_UPDATE_STATE] = SCHEMA(ROW(REQUIRED, "delta", INTEGER, direct.number)),
+  [XG_OPCODE_SCAN] = SCHEMA(
+    DIMENSIONS(REQUIRED),
+    ROW(REQUIRED, "num_carries", SMALL_INTEGER, direct.scan.carry_count),
+    ROW(OPTIONAL, "is_reverse", BOOLEAN, direct.scan.is_reverse),
+    ROW(OPTIONAL, "is_associative", BOOLEAN, direct.scan.is_associative),
+    TO_APPLY),
   [XG_OPCODE_SCATTER] = SCHEMA(
     ROW(REQUIRED, "update_window_dims", LIST, indexed.window_dimensions),
     ROW(REQUIRED, "inserted_window_dims", LIST, indexed.collapsed_dimensions),
@@ -127,6 +136,7 @@ static const xg_attribute_schema *const schemas[XG_OPCODE_COUNT] = {
     WINDOW,
     ROW(REQUIRED, "select", COMPUTATION, called[0]),
     ROW(REQUIRED, "scatter", COMPUTATION, called[1])),
+  [XG_OPCODE_SET_DIMENSION_SIZE] = SCHEMA(DIMENSIONS(REQUIRED)),
   [XG_OPCODE_SLICE] = SCHEMA(ROW(REQUIRED, "slice", SLICE, slice)),
   [XG_OPCODE_SORT] = SCHEMA(
     DIMENSIONS(REQUIRED), ROW(OPTIONAL, "is_stable", BOOLEAN, direct.is_stable), TO_APPLY),
@@ -143,6 +153,8 @@ static const xg_attribute_schema *const schemas[XG_OPCODE_COUNT] = {
     ROW(REQUIRED, "body", COMPUTATION, called[1])),
 };
 // clang-format on
+static const xg_attribute_schema *const approximated =
+    SCHEMA(ROW(OPTIONAL, "result_accuracy", ACCURACY, direct.accuracy));
 
 const xg_window_field xg_window_fields[XG_WINDOW_FIELD_COUNT] = {
     {"size", offsetof(xg_window_dimension, size), 0},
@@ -155,6 +167,7 @@ const xg_window_field xg_window_fields[XG_WINDOW_FIELD_COUNT] = {
 
 const xg_attribute_schema *xg_schema_of(xg_opcode opcode) {
   static const xg_attribute_schema none = {0};
+  if (xg_takes_accuracy(opcode)) return approximated;
   return schemas[opcode] ? schemas[opcode] : &none;
 }
 
@@ -165,6 +178,7 @@ xg_attribute_values xg_default_attribute_values(xg_opcode opcode) {
   };
   if (opcode == XG_OPCODE_TOPK) values.direct.largest = true;
   if (opcode == XG_OPCODE_WHILE) values.direct.number = -1;
+  if (xg_has_trait(opcode, XG_COLLECTIVE)) values.direct.collective.channel_id = XG_NO_CHANNEL;
   return values;
 }
 

@@ -31,6 +31,7 @@ static xg_type_set operand_types(xg_opcode opcode) {
     case XG_OPCODE_COMPLEX:
     case XG_OPCODE_ERF:
     case XG_OPCODE_FLOOR:
+    case XG_OPCODE_FMA:
     case XG_OPCODE_IS_FINITE:
     case XG_OPCODE_REDUCE_PRECISION:
     case XG_OPCODE_ROUND_NEAREST_AFZ:
@@ -96,12 +97,15 @@ static xg_status check_ternary(xg_check *check) {
 
 xg_status xg_check_elementwise(xg_check *check) {
   const xg_instruction *instruction = check->instruction;
-  if (instruction->operand_count == 3) return check_ternary(check);
+  if (instruction->opcode == XG_OPCODE_SELECT || instruction->opcode == XG_OPCODE_CLAMP)
+    return check_ternary(check);
   XG_TRY(xg_require_operand_type(check, 0, operand_types(instruction->opcode)));
   const xg_shape *model = xg_operand_shape(check, 0);
-  XG_REQUIRE(instruction->operand_count == 1 || xg_shape_equal(model, xg_operand_shape(check, 1)),
-             "its operands must have the same shape, but have %s and %s",
-             xg_describe_shape(check, model), xg_describe_shape(check, xg_operand_shape(check, 1)));
+  for (int i = 1; i < instruction->operand_count; i++)
+    XG_REQUIRE(xg_shape_equal(model, xg_operand_shape(check, i)),
+               "its operands must have the same shape, but have %s and %s",
+               xg_describe_shape(check, model),
+               xg_describe_shape(check, xg_operand_shape(check, i)));
   xg_type type = model->type;
   XG_TRY(find_result_type(check, &type));
   return xg_expect_array(check, type, xg_dimensions(model));

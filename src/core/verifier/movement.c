@@ -184,5 +184,8 @@ xg_status xg_check_transpose(xg_check *check) {
 xg_status xg_check_dimension_size(xg_check *check) {
   XG_TRY(xg_require_arrays(check));
   XG_TRY(xg_require_one_dimension(check, xg_operand_shape(check, 0)->rank));
-  return xg_expect_array(check, XG_S32, XG_EMPTY_LIST);
+  if (check->instruction->opcode == XG_OPCODE_GET_DIMENSION_SIZE)
+    return xg_expect_array(check, XG_S32, XG_EMPTY_LIST);
+  XG_TRY(xg_require_operand(check, 1, XG_S32, XG_EMPTY_LIST));
+  return xg_expect_shape(check, xg_operand_shape(check, 0));
 }

@@ -80,6 +80,8 @@ xg_shape_rule xg_check_reduce, xg_check_reduce_window, xg_check_select_and_scatt
 xg_status xg_check_reducer(const xg_check *check, const xg_computation *reducer, int count,
                            xg_type **out_types);
 xg_status xg_require_accumulable(const xg_check *check, int index, xg_type accumulator);
+// scan.c
+xg_shape_rule xg_check_scan;
 // indexed.c
 xg_shape_rule xg_check_gather, xg_check_scatter;
 // algebra.c

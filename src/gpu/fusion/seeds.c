@@ -170,9 +170,7 @@ static xg_status add_fusible_group(seeding *seeds, xg_instruction *anchor, appet
     return xg_blame(
         anchor, xg_fail(XG_CAUSE_MEMORY, "it needs %.3g TB, past the limit of any device's memory",
                         (double)xg_shape_bytes(anchor->shape) * 1e-12));
-  return xg_unsupported("%s '%s' on line %d is too large for one kernel; split it into several",
-                        xg_opcode_name(anchor->opcode), anchor->name ? anchor->name : "",
-                        anchor->line);
+  return xg_blame(anchor, xg_unsupported("it is too large for one kernel; split it into several"));
 }
 
 // What is not known to be another's to keep.

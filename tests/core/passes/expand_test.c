@@ -92,6 +92,8 @@ static const char *const complex_functions[] = {
     "rsqrt(z)",
     "exponential(z)",
     "exponential-minus-one(z)",
+    "exp2(z)",
+    "log2(z)",
     "log(z)",
     "log-plus-one(z)",
     "logistic(z)",

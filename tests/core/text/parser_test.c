@@ -43,7 +43,7 @@ static const struct {
     {"/* a */ e /**/ { ROOT y = f32[ 2, /*b*/ 3 ] {1, 0} negate( x , ) x = f32[2,3] parameter(0) }",
      NEGATION},
     {"x = f32[2,3]{1,0:T(8,128)(2,1)E(32)S(1)} parameter(0) y = negate(x)", NEGATION},
-    {NEGATION ", sharding={devices=[2,1]<=[2]}, frontend_attributes={a=\"}\\\"\"}, "
+    {NEGATION ", frontend_attributes={a=\"}\\\"\"}, "
               "control-predecessors={x}, backend_config={\"a\":[1,{\"b\":\"//\"}]}, metadata={}",
      NEGATION},
     {"HloModule m, num_partitions=1, buffer_donor={ (0, {}) }, novel={1} e { " NEGATION " }",
@@ -66,7 +66,7 @@ static const struct {
     {X "y = dot(x, x), algorithm=dot_tf32_tf32_f32, operand_precision={high,high}",
      X "y = dot(x, x)"},
     {X "y = topk(x), k=2", X "y = (f32[4,2], s32[4,2]) topk(x), k=2, largest=true"},
-    {X "y = all-to-all(x), replica_groups={{0}}, channel_id=1", X "y = all-to-all(x)"},
+    {X "y = all-to-all(x), replica_groups={{0}}", X "y = all-to-all(x)"},
     {X "y = all-to-all(x), replica_groups=mesh['axis_2'=1] {'axis_2'}", X "y = all-to-all(x)"},
     {X "y = f32[] custom-call(x), custom_call_target=\"a\\x41\\101\\n\", literal=s32[1] {7}, "
        "backend_config={\"a\":1}",
@@ -86,7 +86,7 @@ START_TEST(reads_dialects) {
   const xg_instruction *call = start->operands[module->entry->root->attributes.number];
   ck_assert_str_eq(call->called[0]->name, "wrapped");
   ck_assert_str_eq(call->operands[0]->source, "a/b");
-  ck_assert_int_eq(call->operands[0]->line, 19);
+  ck_assert_int_eq(call->operands[0]->location.line, 19);
   ck_assert_int_eq(count_opcode(module, XG_OPCODE_ALL_TO_ALL), 1);
 }
 END_TEST
@@ -153,7 +153,7 @@ static const struct {
     {X "y = f32[8,4] all-gather(x), replica_groups={}, dimensions={0}", "more than one device"},
     {"x = f32[<=4] parameter(0)", "1:9: dynamic shapes are not supported"},
     {"x = f32[?] parameter(0)", "dynamic shapes"},
-    {X "y = f32[4,4] set-dimension-size(x, x), dimensions={0}", "dynamic shapes"},
+    {X "y = f32[4,4] dynamic-reshape(x, x, x)", "dynamic shapes"},
     {"y = (f32[], token[]) infeed(after-all())", "unsupported operation 'infeed'"},
     {X "y = f32[] frobnicate(x)", "1:37: unknown or unsupported operation 'frobnicate'"},
     {"x = f33[] parameter(0)", "element type 'f33'"},

@@ -94,18 +94,24 @@ static const char *const exact_for_floats[] = {
     "is-finite(x)",
     "remainder(x, y)",
     "clamp(y, x, abs(y))",
+    "fma(x, x, y)",
+    "fma(x, y, negate(multiply(x, y)))",
     "reduce-precision(x), exponent_bits=4, mantissa_bits=2",
     "compare(x, y), direction=GE, type=TOTALORDER",
     NULL};
-static const char *const approximate[] = {
-    "divide(x, y)", "sqrt(x)",         "rsqrt(x)",
-    "cbrt(x)",      "exponential(x)",  "exponential-minus-one(x)",
-    "log(x)",       "log-plus-one(x)", "logistic(x)",
-    "tanh(x)",      "sine(x)",         "cosine(x)",
-    "tan(x)",       "erf(x)",          "asin(x)",
-    "acos(x)",      "sinh(x)",         "cosh(x)",
-    "asinh(x)",     "acosh(x)",        "atanh(x)",
-    "atan2(x, y)",  "power(x, y)",     NULL};
+static const char *const approximate[] = {"divide(x, y)",   "sqrt(x)",
+                                          "rsqrt(x)",       "cbrt(x)",
+                                          "exponential(x)", "exponential-minus-one(x)",
+                                          "log(x)",         "log-plus-one(x)",
+                                          "logistic(x)",    "tanh(x)",
+                                          "sine(x)",        "cosine(x)",
+                                          "tan(x)",         "erf(x)",
+                                          "asin(x)",        "acos(x)",
+                                          "sinh(x)",        "cosh(x)",
+                                          "asinh(x)",       "acosh(x)",
+                                          "atanh(x)",       "atan2(x, y)",
+                                          "power(x, y)",    "exp2(x)",
+                                          "log2(x)",        NULL};
 
 typedef XG_VECTOR(const char *) expression_vector;
 
@@ -254,8 +260,35 @@ START_TEST(math_is_within_a_few_places) {
 }
 END_TEST
 
+// The square lies halfway between two numbers, and the addend, which a first rounding to a wider
+// type would lose, decides.
+static const struct {
+  xg_type type;
+  int architecture;
+  double factor, addend, expected;
+} ties[] = {{XG_F32, 90, 0x1.001p0, 0x1p-100, 0x1.002002p0},
+            {XG_BF16, 90, 0x1.1p0, 0x1p-100, 0x1.22p0},
+            {XG_BF16, 75, 0x1.1p0, 0x1p-100, 0x1.22p0},
+            {XG_F8E4M3FN, 90, 0x1.4p3, 0x1p-9, 0x1.ap6}};
+
+START_TEST(fma_rounds_once) {
+  const char *type = xg_type_name(ties[_i].type);
+  const char *text = xg_arena_printf(
+      &test_arena, "x = %s[] parameter(0) y = %s[] parameter(1) r = fma(x, x, y)", type, type);
+  test_options options = {.architecture = ties[_i].architecture,
+                          .arguments = random_arguments(parse_text(text), 1)};
+  xg_literal_set_double(&options.arguments.items[0], 0, ties[_i].factor);
+  xg_literal_set_double(&options.arguments.items[1], 0, ties[_i].addend);
+  xg_literal_vector reference = evaluate_module(parse_text(text), options.arguments);
+  ck_assert_double_eq(xg_literal_get_double(reference.items, 0), ties[_i].expected);
+  ck_assert_double_eq(xg_literal_get_double(run_text(text, options).results.items, 0),
+                      ties[_i].expected);
+}
+END_TEST
+
 XG_TEST_SUITE(scalar, cases) {
   tcase_add_loop_test(cases, exact_operations_give_the_reference_bits, 0, XG_LENGTH(cases_by_type));
   tcase_add_loop_test(cases, conversions_round_once_and_saturate, 0, XG_LENGTH(cases_by_type));
+  tcase_add_loop_test(cases, fma_rounds_once, 0, XG_LENGTH(ties));
   tcase_add_loop_test(cases, math_is_within_a_few_places, 0, XG_LENGTH(math_cases));
 }

@@ -55,6 +55,30 @@ START_TEST(cumulative_windows_are_scans) {
 }
 END_TEST
 
+#define SCAN_OPERATION(step, start, attributes)                   \
+  "f { x = s32[3] parameter(0) c = s32[3] parameter(1) s = " step \
+  " ROOT r = tuple(s, s) }\n"                                     \
+  "ENTRY main { x = s32[3,700] parameter(0) c = " start           \
+  " s = scan(x, c), dimensions={1}, "                             \
+  "num_carries=1, is_associative=true, to_apply=f" attributes     \
+  " y = get-tuple-element(s), index=0 }"
+#define LAST_ODD "select(pred[3] convert(and(x, s32[3] broadcast(s32[] constant(1)))), x, c)"
+
+static const char *const scan_operations[] = {
+    SCAN_OPERATION("add(x, c)", "s32[3] broadcast(s32[] constant(0))", ""),
+    SCAN_OPERATION("add(x, c)", "s32[3] parameter(1)", ", is_reverse=true"),
+    SCAN_OPERATION("maximum(x, c)", "s32[3] parameter(1)", ""),
+    SCAN_OPERATION(LAST_ODD, "s32[3] parameter(1)", ""),
+    SCAN_OPERATION(LAST_ODD, "s32[3] parameter(1)", ", is_reverse=true"),
+};
+
+START_TEST(an_associative_scan_takes_one_launch) {
+  test_run run = run_text(scan_operations[_i], (test_options){0});
+  ck_assert_int_eq(count_fusions(run.module, "scan"), 1);
+  ck_assert_int_eq(count_fusions(run.module, NULL), 1);
+}
+END_TEST
+
 // The reference would take quadratic time, so the sums are checked here.
 static const struct {
   int outer, length, inner;
@@ -90,5 +114,6 @@ END_TEST
 
 XG_TEST_SUITE(scan, cases) {
   tcase_add_loop_test(cases, cumulative_windows_are_scans, 0, XG_LENGTH(scans));
+  tcase_add_loop_test(cases, an_associative_scan_takes_one_launch, 0, XG_LENGTH(scan_operations));
   tcase_add_loop_test(cases, long_lines_take_one_launch, 0, XG_LENGTH(long_lines));
 }

@@ -137,6 +137,7 @@ static void make_demands(xg_arena *arena, const flow *at) {
     case XG_OPCODE_CONVOLUTION: at->operands[1] = weights_of(instruction); break;
     case XG_OPCODE_ACOSH:
     case XG_OPCODE_LOG:
+    case XG_OPCODE_LOG2:
     case XG_OPCODE_LOG_PLUS_ONE:
     case XG_OPCODE_SQRT:
     case XG_OPCODE_RSQRT:

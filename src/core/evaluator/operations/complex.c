@@ -55,9 +55,11 @@ static double complex compute(xg_opcode opcode, double complex x, double complex
     case XG_OPCODE_SQRT: return csqrt(x);
     case XG_OPCODE_RSQRT: return 1 / csqrt(x);
     case XG_OPCODE_CBRT: return power(x, 1.0 / 3);
+    case XG_OPCODE_EXP2: return cexp(x * M_LN2);
     case XG_OPCODE_EXPONENTIAL: return cexp(x);
     case XG_OPCODE_EXPONENTIAL_MINUS_ONE: return exponential_minus_one(x);
     case XG_OPCODE_LOG: return clog(x);
+    case XG_OPCODE_LOG2: return clog(x) / M_LN2;
     case XG_OPCODE_LOG_PLUS_ONE: return log_plus_one(x);
     case XG_OPCODE_LOGISTIC: return 1 / (1 + cexp(-x));
     case XG_OPCODE_SINE: return csin(x);

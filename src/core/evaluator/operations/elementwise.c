@@ -136,9 +136,11 @@ __attribute__((always_inline)) static inline double compute_real(const xg_instru
     case XG_OPCODE_SQRT: return sqrt(x);
     case XG_OPCODE_RSQRT: return 1 / sqrt(x);
     case XG_OPCODE_CBRT: return cbrt(x);
+    case XG_OPCODE_EXP2: return exp2(x);
     case XG_OPCODE_EXPONENTIAL: return exp(x);
     case XG_OPCODE_EXPONENTIAL_MINUS_ONE: return expm1(x);
     case XG_OPCODE_LOG: return log(x);
+    case XG_OPCODE_LOG2: return log2(x);
     case XG_OPCODE_LOG_PLUS_ONE: return log1p(x);
     case XG_OPCODE_LOGISTIC: return 1 / (1 + exp(-x));
     case XG_OPCODE_ERF: return erf(x);
@@ -162,6 +164,16 @@ __attribute__((always_inline)) static inline double compute_real(const xg_instru
   }
 }
 
+// Below f64 the product is exact, and the sum is rounded to odd, so that narrowing it later is the
+// only rounding that shows.
+static double multiply_add(xg_type type, double x, double y, double z) {
+  double sum = fma(x, y, z), product = x * y;
+  if (type == XG_F64 || !isfinite(sum)) return sum;
+  double error = fabs(product) > fabs(z) ? product - sum + z : z - sum + product;
+  bool is_odd = xg_float_encode(XG_F64, sum) & 1;
+  return error == 0 || is_odd ? sum : nextafter(sum, copysign(INFINITY, error));
+}
+
 // Rounds away from zero with the probability of the fraction, which the random bits decide.
 static xg_element convert_stochastically(const xg_instruction *instruction,
                                          const xg_element *operands) {
@@ -176,10 +188,13 @@ xg_element xg_compute_element(const xg_instruction *instruction, const xg_elemen
   xg_type type = instruction->operands[0]->shape->type, result = instruction->shape->type;
   xg_element x = operands[0], y = operands[1];
   switch (instruction->opcode) {
+    case XG_OPCODE_BROADCAST:
     case XG_OPCODE_COPY: return x;
     case XG_OPCODE_CONVERT: return xg_element_convert(type, result, x);
     case XG_OPCODE_STOCHASTIC_CONVERT: return convert_stochastically(instruction, operands);
     case XG_OPCODE_COMPLEX: return (xg_element){.real = x.real, .imaginary = y.real};
+    case XG_OPCODE_FMA:
+      return xg_real_element(multiply_add(type, x.real, y.real, operands[2].real));
     case XG_OPCODE_SELECT: return x.integer ? y : operands[2];
     case XG_OPCODE_COMPARE:
       return xg_integer_element(compare(type, instruction->attributes.comparison, x, y));

@@ -15,14 +15,20 @@ static xg_element *value_of(const xg_scalar_function *function, const xg_instruc
   return &function->values[function->computation->parameters.count + instruction->id];
 }
 
+// Arrays count, for the body of a scan, which can then be called for each of their elements.
 static bool is_elementwise(const xg_computation *computation, const xg_instruction *instruction) {
+  const xg_shape *shape = instruction->shape;
   if (instruction->opcode == XG_OPCODE_TUPLE) return instruction == computation->root;
-  if (!xg_is_array(instruction->shape) || instruction->shape->rank != 0) return false;
-  if (instruction->opcode == XG_OPCODE_BITCAST_CONVERT)
-    return !xg_is_complex(instruction->shape->type) &&
-           !xg_is_complex(instruction->operands[0]->shape->type);
-  return instruction->opcode == XG_OPCODE_PARAMETER || instruction->opcode == XG_OPCODE_CONSTANT ||
-         xg_has_trait(instruction->opcode, XG_ELEMENTWISE);
+  if (!xg_is_array(shape)) return false;
+  switch (instruction->opcode) {
+    case XG_OPCODE_PARAMETER: return true;
+    case XG_OPCODE_CONSTANT: return shape->rank == 0;
+    case XG_OPCODE_BROADCAST: return instruction->operands[0]->shape->rank == 0;
+    case XG_OPCODE_BITCAST_CONVERT:
+      return xg_same_dimensions(shape, instruction->operands[0]->shape) &&
+             !xg_is_complex(shape->type) && !xg_is_complex(instruction->operands[0]->shape->type);
+    default: return xg_has_trait(instruction->opcode, XG_ELEMENTWISE);
+  }
 }
 
 // Marks results that are sums or products, seen through a last change of precision.

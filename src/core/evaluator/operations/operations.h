@@ -23,7 +23,7 @@ xg_operation_evaluator xg_evaluate_iota, xg_evaluate_broadcast, xg_evaluate_tran
     xg_evaluate_dynamic_update_slice, xg_evaluate_concatenate, xg_evaluate_pad, xg_evaluate_bitcast,
     xg_evaluate_bitcast_convert, xg_evaluate_dimension_size;
 xg_operation_evaluator xg_evaluate_gather, xg_evaluate_scatter;
-xg_operation_evaluator xg_evaluate_reduce, xg_evaluate_reduce_window,
+xg_operation_evaluator xg_evaluate_reduce, xg_evaluate_reduce_window, xg_evaluate_scan,
     xg_evaluate_select_and_scatter;
 xg_operation_evaluator xg_evaluate_sort, xg_evaluate_topk;
 xg_operation_evaluator xg_evaluate_dot, xg_evaluate_convolution;

@@ -1,6 +1,8 @@
 // Functions of a + bi, and of c + di, in real arithmetic. They avoid overflow and cancellation on
 // the way, and put the branch cuts where C does. The inverse functions and tanh follow Kahan's
 // "Branch Cuts for Complex Elementary Functions"; division is Smith's.
+#include <math.h>
+
 #include "core/passes/expand/expanders.h"
 
 #define EXTREMES                                                    \
@@ -8,9 +10,11 @@
   "ratio = big == small ? 1 : small / big;"
 #define MODULUS \
   EXTREMES "modulus = abs(a) == inf | abs(b) == inf ? inf : big * sqrt(1 + ratio * ratio);"
-#define EXPONENTIAL                                                              \
-  "whole = exponential(a); half = exponential(a / 2); overflows = whole == inf;" \
-  "re = overflows ? half * cosine(b) * half : whole * cosine(b);"                \
+// size * (cos(b) + i sin(b)). Where the size alone overflows, it is applied in two halves.
+#define EXPONENTIAL(function)                                     \
+  "whole = " function "(a); half = " function                     \
+  "(a / 2); overflows = whole == inf;"                            \
+  "re = overflows ? half * cosine(b) * half : whole * cosine(b);" \
   "im = b == 0 ? b : overflows ? half * sine(b) * half : whole * sine(b);"
 #define LOGARITHM                                                                       \
   EXTREMES                                                                              \
@@ -49,11 +53,12 @@ static const char *const formulas[XG_OPCODE_COUNT] = {
                                 "size = abs(b) == inf ? inf : a >= 0 ? minor : major;"
                                 "re = abs(b) == inf ? inf : a >= 0 ? major : minor;"
                                 "im = b < 0 | 1 / b < 0 ? -size : size"),
-    [XG_OPCODE_EXPONENTIAL] = EXPONENTIAL,
+    [XG_OPCODE_EXPONENTIAL] = EXPONENTIAL("exponential"),
+    [XG_OPCODE_EXP2] = "b = b * log(2);" EXPONENTIAL("exp2"),
     [XG_OPCODE_EXPONENTIAL_MINUS_ONE] =
-        (EXPONENTIAL "s = sine(b / 2);"
-                     "near = exponential_minus_one(a) * cosine(b) - 2 * s * s;"
-                     "re = overflows ? re : near"),
+        (EXPONENTIAL("exponential") "s = sine(b / 2);"
+                                    "near = exponential_minus_one(a) * cosine(b) - 2 * s * s;"
+                                    "re = overflows ? re : near"),
     [XG_OPCODE_LOG] = LOGARITHM,
     [XG_OPCODE_LOG_PLUS_ONE] =
         "x = a; a = a + 1;" LOGARITHM
@@ -108,6 +113,12 @@ static xg_parts over_i(xg_computation *computation, xg_parts z) {
 
 static xg_parts plus_one(xg_computation *computation, xg_parts z) {
   return change(computation, "re = a + 1; im = b", z);
+}
+
+static xg_parts scaled(xg_computation *computation, xg_parts z, double factor) {
+  xg_formula formula = formula_of(computation, z, z);
+  xg_formula_bind_number(&formula, "factor", factor);
+  return build_parts(&formula, "re = a * factor; im = b * factor");
 }
 
 static xg_parts reciprocal(xg_computation *computation, xg_parts z) {
@@ -168,6 +179,8 @@ xg_parts xg_build_complex_function(xg_computation *computation, xg_opcode opcode
     case XG_OPCODE_ASINH: return twin(computation, XG_OPCODE_ASIN, left);
     case XG_OPCODE_COSINE: return call(computation, XG_OPCODE_COSH, times_i(computation, left));
     case XG_OPCODE_RSQRT: return reciprocal(computation, call(computation, XG_OPCODE_SQRT, left));
+    case XG_OPCODE_LOG2:
+      return scaled(computation, call(computation, XG_OPCODE_LOG, left), M_LOG2E);
     case XG_OPCODE_POWER: return power(computation, left, right);
     case XG_OPCODE_ATAN2: return arc_tangent(computation, left, right);
     case XG_OPCODE_ATANH: return area_tangent(computation, left);

@@ -14,6 +14,8 @@ xg_status xg_expand_ragged_dot(xg_computation *computation, const xg_instruction
                                xg_instruction **out_result);
 xg_status xg_expand_bit_generator(xg_computation *computation, const xg_instruction *generator,
                                   xg_instruction **out_result);
+xg_status xg_expand_accuracy(xg_computation *computation, const xg_instruction *function,
+                             xg_instruction **out_result);
 // Unsigned random bits, from a u64 key.
 xg_instruction *xg_build_random_bits(xg_computation *computation, xg_instruction *key, xg_type type,
                                      xg_list sizes);

@@ -5,6 +5,7 @@
 #include "core/verifier/verifier.h"
 
 typedef struct {
+  const xg_core_context *context;
   xg_status status;
   bool trusts_a_call;  // Something was built from what the verifier had not checked.
 } expansion;
@@ -31,8 +32,12 @@ static xg_status expand_library_call(xg_computation *computation, const xg_instr
   return XG_OK;
 }
 
+static bool states_accuracy(const xg_instruction *instruction) {
+  return xg_takes_accuracy(instruction->opcode) && instruction->attributes.accuracy;
+}
+
 static bool is_opaque(const xg_instruction *instruction) {
-  return instruction->opcode == XG_OPCODE_RNG_BIT_GENERATOR ||
+  return states_accuracy(instruction) || instruction->opcode == XG_OPCODE_RNG_BIT_GENERATOR ||
          instruction->opcode == XG_OPCODE_RAGGED_DOT ||
          instruction->opcode == XG_OPCODE_STOCHASTIC_CONVERT ||
          xg_find_library_expander(instruction);
@@ -42,6 +47,7 @@ static xg_status expand_opaque(xg_computation *computation, const xg_instruction
                                xg_instruction **out_result) {
   if (instruction->opcode == XG_OPCODE_CUSTOM_CALL)
     return expand_library_call(computation, instruction, out_result);
+  if (states_accuracy(instruction)) return xg_expand_accuracy(computation, instruction, out_result);
   if (instruction->opcode == XG_OPCODE_RNG_BIT_GENERATOR)
     return xg_expand_bit_generator(computation, instruction, out_result);
   if (instruction->opcode == XG_OPCODE_RAGGED_DOT)
@@ -60,7 +66,7 @@ static xg_instruction *visit(xg_computation *computation, xg_instruction *instru
   if (instruction->opcode == XG_OPCODE_GET_TUPLE_ELEMENT &&
       instruction->operands[0]->opcode == XG_OPCODE_TUPLE) {
     result = instruction->operands[0]->operands[instruction->attributes.number];
-  } else if (!state->status && is_opaque(instruction)) {
+  } else if (!state->status && is_opaque(instruction) && !xg_is_kept(state->context, instruction)) {
     state->trusts_a_call |= instruction->opcode == XG_OPCODE_CUSTOM_CALL;
     state->status = xg_blame(instruction, expand_opaque(computation, instruction, &result));
   }
@@ -68,8 +74,7 @@ static xg_instruction *visit(xg_computation *computation, xg_instruction *instru
 }
 
 xg_status xg_expand_opaque_operations(xg_module *module, void *context) {
-  (void)context;
-  expansion state = {0};
+  expansion state = {.context = context};
   xg_computation_vector computations = xg_module_computations(module->arena, module);
   for (int i = 0; i < computations.count; i++)
     if (xg_contains(computations.items[i], is_opaque))

@@ -26,9 +26,11 @@ static xg_status check_inlined_size(const xg_module *module) {
   return XG_OK;
 }
 
-// Recurses as deep as calls nest.
-static xg_instruction *inline_body(xg_computation *computation, const xg_computation *callee,
+// Recurses as deep as calls nest. The call's sharding passes to a result that states none.
+static xg_instruction *inline_body(xg_computation *computation, const xg_instruction *call,
                                    xg_instruction *const *arguments, xg_arena *scratch) {
+  const xg_computation *callee = call->called[0];
+  int first_copy = computation->instructions.count;
   xg_instruction **copies = XG_NEW_ARRAY(scratch, xg_instruction *, callee->instructions.count);
   XG_EACH(original, callee) {
     xg_instruction **operands = XG_NEW_ARRAY(scratch, xg_instruction *, original->operand_count);
@@ -37,17 +39,19 @@ static xg_instruction *inline_body(xg_computation *computation, const xg_computa
     if (original->opcode == XG_OPCODE_PARAMETER)
       copies[original->id] = arguments[original->attributes.number];
     else if (is_call(original))
-      copies[original->id] = inline_body(computation, original->called[0], operands, scratch);
+      copies[original->id] = inline_body(computation, original, operands, scratch);
     else
       copies[original->id] = xg_append_clone(computation, original, operands);
   }
-  return copies[callee->root->id];
+  xg_instruction *result = copies[callee->root->id];
+  if (!result->sharding && result->id >= first_copy) result->sharding = call->sharding;
+  return result;
 }
 
 static xg_instruction *inline_call(xg_computation *computation, xg_instruction *instruction,
                                    void *scratch) {
   if (!is_call(instruction)) return NULL;
-  return inline_body(computation, instruction->called[0], instruction->operands, scratch);
+  return inline_body(computation, instruction, instruction->operands, scratch);
 }
 
 xg_status xg_inline_calls(xg_module *module, void *context) {

@@ -1,6 +1,6 @@
 // Checks the normal form that pass.h promises, so that a lapse is reported here and not as a
 // puzzling failure in a target.
-#include "core/passes/pass.h"
+#include "core/passes/pipeline.h"
 #include "core/passes/toolkit.h"
 
 static bool is_plain_array(const xg_shape *shape) {
@@ -50,8 +50,10 @@ static const char *operand_fault(const xg_instruction *user, int index) {
              : NULL;
 }
 
-static const char *instruction_fault(const xg_instruction *instruction, bool is_applied) {
-  if (is_expanded(instruction->opcode)) return "was not expanded";
+static const char *instruction_fault(const xg_core_context *context,
+                                     const xg_instruction *instruction, bool is_applied) {
+  if (is_expanded(instruction->opcode) && !xg_is_kept(context, instruction))
+    return "was not expanded";
   if (!is_flat(instruction->shape)) return "has a layout, a token or a nested tuple";
   if (is_applied && (instruction->shape->rank > 0 || instruction->called_count > 0))
     return "is not scalar code";
@@ -79,7 +81,6 @@ static const char *callee_fault(const xg_instruction *control, bool *is_claimed)
 }
 
 xg_status xg_check_normal_form(xg_module *module, void *context) {
-  (void)context;
   if (module->entry->root->opcode != XG_OPCODE_TUPLE)
     return xg_internal("not in normal form: the entry's root is not a tuple instruction");
   xg_computation_vector computations = xg_module_computations(module->arena, module);
@@ -87,7 +88,8 @@ xg_status xg_check_normal_form(xg_module *module, void *context) {
   is_control[module->entry->id] = true;
   for (int i = computations.count - 1; i >= 0; i--) {
     XG_EACH(instruction, computations.items[i]) {
-      const char *fault = instruction_fault(instruction, !is_control[computations.items[i]->id]);
+      const char *fault =
+          instruction_fault(context, instruction, !is_control[computations.items[i]->id]);
       if (!fault && xg_is_control_flow(instruction)) fault = callee_fault(instruction, is_control);
       if (fault) return xg_blame(instruction, xg_internal("not in normal form: it %s", fault));
     }

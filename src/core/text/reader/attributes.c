@@ -8,7 +8,6 @@
 static const char *const ignored_attributes[] = {
     "backend_config",
     "frontend_attributes",
-    "sharding",
     "control-predecessors",
     "api_version",
     "async_execution_thread",
@@ -28,10 +27,8 @@ static const char *const ignored_attributes[] = {
     "outer_dimension_partitions",
     "output_to_operand_aliasing",
     "parameter_replication",
-    "result_accuracy",
     "schedule",
     "statistics",
-    "use_global_device_ids",
     NULL,
 };
 
@@ -80,6 +77,36 @@ static void read_precision(xg_reader *reader, xg_precision *precision) {
   xg_span value = xg_scan_value(reader->scanner);
   for (int i = 0; i < XG_LENGTH(marks); i++)
     if (xg_span_contains(value, marks[i])) *precision = XG_PRECISION_HIGHEST;
+}
+
+static void read_tolerance(xg_reader *reader, xg_accuracy *accuracy) {
+  static const char *const bounds[] = {"atol", "rtol", "ulps", NULL};
+  xg_scanner *scanner = reader->scanner;
+  xg_scan_expect(scanner, '{');
+  XG_SCAN_ITEMS(scanner, count, '}') {
+    int bound = read_choice(reader, bounds);
+    xg_scan_expect(scanner, '=');
+    if (bound == 2)
+      accuracy->ulps = xg_scan_integer(scanner);
+    else
+      *(bound == 0 ? &accuracy->absolute : &accuracy->relative) = xg_scan_decimal(scanner);
+  }
+}
+
+// {mode=highest}, or {tolerance={atol=0,rtol=1e-6,ulps=2}}. NULL for the default mode.
+static const xg_accuracy *read_accuracy(xg_reader *reader) {
+  static const char *const forms[] = {"mode", "tolerance", NULL};
+  static const char *const modes[] = {"default", "highest", NULL};
+  xg_accuracy *accuracy = XG_NEW(reader->arena, xg_accuracy);
+  xg_scan_expect(reader->scanner, '{');
+  bool has_mode = read_choice(reader, forms) == 0;
+  xg_scan_expect(reader->scanner, '=');
+  if (has_mode)
+    accuracy->is_highest = read_choice(reader, modes) == 1;
+  else
+    read_tolerance(reader, accuracy);
+  xg_scan_expect(reader->scanner, '}');
+  return has_mode && !accuracy->is_highest ? NULL : accuracy;
 }
 
 // {{0}: (2, {}), ...}: an array of the result, then an operand and an index into that.
@@ -185,6 +212,7 @@ static void read_attribute(xg_reader *reader, const xg_instruction *instruction,
     case XG_SYNTAX_LABELS: xg_read_labels(reader, values); break;
     case XG_SYNTAX_ORDER: *(bool *)field = read_order(reader); break;
     case XG_SYNTAX_PRECISION: read_precision(reader, field); break;
+    case XG_SYNTAX_ACCURACY: values->direct.accuracy = read_accuracy(reader); break;
     case XG_SYNTAX_ALIASES: *(xg_list *)field = read_aliases(reader, instruction); break;
     case XG_SYNTAX_DEVICE_GROUPS: read_devices(reader, schema); break;
     case XG_SYNTAX_DEVICE_PAIRS: *(xg_list *)field = read_devices(reader, schema); break;
@@ -216,6 +244,8 @@ void xg_read_attributes(xg_reader *reader, const char *where, xg_instruction *in
       read_attribute(reader, instruction, &schemas[row], values);
     } else if (xg_span_is(name, "metadata")) {
       instruction->source = read_metadata(reader);
+    } else if (xg_span_is(name, "sharding")) {
+      instruction->sharding = xg_span_copy(reader->arena, xg_scan_value(reader->scanner));
     } else {
       skip_attribute(reader, instruction->opcode, name);
     }

@@ -45,13 +45,13 @@ static void define(xg_reader *reader, xg_span name, xg_instruction *instruction)
     as_stand_in(*slot)->definition = instruction;
   else if (*slot)
     XG_READ_INVALID(reader, name.start, "'%.*s' is already defined, on line %d",
-                    XG_SPAN_ARGUMENTS(name), ((xg_instruction *)*slot)->line);
+                    XG_SPAN_ARGUMENTS(name), ((xg_instruction *)*slot)->location.line);
   *slot = instruction;
-  instruction->name = xg_span_copy(reader->arena, name);
 }
 
 static const char *place_of(const xg_reader *reader, const xg_instruction *instruction) {
-  return xg_source_at(reader->position.text, instruction->line, instruction->column);
+  return xg_source_at(reader->position.text, instruction->location.line,
+                      instruction->location.column);
 }
 
 // Peels off instructions that nothing left uses. Whatever remains feeds a cycle or is on one.
@@ -132,7 +132,7 @@ static xg_instruction *read_instructions(xg_reader *reader) {
     where = scanner->at;
     xg_span name = xg_scan_name(scanner, last ? "an instruction or '}'" : "an instruction");
     xg_scan_expect(scanner, '=');
-    last = xg_read_instruction(reader, where);
+    last = xg_read_instruction(reader, where, name);
     define(reader, name, last);
     if (is_root) root = last;
   } while (!scanner->error &&

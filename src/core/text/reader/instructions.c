@@ -4,7 +4,8 @@
 #include "core/text/reader/reader.h"
 #include "core/verifier/verifier.h"
 
-static xg_instruction *read_operation(xg_reader *reader, const char *where, const xg_shape *shape);
+static xg_instruction *read_operation(xg_reader *reader, const char *where, const char *name,
+                                      const xg_shape *shape);
 
 static xg_instruction *read_operand(xg_reader *reader) {
   xg_scanner *scanner = reader->scanner;
@@ -16,7 +17,7 @@ static xg_instruction *read_operand(xg_reader *reader) {
   if (xg_scan_peek(scanner) != '(') return xg_find_operand(reader, name, shape);
   xg_scan_resume(scanner, name_start);
   if (!xg_enter_nesting(reader)) return xg_find_operand(reader, name, shape);
-  xg_instruction *nested = read_operation(reader, where, shape);
+  xg_instruction *nested = read_operation(reader, where, NULL, shape);
   reader->nesting--;
   return nested;
 }
@@ -175,7 +176,8 @@ static xg_instruction *read_after_opcode(xg_reader *reader, const char *where,
   return instruction;
 }
 
-static xg_instruction *read_operation(xg_reader *reader, const char *where, const xg_shape *shape) {
+static xg_instruction *read_operation(xg_reader *reader, const char *where, const char *name,
+                                      const xg_shape *shape) {
   xg_computation *computation = reader->scope->computation;
   xg_count_instruction(reader, where);
   xg_span word = xg_scan_word(reader->scanner, "an opcode");
@@ -187,7 +189,10 @@ static xg_instruction *read_operation(xg_reader *reader, const char *where, cons
                         "module as it was before optimizations");
   // Whatever is appended from here on takes this place in the text.
   if (!xg_read_failed(reader)) xg_source_seek(&reader->position, where);
-  xg_instruction place = {.line = reader->position.line, .column = reader->position.column};
+  const char *spelling = operation.phase == XG_PHASE_WHOLE ? xg_opcode_name(operation.opcode)
+                                                           : xg_span_copy(reader->arena, word);
+  xg_instruction place = {
+      .location = {reader->position.line, reader->position.column, spelling, name}};
   const xg_instruction *outer_place = computation->origin;
   computation->origin = &place;
   xg_instruction *instruction = read_after_opcode(reader, where, operation, shape);
@@ -195,7 +200,10 @@ static xg_instruction *read_operation(xg_reader *reader, const char *where, cons
   return instruction;
 }
 
-xg_instruction *xg_read_instruction(xg_reader *reader, const char *where) {
+xg_instruction *xg_read_instruction(xg_reader *reader, const char *where, xg_span name) {
   const xg_shape *shape = xg_at_shape(reader) ? xg_read_shape(reader) : NULL;
-  return read_operation(reader, where, shape);
+  const char *own_name = xg_span_copy(reader->arena, name);
+  xg_instruction *instruction = read_operation(reader, where, own_name, shape);
+  instruction->name = own_name;
+  return instruction;
 }

@@ -26,10 +26,9 @@ static xg_opcode find_opcode(xg_reader *reader, xg_span word) {
 }
 
 static void refuse_operation(xg_reader *reader, xg_span word) {
-  static const char *const dynamic[] = {"set-dimension-size", "dynamic-reshape", NULL};
   static const char *const transfers[] = {"infeed",    "outfeed",   "send", "recv",
                                           "send-done", "recv-done", NULL};
-  if (xg_span_find(word, dynamic) >= 0)
+  if (xg_span_is(word, "dynamic-reshape"))
     xg_refuse_dynamic_shapes(reader, word.start);
   else if (xg_span_find(word, transfers) >= 0)
     XG_READ_UNSUPPORTED(reader, word.start,

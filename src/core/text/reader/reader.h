@@ -82,7 +82,7 @@ void xg_refuse_several_devices(xg_reader *reader, const char *where, const char 
 void xg_refuse_dynamic_shapes(xg_reader *reader, const char *where);
 
 // instructions.c. Reads what follows "name =", and appends it.
-xg_instruction *xg_read_instruction(xg_reader *reader, const char *where);
+xg_instruction *xg_read_instruction(xg_reader *reader, const char *where, xg_span name);
 
 // computations.c
 xg_instruction *xg_find_operand(xg_reader *reader, xg_span name, const xg_shape *stated_shape);

@@ -14,7 +14,8 @@ static const char *const library_names[XG_OPCODE_COUNT] = {
     [XG_OPCODE_POWER] = "pow",       [XG_OPCODE_ROUND_NEAREST_AFZ] = "round",
     [XG_OPCODE_RSQRT] = "rsqrt",     [XG_OPCODE_SINE] = "sin",
     [XG_OPCODE_SINH] = "sinh",       [XG_OPCODE_TAN] = "tan",
-    [XG_OPCODE_TANH] = "tanh",
+    [XG_OPCODE_TANH] = "tanh",       [XG_OPCODE_EXP2] = "exp2",
+    [XG_OPCODE_LOG2] = "log2",
 };
 
 static xg_value estimate(xg_kernel *kernel, const char *instruction, xg_value value) {

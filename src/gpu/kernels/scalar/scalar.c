@@ -99,6 +99,25 @@ xg_value xg_emit_compare(xg_kernel *kernel, xg_comparison comparison, xg_value l
   return xg_compare(kernel, comparison.direction, first, second);
 }
 
+static bool has_packed_form(const xg_kernel *kernel, xg_type type) {
+  return type == XG_F16 || (type == XG_BF16 && xg_kernel_target(kernel)->architecture >= 80);
+}
+
+// Rounds once. Where the type has no such instruction, the f32 result is rounded to odd, as the odd
+// one of its two neighbours, so that narrowing it is the only rounding that shows.
+static xg_value multiply_add(xg_kernel *kernel, const xg_value *terms) {
+  xg_type type = terms[0].type;
+  if (xg_type_bits(type) >= 32 || has_packed_form(kernel, type))
+    return xg_fused_multiply_add(kernel, terms[0], terms[1], terms[2]);
+  xg_value wide[3];
+  for (int i = 0; i < 3; i++) wide[i] = xg_emit_convert(kernel, terms[i], XG_F32);
+  xg_value below = xg_emit_instruction(kernel, "fma.rm.f32", XG_F32, 3, wide);
+  xg_value above = xg_emit_instruction(kernel, "fma.rp.f32", XG_F32, 3, wide);
+  xg_value last_bit = xg_and_integer(kernel, xg_reinterpret(kernel, below, XG_U32), 1);
+  xg_value is_odd = xg_compare_integer(kernel, XG_NE, last_bit, 0);
+  return xg_emit_convert(kernel, xg_select(kernel, is_odd, below, above), type);
+}
+
 static xg_value emit_one(xg_kernel *kernel, const xg_instruction *instruction,
                          const xg_value *operands) {
   xg_opcode opcode = instruction->opcode;
@@ -110,6 +129,7 @@ static xg_value emit_one(xg_kernel *kernel, const xg_instruction *instruction,
     case XG_OPCODE_COMPARE:
       return xg_emit_compare(kernel, attributes->comparison, operands[0], operands[1]);
     case XG_OPCODE_SELECT: return xg_select(kernel, operands[0], operands[1], operands[2]);
+    case XG_OPCODE_FMA: return multiply_add(kernel, operands);
     case XG_OPCODE_CLAMP:
       return xg_emit_binary(kernel, XG_OPCODE_MINIMUM,
                             xg_emit_binary(kernel, XG_OPCODE_MAXIMUM, operands[0], operands[1]),
@@ -131,10 +151,6 @@ static xg_value emit_lane(xg_kernel *kernel, const xg_instruction *instruction,
   return emit_one(kernel, instruction, values);
 }
 
-static bool has_packed_form(const xg_kernel *kernel, xg_type type) {
-  return type == XG_F16 || (type == XG_BF16 && xg_kernel_target(kernel)->architecture >= 80);
-}
-
 static xg_value pair_at(xg_kernel *kernel, xg_lanes lanes, int lane) {
   return xg_pack_pair(kernel, xg_lane(lanes, lane), xg_lane(lanes, lane + 1));
 }
@@ -144,7 +160,8 @@ typedef enum { UNPAIRED, PAIRED_THROUGHOUT, PAIRED_WHEN_ROUNDED } pairing;
 static pairing pairing_of(const xg_kernel *kernel, const xg_instruction *instruction) {
   xg_opcode opcode = instruction->opcode;
   if (!has_packed_form(kernel, instruction->shape->type)) return UNPAIRED;
-  if (is_native_at_half_width(opcode) || opcode == XG_OPCODE_CLAMP) return PAIRED_THROUGHOUT;
+  if (is_native_at_half_width(opcode) || opcode == XG_OPCODE_CLAMP || opcode == XG_OPCODE_FMA)
+    return PAIRED_THROUGHOUT;
   if (opcode != XG_OPCODE_CONVERT)
     return xg_has_trait(opcode, XG_EXPENSIVE) ? PAIRED_WHEN_ROUNDED : UNPAIRED;
   xg_type source = instruction->operands[0]->shape->type;

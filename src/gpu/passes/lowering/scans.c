@@ -3,30 +3,9 @@
 #include "gpu/kernels/scan/scan.h"
 #include "gpu/passes/lowering/lowering.h"
 
-static xg_instruction *build_scan_along(xg_computation *computation, int count,
-                                        xg_instruction *const *operands, xg_computation *combiner,
-                                        int axis, bool is_reversed) {
-  xg_arena *arena = xg_arena_of(computation);
-  const xg_shape *shape = operands[0]->shape;
-  xg_window_dimension *window = XG_NEW_ARRAY(arena, xg_window_dimension, shape->rank);
-  for (int i = 0; i < shape->rank; i++)
-    window[i] =
-        (xg_window_dimension){.size = 1, .stride = 1, .base_dilation = 1, .window_dilation = 1};
-  window[axis].size = shape->dimensions[axis];
-  *(is_reversed ? &window[axis].padding_high : &window[axis].padding_low) = window[axis].size - 1;
-  const xg_shape **results = XG_NEW_ARRAY(arena, const xg_shape *, count);
-  for (int i = 0; i < count; i++) results[i] = operands[i]->shape;
-  xg_instruction *scan =
-      xg_append(computation, XG_OPCODE_REDUCE_WINDOW,
-                count == 1 ? shape : xg_tuple_shape(arena, count, results), 2 * count, operands);
-  scan->attributes.window = window;
-  xg_set_called(arena, scan, 1, &combiner);
-  return scan;
-}
-
 xg_instruction *xg_build_scan(xg_computation *computation, int count,
                               xg_instruction *const *operands, xg_computation *combiner) {
-  return build_scan_along(computation, count, operands, combiner, 0, false);
+  return xg_build_cumulative(computation, count, operands, combiner, 0, false);
 }
 
 // Where every window reaches one end of the line, and the first holds at most one element, each
@@ -50,7 +29,8 @@ static xg_instruction *shift_into_scan(xg_computation *computation, xg_instructi
       XG_COPY_ARRAY(xg_arena_of(computation), instruction->operands, 2 * count);
   for (int i = 0; i < count; i++)
     operands[i] = xg_build_pad(computation, operands[i], operands[count + i], padding);
-  return build_scan_along(computation, count, operands, instruction->called[0], axis, is_reversed);
+  return xg_build_cumulative(computation, count, operands, instruction->called[0], axis,
+                             is_reversed);
 }
 
 xg_status xg_lower_scans(xg_module *module, void *context) {

@@ -2,45 +2,6 @@
 
 #include <math.h>
 
-xg_loop xg_begin_loop(xg_computation *computation, const char *name, int count,
-                      xg_instruction *const *initial) {
-  xg_loop loop = {computation, xg_computation_create(computation->module, name), .count = count};
-  xg_instruction *elements[1 + XG_MAX_LOOP_VALUES] = {xg_build_integer(computation, XG_S32, 0)};
-  for (int i = 0; i < count; i++) elements[1 + i] = initial[i];
-  loop.initial = xg_build_tuple(computation, 1 + count, elements);
-  loop.body->origin = computation->origin;
-  xg_instruction *state = xg_build_parameter(loop.body, loop.initial->shape);
-  loop.step = xg_build_get_tuple_element(loop.body, state, 0);
-  for (int i = 0; i < count; i++)
-    loop.values[i] = xg_build_get_tuple_element(loop.body, state, 1 + i);
-  return loop;
-}
-
-static void end_loop(xg_loop *loop, int64_t trips, bool may_stop) {
-  xg_computation *body = loop->body;
-  xg_instruction *elements[1 + XG_MAX_LOOP_VALUES] = {
-      xg_build_binary(body, XG_OPCODE_ADD, loop->step, xg_build_integer(body, XG_S32, 1))};
-  for (int i = 0; i < loop->count; i++) elements[1 + i] = loop->values[i];
-  body->root = xg_build_tuple(body, 1 + loop->count, elements);
-  body->origin = NULL;
-
-  xg_computation *condition = xg_computation_create(body->module, "continues");
-  xg_instruction *state = xg_build_parameter(condition, loop->initial->shape);
-  xg_instruction *step = xg_build_get_tuple_element(condition, state, 0);
-  condition->root =
-      xg_build_compare(condition, XG_LT, step, xg_build_integer(condition, XG_S32, trips));
-  if (may_stop)
-    condition->root = xg_build_binary(condition, XG_OPCODE_AND, condition->root,
-                                      xg_build_get_tuple_element(condition, state, loop->count));
-  xg_instruction *results =
-      xg_build_while(loop->outer, loop->initial, condition, body, may_stop ? -1 : trips);
-  for (int i = 0; i < loop->count; i++)
-    loop->values[i] = xg_build_get_tuple_element(loop->outer, results, 1 + i);
-}
-
-void xg_end_loop(xg_loop *loop, int64_t trips) { end_loop(loop, trips, false); }
-void xg_end_loop_early(xg_loop *loop, int64_t most_trips) { end_loop(loop, most_trips, true); }
-
 xg_formula xg_vector_formula(xg_computation *computation, xg_instruction *vector) {
   xg_formula formula = xg_formula_like(computation, vector);
   xg_formula_bind(&formula, "vector", vector);
@@ -67,21 +28,6 @@ void xg_bind_vector(xg_formula *formula, const char *name, xg_instruction *vecto
   xg_list sizes = xg_sizes_of(formula->model);
   xg_formula_bind(formula, name,
                   xg_build_broadcast(formula->computation, vector, sizes, XG_LIST(0, dimension)));
-}
-
-xg_instruction *xg_build_part(xg_computation *computation, xg_instruction *array, int dimension,
-                              xg_instruction *position) {
-  xg_arena *arena = xg_arena_of(computation);
-  int rank = array->shape->rank;
-  int64_t sizes[XG_MAX_RANK];
-  xg_instruction *starts[XG_MAX_RANK], *zero = xg_build_integer(computation, XG_S32, 0);
-  for (int i = 0; i < rank; i++) {
-    sizes[i] = i == dimension ? 1 : xg_size_along(array, i);
-    starts[i] = i == dimension ? position : zero;
-  }
-  xg_instruction *part = xg_build_dynamic_slice(computation, array, starts, (xg_list){rank, sizes});
-  xg_list kept = xg_list_complement(arena, XG_LIST(dimension), rank);
-  return xg_build_reshape(computation, part, xg_list_gather(arena, sizes, kept));
 }
 
 xg_instruction *xg_build_rows(xg_computation *computation, xg_instruction *matrix,

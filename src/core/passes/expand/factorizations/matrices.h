@@ -5,26 +5,13 @@
 
 #include "core/passes/expand/factorizations/factorizations.h"
 #include "core/passes/expand/formula.h"
+#include "core/passes/expand/loop.h"
 
-enum { XG_ROWS = 1, XG_COLUMNS = 2, XG_MAX_LOOP_VALUES = 3 };
+enum { XG_ROWS = 1, XG_COLUMNS = 2 };
 
 static inline int64_t xg_size_along(const xg_instruction *array, int dimension) {
   return array->shape->dimensions[dimension];
 }
-
-// Between xg_begin_loop and xg_end_loop, `values` belong to `body`, where each may be replaced by
-// its next value. Afterwards they are the loop's results.
-typedef struct {
-  xg_computation *outer, *body;
-  xg_instruction *initial, *step, *values[XG_MAX_LOOP_VALUES];
-  int count;
-} xg_loop;
-
-xg_loop xg_begin_loop(xg_computation *computation, const char *name, int count,
-                      xg_instruction *const *initial);
-void xg_end_loop(xg_loop *loop, int64_t trips);
-// Also stops once the last value, a scalar predicate, is false.
-void xg_end_loop_early(xg_loop *loop, int64_t most_trips);
 
 // A formula over the elements of a vector, which knows their `index`.
 xg_formula xg_vector_formula(xg_computation *computation, xg_instruction *vector);
@@ -34,9 +21,6 @@ xg_formula xg_matrix_formula(xg_computation *computation, xg_instruction *matrix
 void xg_bind_number(xg_formula *formula, const char *name, xg_instruction *number);
 void xg_bind_vector(xg_formula *formula, const char *name, xg_instruction *vector, int dimension);
 
-// The part at a scalar position along a dimension, which it loses.
-xg_instruction *xg_build_part(xg_computation *computation, xg_instruction *array, int dimension,
-                              xg_instruction *position);
 // The rows at a vector of positions.
 xg_instruction *xg_build_rows(xg_computation *computation, xg_instruction *matrix,
                               xg_instruction *positions);

@@ -99,8 +99,7 @@ xg_instruction *xg_build_q(xg_computation *computation, xg_packed_factors factor
       XG_LIST(xg_size_along(packed, 0), xg_size_along(packed, XG_ROWS), columns));
   xg_loop loop = xg_begin_loop(computation, "q_step", XG_OPERANDS(identity, packed, factors.steps));
   xg_computation *body = loop.body;
-  xg_instruction *step = xg_build_binary(body, XG_OPCODE_SUBTRACT,
-                                         xg_build_integer(body, XG_S32, steps - 1), loop.step);
+  xg_instruction *step = xg_build_reversed_step(&loop, steps);
   xg_instruction *vector =
       unpack_vector(body, xg_build_part(body, loop.values[1], XG_COLUMNS, step), step);
   loop.values[0] =
