@@ -36,6 +36,7 @@ static const xg_pass passes[] = {
     {"library-calls", xg_lower_library_operations, .required = true},
     {"align-products", xg_align_products, .required = false},
     {"product-epilogues", xg_fold_gemm_epilogues, .required = false},
+    {"order-reductions", xg_order_reductions, .required = true},
     {"one-pass-statistics", xg_take_statistics_in_one_pass, .applies = stitches},
     {"align-reductions", xg_align_reductions, .applies = stitches},
     {"split-narrow-reductions", xg_split_narrow_reductions, .required = false},

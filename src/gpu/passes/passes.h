@@ -24,6 +24,9 @@ xg_status xg_align_products(xg_module *module, void *target);
 // Folds scaling, bias, residuals and activations into cuBLAS's products.
 xg_status xg_fold_gemm_epilogues(xg_module *module, void *target);
 
+// Leaves only reduces that may take their elements in any order, as every later stage assumes. No
+// simplification may follow, since that would turn its windows back into reduces.
+xg_status xg_order_reductions(xg_module *module, void *target);
 xg_status xg_take_statistics_in_one_pass(xg_module *module, void *target);
 xg_status xg_align_reductions(xg_module *module, void *target);
 xg_status xg_split_narrow_reductions(xg_module *module, void *target);
