@@ -78,7 +78,10 @@ static xg_instruction *read_expression(xg_formula *formula);
 static xg_instruction *read_call(xg_formula *formula, xg_opcode opcode) {
   xg_instruction *first = read_expression(formula);
   xg_instruction *second = accept(formula, ",") ? read_expression(formula) : NULL;
+  xg_instruction *third = accept(formula, ",") ? read_expression(formula) : NULL;
   expect(formula, ")");
+  if (third)
+    return xg_append(formula->computation, opcode, first->shape, XG_OPERANDS(first, second, third));
   return second ? xg_build_binary(formula->computation, opcode, first, second)
                 : xg_build_unary(formula->computation, opcode, first);
 }

@@ -8,6 +8,8 @@
 #include "gpu/kernels/reduction/handover.h"
 
 enum { BLOCKS_PER_MULTIPROCESSOR = 4, LEAST_TRIPS = 4, MAX_STAGED_BYTES = 48 << 10 };
+// Of partial results: enough for a variance's four f32 values in each of a vector's eight lanes.
+enum { PREFERRED_THREAD_BYTES = 128 };
 
 typedef struct {
   xg_reduction_domain domain;
@@ -67,7 +69,7 @@ static bool choose_geometry(xg_section *section, column_plan *plan) {
   int64_t partial_bytes = xg_partial_bytes(section->heroes), positions = plan->domain.positions;
   int lanes =
       (int)xg_gcd(xg_min(xg_preferred_lanes(section), 8), xg_minor_run(plan->domain.lead, false));
-  while (lanes > 1 && partial_bytes * lanes * section->threads > MAX_STAGED_BYTES / 2) lanes /= 2;
+  while (lanes > 1 && partial_bytes * lanes > PREFERRED_THREAD_BYTES) lanes /= 2;
   int64_t vectors = plan->domain.results / lanes;
   plan->lanes = section->copies = lanes;
   plan->line_threads = choose_line_threads(section, vectors, lanes);
