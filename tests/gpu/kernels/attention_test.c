@@ -1,8 +1,10 @@
 // Attention and its gradient against the reference. Each case says how many fused launches it
 // takes.
+#include <math.h>
 #include <string.h>
 
 #include "core/base/text.h"
+#include "core/literal/literal.h"
 #include "gpu/target/tuning.h"
 #include "support/run.h"
 #include "support/test.h"
@@ -18,7 +20,7 @@ typedef struct {
   sizes size;
   const char *change;  // From `scaled` to `scores`.
   bool has_gradient;
-  int launches;        // Default: one, or three with the gradient. NONE where nothing may be fused.
+  int launches;        // Default: usual_launches. NONE where nothing may be fused.
   const char *order;   // Of q, k and v in memory. Default: row-major.
   const char *finish;  // From `scores` to `out`. Default: SOFTMAX, then DOT.
   test_options options;
@@ -225,7 +227,8 @@ static const attention_case cases[] = {
     // Decoding. The second run shows that the counters were reset.
     {"f16", {2, 2, 4, 1, 700, 64}, UP_TO("{1, 613}"), .options.runs = 2},
     {"f16", {2, 1, 1, 1, 700, 32}, UP_TO("{0, 700}"), .options.runs = 2},
-    {"f32", {1, 1, 3, 7, 531, 20}, UNMASKED, .has_gradient = true},
+    {"f32", {1, 1, 3, 7, 531, 20}, .change = UNMASKED},
+    {"f32", {1, 1, 3, 5, 331, 20}, UNMASKED, .has_gradient = true},
     {"bf16", {1, 1, 1, 2, 90, 256}, .change = UNMASKED},
     // Values that are computed on their way into the tiles.
     {"f16", {1, 2, 4, 1, 300, 32}, UNMASKED, .finish =
@@ -309,9 +312,14 @@ static const attention_case cases[] = {
 };
 // clang-format on
 
+// In f32, the gradient's sum takes a launch over the scores.
+static int usual_launches(const attention_case *row) {
+  return !row->has_gradient ? 1 : strcmp(row->type, "f32") == 0 ? 4 : 3;
+}
+
 START_TEST(attention_matches_the_reference) {
   const attention_case *row = &cases[_i];
-  int launches = row->launches ? row->launches : row->has_gradient ? 3 : 1;
+  int launches = row->launches ? row->launches : usual_launches(row);
   test_run run = run_case(row, row->options);
   ck_assert_int_eq(count_fusions(run.module, "attention"), launches == NONE ? 0 : launches);
   if (launches == 1) ck_assert_int_eq(count_fusions(run.module, NULL), 1);
@@ -439,12 +447,37 @@ START_TEST(split_keys_give_the_same_bits) {
 }
 END_TEST
 
+// Each query is a multiple of one key, which gets all its weight but e^-20 or less. So the
+// gradients of queries and keys are differences that cancel to almost nothing.
+START_TEST(a_peaked_softmax_has_no_gradient) {
+  enum { LENGTH = 200, DEPTH = 64 };
+  attention_case row = {
+      _i ? "bf16" : "f32", {1, 1, 1, LENGTH, LENGTH, DEPTH}, UNMASKED, .has_gradient = true};
+  const char *text = text_of(&row);
+  xg_literal_vector arguments = random_arguments(parse_text(text), 1);
+  for (int i = 0; i < LENGTH * DEPTH; i++) {
+    double key = xg_literal_get_double(&arguments.items[1], i) < 0 ? -1 : 1;
+    xg_literal_set_double(&arguments.items[0], i, 3.3 * key);
+    xg_literal_set_double(&arguments.items[1], i, 1.1 * key);
+  }
+  test_run run = compile_text(text, row.options, XG_STAGE_PTX);
+  run.arguments = arguments;
+  XG_ASSERT_OK(run_plan(&run, row.options));
+  ck_assert_int_eq(count_fusions(run.module, "attention"), usual_launches(&row));
+  for (int result = 1; result <= 2; result++)
+    for (int i = 0; i < LENGTH * DEPTH; i++)
+      ck_assert_double_le(fabs(xg_literal_get_double(&run.results.items[result], i)),
+                          _i ? 1e-4 : 1e-6);
+}
+END_TEST
+
 XG_TEST_SUITE(attention, tests) {
   tcase_add_loop_test(tests, attention_matches_the_reference, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, masked_tiles_are_skipped, 0, XG_LENGTH(causal_masks));
   tcase_add_loop_test(tests, every_offered_tiling_is_right_and_free_of_conflicts, 0,
                       XG_LENGTH(tuned_cases));
   tcase_add_test(tests, constant_masks_skip_tiles_only_if_they_are_regular);
+  tcase_add_loop_test(tests, a_peaked_softmax_has_no_gradient, 0, 2);
   tcase_add_test(tests, training_keeps_no_scores);
   tcase_add_test(tests, attention_on_attention_keeps_no_scores);
   tcase_add_test(tests, split_keys_give_the_same_bits);

@@ -27,6 +27,12 @@ typedef enum {
   XG_FOLDS_OVER_QUERIES,
 } xg_attention_kind;
 
+// Whether a gradient is computed as written, so that it cancels exactly where one key has all the
+// weight: its sum comes from the scores, and the largest score's exponential is exactly one.
+static inline bool xg_keeps_softmax_exact(const xg_target *target, xg_type matrix_type) {
+  return matrix_type == XG_F32 || target->highest_precision;
+}
+
 // How long one block takes, launch included. Fails if no tiling fits the target's shared memory.
 bool xg_estimate_attention(const xg_target *target, const xg_instruction *hero,
                            double *out_seconds);

@@ -49,7 +49,9 @@ static xg_lanes emit_exponential(const evaluator *state, const xg_instruction *d
                                  xg_index index) {
   xg_kernel *kernel = state->block->emitter->kernel;
   const xg_instruction *maximum = difference->operands[1];
-  bool is_quick = state->clearance && maximum == state->block->plan->maximum;
+  const xg_attention_plan *plan = state->block->plan;
+  bool is_quick = state->clearance && maximum == plan->maximum &&
+                  !xg_keeps_softmax_exact(xg_kernel_target(kernel), plan->type);
   double scale = 1;
   xg_lanes scores = value_at(
       state,

@@ -87,7 +87,7 @@ static bool suits_region(const xg_region *region, xg_type type) {
   for (int i = 0; i < region->product_count; i++)
     suits &= suits_dot(region, type, region->products[i].dot);
   for (int i = 0; i < region->fold_count; i++)
-    if (region->folds[i].instruction && region->folds[i].matrix.value)
+    if (region->folds[i].matrix.value)
       suits &= suits_dot(region, type, region->folds[i].instruction);
   return suits;
 }
@@ -173,6 +173,7 @@ static void place_fold(xg_region *region, xg_fold *fold) {
 
 bool xg_plan_launches(xg_region *region) {
   if (!choose_type(region)) return false;
+  xg_match_shortcuts(region);
   find_levels(region);
   for (int level = 0; level <= XG_MAX_REGION_FOLDS; level++) {
     for (int i = 0; i < region->fold_count; i++) {

@@ -196,12 +196,8 @@ static const xg_product *find_lone_product(xg_region *region, const xg_monomial 
 }
 
 // sum(exp * dot(x, values)) = sum * (x . dot(exp / sum, values)), as Dao et al. observe.
-// The dot has been rounded, which about doubles the error of the gradient.
 static void match_shortcut(xg_region *region, xg_fold *sum) {
-  if (region->survey->target->highest_precision) return;
-  if (!sum->instruction || !is_reduction_of_keys(sum, XG_OPCODE_ADD) ||
-      !match_monomial(region, sum))
-    return;
+  if (!is_reduction_of_keys(sum, XG_OPCODE_ADD) || !match_monomial(region, sum)) return;
   const xg_product *product = find_lone_product(region, &sum->terms);
   if (!product) return;
   xg_placed values = product->matrices[XG_ROLE_KEY];
@@ -225,5 +221,13 @@ void xg_match_patterns(xg_region *region) {
     match_softmax_dot(region, &region->folds[i]);
   for (int i = 0; i < count; i++)
     if (region->folds[i].matrix.value) extend_result(region, &region->folds[i]);
-  for (int i = 0; i < count && region->exponential; i++) match_shortcut(region, &region->folds[i]);
+}
+
+// Where one key has nearly all the weight, the gradient subtracts this sum from that key's own
+// term, and the two must cancel. They do for 16-bit matrices, which both products read exactly.
+// TF32 would round x in one and not in the other, and leave 2^-11 of the term in place of zero.
+void xg_match_shortcuts(xg_region *region) {
+  if (!region->exponential || xg_keeps_softmax_exact(region->survey->target, region->type)) return;
+  for (int i = 0, count = region->fold_count; i < count; i++)
+    match_shortcut(region, &region->folds[i]);
 }

@@ -141,8 +141,10 @@ xg_instruction *xg_bare_member(xg_instruction *member);
 // The array that a matrix is a view of, before any widening.
 xg_instruction *xg_matrix_source(xg_instruction *matrix);
 bool xg_same_matrix(xg_region *region, xg_placed left, xg_placed right);
-// Finds the softmax, the shortcuts and each fold's `last`.
+// Finds the softmax and each fold's `last`.
 void xg_match_patterns(xg_region *region);
+// Once the type is chosen: finds the sums that can come from the softmax's dot.
+void xg_match_shortcuts(xg_region *region);
 
 // constants.c: whether an array is a progression or a band, and the same array made from iotas.
 bool xg_follows_from_indices(const xg_instruction *constant);
