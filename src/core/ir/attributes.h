@@ -105,12 +105,27 @@ typedef struct {
   const xg_convolution_attributes *convolution;  // Where the call has a window and dim_labels.
 } xg_custom_call_attributes;
 
+// What a target has decided about a fusion. It is the first member of a struct of the target's own.
+typedef struct xg_backend_config xg_backend_config;
+// Appends members of a JSON object, each after a comma. Two that print alike must mean the same.
+typedef void xg_config_printer(xg_text *text, const xg_backend_config *config);
+struct xg_backend_config {
+  xg_config_printer *print;
+};
+
 typedef struct {
   const char *family;  // Which of a target's emitters runs it. NULL in a module that was parsed.
   xg_list aliases;     // As for a custom call.
-  xg_list tuning;      // Choices, such as tile sizes, that only the family understands.
-  const void *plan;    // What a pass worked out for the family from the body alone, or NULL.
+  const xg_backend_config *config;  // Or NULL.
 } xg_fusion_attributes;
+
+// The struct that a fusion's configuration begins. Its printer tells its type.
+static inline const void *xg_config_of(const xg_fusion_attributes *fusion,
+                                       xg_config_printer *print) {
+  assert(fusion->config && fusion->config->print == print);
+  (void)print;
+  return fusion->config;
+}
 
 // Which factor of an add or subtract is a multiply that is not rounded on its own.
 typedef enum { XG_CONTRACT_NEITHER, XG_CONTRACT_LEFT, XG_CONTRACT_RIGHT } xg_contraction;

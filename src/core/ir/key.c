@@ -74,7 +74,8 @@ static void append_fusion(xg_text *key, const xg_fusion_attributes *fusion) {
   if (!fusion) return;
   append_string(key, fusion->family);
   append_list(key, fusion->aliases);
-  append_list(key, fusion->tuning);
+  if (fusion->config) fusion->config->print(key, fusion->config);
+  append_integer(key, 0);
 }
 
 static void append_accuracy(xg_text *key, const xg_accuracy *accuracy) {

@@ -151,8 +151,8 @@ static void print_decisions(xg_text *text, const xg_instruction *instruction) {
   } else if (opcode == XG_OPCODE_FUSION && attributes.fusion->family) {
     xg_text_append(text, ", backend_config={\"family\":");
     xg_text_append_json_string(text, attributes.fusion->family);
-    if (attributes.fusion->tuning.count > 0)
-      xg_print_integers(text, ",\"tuning\":[", attributes.fusion->tuning, "]");
+    if (attributes.fusion->config)
+      attributes.fusion->config->print(text, attributes.fusion->config);
     xg_text_append(text, "}");
   } else if ((opcode == XG_OPCODE_ADD || opcode == XG_OPCODE_SUBTRACT) && attributes.contraction) {
     xg_text_printf(text, ", backend_config={\"contract\":\"%s\"}",

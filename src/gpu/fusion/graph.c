@@ -42,12 +42,12 @@ static double copy_back_seconds(const xg_section *section, const xg_node *root) 
 bool xg_plan_group(xg_fusion_graph *graph, xg_instruction_vector members,
                    xg_instruction_vector outputs, xg_group_plan *out_plan) {
   xg_arena *arena = &graph->trials;
-  const xg_section *section = xg_plan_section(
+  const xg_section *section = xg_choose_section(
       arena, graph->target, (xg_section_outline){members, outputs, graph->writable});
   if (!section) return false;
   xg_group_plan plan = {.members = members,
                         .outputs = outputs,
-                        .family = section->family,
+                        .choice = xg_choice_of(section),
                         .cost = section->cost,
                         .blocks = section->blocks,
                         .threads = section->threads,

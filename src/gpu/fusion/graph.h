@@ -16,7 +16,7 @@ typedef XG_VECTOR(xg_group *) xg_group_vector;
 typedef struct {
   xg_instruction_vector members, inputs, outputs;  // Members and outputs are in order of id.
   xg_instruction_vector updated;  // For each output, the input that it changes, or NULL.
-  const xg_family *family;
+  xg_section_choice choice;
   xg_step_cost cost;
   int64_t blocks, threads, weight;
   int buffer_count;

@@ -94,7 +94,7 @@ static void bind_overwriter(round_state *round, const xg_group *writer, const xg
 // One of the largest temporaries, if the output is as large and so may be written over it.
 static const xg_instruction *likely_overwritten(const round_state *round, const xg_group_plan *plan,
                                                 const xg_instruction *output) {
-  if (!plan->family || xg_shape_bytes(output->shape) < 4 * round->budget) return NULL;
+  if (!plan->choice.family || xg_shape_bytes(output->shape) < 4 * round->budget) return NULL;
   for (int i = 0; i < plan->inputs.count; i++) {
     const xg_instruction *input = plan->inputs.items[i];
     if (!round->is_interface[input->id] && xg_shape_equal(input->shape, output->shape))
@@ -127,7 +127,7 @@ static int64_t held_bytes(const round_state *round, const xg_group *group) {
 }
 
 static bool can_join(const xg_group *group) {
-  if (!group->is_fusible || group->plan.family->stands_alone) return false;
+  if (!group->is_fusible || group->plan.choice.family->stands_alone) return false;
   return xg_element_count(group->plan.outputs.items[0]->shape) > 0;
 }
 
@@ -198,14 +198,14 @@ static void join(const round_state *round, const entry *entries, int count, xg_g
 }
 
 static bool suit_each_other(const xg_group_plan *one, const xg_group_plan *other) {
-  bool may_mix = !one->family->keeps_to_its_kind && !other->family->keeps_to_its_kind;
-  return one->threads == other->threads && (may_mix || one->family == other->family);
+  bool may_mix = !one->choice.family->keeps_to_its_kind && !other->choice.family->keeps_to_its_kind;
+  return one->threads == other->threads && (may_mix || one->choice.family == other->choice.family);
 }
 
 // Joins as many of the first entries as fit one kernel, and returns how many.
 static int pack_kernel(const round_state *round, const entry *entries, int count) {
   const xg_group_plan *first = &entries[0].group->plan;
-  xg_group_plan joint = {.family = first->family, .threads = first->threads};
+  xg_group_plan joint = {.choice.family = first->choice.family, .threads = first->threads};
   int64_t held = 0, most_held = 0;
   int taken = 0;
   for (; taken < count && entries[taken].level == entries[0].level; taken++) {

@@ -66,10 +66,10 @@ static bool plan_union(xg_fusion_graph *graph, const xg_group *left, const xg_gr
 }
 
 static bool all_fold_alike(const xg_group *producer, xg_group_vector readers) {
-  const xg_family *family = readers.items[0]->plan.family;
+  const xg_family *family = readers.items[0]->plan.choice.family;
   for (int i = 1; i < readers.count; i++)
-    if (readers.items[i]->plan.family != family) return false;
-  return family->folds_alike && !producer->plan.family->owns;
+    if (readers.items[i]->plan.choice.family != family) return false;
+  return family->folds_alike && !producer->plan.choice.family->owns;
 }
 
 static const char *obstacle_to_absorption(const xg_group *producer, xg_group_vector readers) {

@@ -2,6 +2,7 @@
 #include "core/ir/builder.h"
 #include "core/ir/rewrite.h"
 #include "gpu/fusion/graph.h"
+#include "gpu/kernels/launch/config.h"
 
 // A product is fused into the sum that alone uses it, unless some kernel writes it to memory. That
 // is decided here, once, so every copy of the sum rounds alike.
@@ -35,9 +36,9 @@ static xg_instruction *copy_member(outliner *outline, xg_computation *body,
   return outline->copies[member->id] = xg_append_clone(body, member, operands);
 }
 
-// Sections do not share members, and reductions keep their order, so each is planned again as it
-// was. The rest is copied when first needed. Equal layers then get equal bodies, and so one kernel,
-// even though the first of them holds the constants that they all use.
+// Sections do not share members, and reductions keep their order, so a choice of variant means
+// what it did. The rest is copied when first needed. Equal layers then get equal bodies, and so one
+// kernel, even though the first of them holds the constants that they all use.
 static void copy_section(outliner *outline, xg_computation *body, const xg_group_plan *section,
                          xg_instruction_vector *results) {
   for (int i = 0; i < section->inputs.count; i++)
@@ -74,19 +75,21 @@ static xg_computation *build_body(outliner *outline, xg_group *group,
   }
   xg_group_vector sections =
       group->companions.count ? group->companions : (xg_group_vector){&group, 1, 1};
-  int64_t *output_counts = XG_NEW_ARRAY(xg_arena_of(body), int64_t, sections.count);
+  xg_section_choice *choices =
+      XG_NEW_ARRAY(&outline->graph->trials, xg_section_choice, sections.count);
   xg_instruction_vector results = {0};
   for (int i = 0; i < sections.count; i++) {
     const xg_group_plan *section = &sections.items[i]->plan;
     copy_section(outline, body, section, &results);
-    output_counts[i] = section->outputs.count;
-    attributes->family =
-        i == 0 || attributes->family == section->family->name ? section->family->name : "mixed";
+    choices[i] = section->choice;
   }
-  if (results.count > sections.count) attributes->tuning = (xg_list){sections.count, output_counts};
-  attributes->aliases = find_aliases(outline, &group->plan);
   body->root =
       results.count == 1 ? results.items[0] : xg_build_tuple(body, results.count, results.items);
+  *attributes = xg_configure_kernel(
+      outline->graph->target, (xg_kernel_outline){.body = body,
+                                                  .aliases = find_aliases(outline, &group->plan),
+                                                  .choices = choices,
+                                                  .choice_count = sections.count});
   return body;
 }
 

@@ -69,7 +69,7 @@ static void attach_epilogues(xg_fusion_graph *graph) {
     xg_group *product = groups.items[i];
     xg_absorption move;
     xg_arena_reset(&graph->trials);
-    if (product->is_fusible && product->plan.family->joins_heroes &&
+    if (product->is_fusible && product->plan.choice.family->joins_heroes &&
         xg_propose_absorption(graph, product, &move) && move.seconds_saved > 0)
       xg_absorb(graph, &move);
   }

@@ -44,21 +44,27 @@ static xg_instruction *build_copied_value(xg_computation *body, const xg_flow_no
   return xg_build_unary(body, XG_OPCODE_COPY, xg_build_parameter(body, shape));
 }
 
-static xg_fusion_attributes add_sections(xg_arena *arena, const xg_instruction *host, int count) {
-  xg_fusion_attributes attributes = *host->attributes.fusion;
-  if (strcmp(attributes.family, "loop") != 0) attributes.family = "mixed";
-  for (int i = 0; i < count; i++) {
-    if (attributes.tuning.count)
-      attributes.tuning = xg_list_concatenate(arena, attributes.tuning, XG_LIST(1));
-    if (attributes.aliases.count)
-      attributes.aliases = xg_list_concatenate(arena, attributes.aliases, XG_LIST(-1));
+// Each copy is a section of its own, after those of `host`.
+static xg_fusion_attributes configure(const xg_target *target, const xg_computation *body,
+                                      const xg_instruction *host, int copies) {
+  xg_arena *arena = xg_arena_of(body);
+  xg_section_choice *choices = XG_NEW_ARRAY(arena, xg_section_choice, copies);
+  xg_kernel_outline outline = {.body = body, .choices = choices, .choice_count = copies};
+  if (host) {
+    outline.inherited = xg_sections_of(host);
+    outline.aliases = host->attributes.fusion->aliases;
   }
-  return attributes;
+  for (int i = 0; i < copies; i++) {
+    choices[i] = (xg_section_choice){.family = &xg_loop_family, .root_count = 1};
+    if (outline.aliases.count)
+      outline.aliases = xg_list_concatenate(arena, outline.aliases, XG_LIST(-1));
+  }
+  return xg_configure_kernel(target, outline);
 }
 
 // The outputs of `host`, if there is one, and then the copies.
-static xg_instruction *build_kernel(xg_computation *computation, const xg_instruction *host,
-                                    xg_flow_nodes copies) {
+static xg_instruction *build_kernel(const xg_target *target, xg_computation *computation,
+                                    const xg_instruction *host, xg_flow_nodes copies) {
   xg_arena *arena = xg_arena_of(computation);
   xg_computation *body = host ? xg_computation_clone(computation->module, host->called[0])
                               : xg_computation_create(computation->module, "copies");
@@ -73,8 +79,7 @@ static xg_instruction *build_kernel(xg_computation *computation, const xg_instru
       results.count == 1 ? results.items[0] : xg_build_tuple(body, results.count, results.items);
   xg_remove_dead_instructions(body);
 
-  xg_fusion_attributes attributes =
-      host ? add_sections(arena, host, copies.count) : (xg_fusion_attributes){.family = "loop"};
+  xg_fusion_attributes attributes = configure(target, body, host, copies.count);
   xg_instruction *kernel = xg_build_fusion(computation, body, operands.items, attributes);
   kernel->source = host ? host->source : NULL;
   return kernel;
@@ -90,7 +95,7 @@ typedef struct {
 
 static void replace_pending(merger *self, const xg_instruction *host) {
   xg_computation *computation = self->flow->routine->computation;
-  xg_instruction *kernel = build_kernel(computation, host, self->pending);
+  xg_instruction *kernel = build_kernel(self->target, computation, host, self->pending);
   XG_PUSH(self->flow->arena, &self->pending.items[0]->prelude, kernel);
   if (host)
     self->replacements[host->id] =
@@ -112,21 +117,18 @@ static void flush(merger *self, const xg_instruction *host) {
   self->pending.count = 0;
 }
 
-static bool takes_more_sections(const merger *self, const xg_flow_node *node) {
+static bool takes_more_sections(const xg_flow_node *node) {
   if (!node->facts->is_kernel || node->operand_count + node->outputs.count > MOST_HOST_BUFFERS)
     return false;
-  xg_arena scratch = {0};
-  const xg_section *first = xg_plan_fusion(&scratch, self->target, node->instruction).items[0];
-  bool fits = !first->family->stands_alone && first->threads == XG_BLOCK_THREADS;
-  xg_arena_release(&scratch);
-  return fits;
+  const xg_section *first = xg_sections_of(node->instruction).items[0];
+  return !first->family->stands_alone && first->threads == XG_BLOCK_THREADS;
 }
 
 static void place(merger *self, xg_flow_node *node, bool may_wait) {
   for (int i = 0; i < node->predecessors.count; i++)
     if (self->is_pending[node->predecessors.items[i]->index]) flush(self, NULL);
   if (!may_wait) {
-    if (self->pending.count > 0 && takes_more_sections(self, node)) flush(self, node->instruction);
+    if (self->pending.count > 0 && takes_more_sections(node)) flush(self, node->instruction);
     XG_PUSH(self->flow->arena, &self->order, node);
     return;
   }

@@ -57,17 +57,22 @@ static const char loop_over_a_fusion[] =
     "test { s = (f32[4]) parameter(0) c = pred[] constant(false) }"
     "main { s = (f32[4]) parameter(0) w = while(s), condition=test, body=body }";
 
+static void print_threads(xg_text *text, const xg_backend_config *config) {
+  (void)config;
+  xg_text_append(text, ",\"threads\":128");
+}
+
 START_TEST(shows_what_passes_decided) {
   xg_module *module = parse_module(loop_over_a_fusion);
   assert_contains(print_module(module), "fusion(%v), kind=kLoop, calls=%fused");
   ck_assert_ptr_null(strstr(print_module(module), "backend_config"));
   xg_instruction *loop = module->entry->root;
   loop->attributes.number = 12;
-  loop->called[1]->root->operands[0]->attributes.fusion =
-      &(xg_fusion_attributes){.family = "row", .aliases = XG_LIST(0), .tuning = XG_LIST(128, 4)};
+  loop->called[1]->root->operands[0]->attributes.fusion = &(xg_fusion_attributes){
+      .family = "row", .aliases = XG_LIST(0), .config = &(xg_backend_config){print_threads}};
   const char *text = print_module(module);
   assert_contains(text, "kind=kInput, output_to_operand_aliasing={{}: (0, {})}, calls=%fused");
-  assert_contains(text, "backend_config={\"family\":\"row\",\"tuning\":[128,4]}");
+  assert_contains(text, "backend_config={\"family\":\"row\",\"threads\":128}");
   assert_contains(text, "backend_config={\"known_trip_count\":{\"n\":\"12\"}}");
   ck_assert_int_eq(count_opcode(parse_module(text), XG_OPCODE_FUSION), 1);
 }

@@ -14,13 +14,15 @@ struct xg_family {
   // those are the family's own business. As a rule, a section holds only one such hero.
   // NULL for the general families, which compete for all other sections.
   bool (*owns)(const xg_instruction *instruction);
-  // Makes proposal number `variant` on a fresh section: demands, geometry and a plan. Returns false
-  // if it does not apply. A hero alone with its scalar constants must always be accepted.
-  bool (*plan)(xg_section *section, xg_node *hero, int variant);
+  // Makes proposal number `variant` on a fresh section: demands, geometry and a config. Returns
+  // false if it does not apply. A hero alone with its scalar constants must always be accepted.
+  bool (*configure)(xg_section *section, xg_node *hero, int variant);
   // How many variants to try. NULL means one.
   int (*count_variants)(const xg_section *section);
   // Runs on any thread, so it only reads the section.
   void (*emit)(struct xg_elemental *emitter, const xg_section *section);
+  // Appends what it chose beyond the grid, as members of a JSON object after commas. May be NULL.
+  void (*print)(xg_text *text, const xg_section *section);
   bool joins_heroes;  // A section may hold several of its heroes.
   // The order in which it folds a reduction depends on that alone, so its kernels may repeat one.
   bool folds_alike;
@@ -28,6 +30,7 @@ struct xg_family {
   bool keeps_to_its_kind;  // Shares one only with sections of this family.
 };
 
+extern const xg_family xg_loop_family;        // Takes any section that needs no hero.
 extern const xg_family *const xg_families[];  // Ends with NULL.
 
 const xg_family *xg_owning_family(const xg_instruction *instruction);  // Or NULL.

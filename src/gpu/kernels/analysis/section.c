@@ -132,32 +132,38 @@ static bool updates_are_safe(xg_section *section) {
   return true;
 }
 
-static xg_section *propose(const xg_section *blank, const xg_family *family, const xg_node *hero,
-                           int variant, bool in_place) {
-  xg_section *section = copy_blank_section(blank);
-  section->family = family;
-  if (in_place && !mark_updates(section)) return NULL;
-  if (!family->plan(section, hero ? &section->nodes[hero->position] : NULL, variant)) return NULL;
-  if (!updates_are_safe(section) || section->blocks > INT32_MAX) return NULL;
+// `hero` is the position of the hero that the family owns, or -1.
+static bool configure(xg_section *section, int hero, xg_section_choice choice) {
+  section->family = choice.family;
+  section->variant = choice.variant;
+  section->updates_in_place = choice.updates_in_place;
+  if (choice.updates_in_place && !mark_updates(section)) return false;
+  if (!choice.family->configure(section, hero < 0 ? NULL : &section->nodes[hero], choice.variant))
+    return false;
+  if (!updates_are_safe(section) || section->blocks > INT32_MAX) return false;
   xg_estimate_cost(section);
-  return section;
+  return true;
 }
 
-static xg_section *cheapest_proposal(const xg_section *blank, const xg_node *hero, bool in_place) {
+static xg_section *cheapest_proposal(const xg_section *blank, int hero, bool in_place) {
+  const xg_family *owner = hero < 0 ? NULL : xg_owning_family(blank->nodes[hero].instruction);
   xg_section *best = NULL;
   for (const xg_family *const *family = xg_families; *family; family++) {
-    bool competes = hero ? *family == xg_owning_family(hero->instruction) : !(*family)->owns;
+    bool competes = owner ? *family == owner : !(*family)->owns;
     if (!competes) continue;
     int variants = (*family)->count_variants ? (*family)->count_variants(blank) : 1;
     for (int variant = 0; variant < variants; variant++) {
-      xg_section *section = propose(blank, *family, hero, variant, in_place);
-      if (section && (!best || section->cost.seconds < best->cost.seconds)) best = section;
+      xg_section *section = copy_blank_section(blank);
+      xg_section_choice choice = {*family, variant, blank->roots.count, in_place};
+      if (configure(section, hero, choice) && (!best || section->cost.seconds < best->cost.seconds))
+        best = section;
     }
   }
   return best;
 }
 
-xg_section *xg_plan_section(xg_arena *arena, const xg_target *target, xg_section_outline outline) {
+static xg_section blank_section(xg_arena *arena, const xg_target *target,
+                                xg_section_outline outline) {
   xg_section blank = {.arena = arena,
                       .target = target,
                       .algebra.arena = arena,
@@ -167,18 +173,53 @@ xg_section *xg_plan_section(xg_arena *arena, const xg_target *target, xg_section
                       .fast_sharing = TYPICAL_LANES,
                       .slow_sharing = 1};
   build_nodes(&blank, outline);
-  const xg_node *hero = NULL;
-  bool has_update = false;
-  for (int i = 0; i < blank.node_count; i++) {
-    const xg_node *node = &blank.nodes[i];
-    has_update |= node->is_root && node->instruction->opcode == XG_OPCODE_DYNAMIC_UPDATE_SLICE;
+  return blank;
+}
+
+// Finds the last member that only one family can compute, or -1. Fails if no family takes them all.
+static bool find_owned_hero(const xg_section *section, int *out_position) {
+  *out_position = -1;
+  for (int i = 0; i < section->node_count; i++) {
+    const xg_node *node = &section->nodes[i];
     const xg_family *owner = node->is_input ? NULL : xg_owning_family(node->instruction);
     if (!owner) continue;
-    if (hero && !(owner->joins_heroes && owner->owns(hero->instruction))) return NULL;
-    hero = node;
+    if (*out_position >= 0 &&
+        !(owner->joins_heroes && owner->owns(section->nodes[*out_position].instruction)))
+      return false;
+    *out_position = i;
   }
-  xg_section *in_place = has_update ? cheapest_proposal(&blank, hero, true) : NULL;
+  return true;
+}
+
+static bool has_update(const xg_section *section) {
+  for (int i = 0; i < section->roots.count; i++)
+    if (section->roots.items[i]->instruction->opcode == XG_OPCODE_DYNAMIC_UPDATE_SLICE) return true;
+  return false;
+}
+
+xg_section *xg_choose_section(xg_arena *arena, const xg_target *target,
+                              xg_section_outline outline) {
+  xg_section blank = blank_section(arena, target, outline);
+  int hero;
+  if (!find_owned_hero(&blank, &hero)) return NULL;
+  xg_section *in_place = has_update(&blank) ? cheapest_proposal(&blank, hero, true) : NULL;
   return in_place ? in_place : cheapest_proposal(&blank, hero, false);
+}
+
+xg_section_choice xg_choice_of(const xg_section *section) {
+  return (xg_section_choice){section->family, section->variant, section->roots.count,
+                             section->updates_in_place};
+}
+
+xg_section *xg_build_section(xg_arena *arena, const xg_target *target, xg_section_outline outline,
+                             xg_section_choice choice) {
+  xg_section *section = XG_NEW(arena, xg_section);
+  *section = blank_section(arena, target, outline);
+  int hero;
+  bool is_legal = find_owned_hero(section, &hero) && configure(section, hero, choice);
+  assert(is_legal && "what a family accepts depends on the dataflow alone");
+  (void)is_legal;
+  return section;
 }
 
 bool xg_is_fusible(const xg_instruction *instruction) {

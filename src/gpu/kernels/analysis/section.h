@@ -1,10 +1,11 @@
 // A section is a set of instructions that one group of thread blocks computes together. A kernel
 // is one section, or several independent ones side by side.
 //
-// Planning a section is both the legality check and the cost model of fusion. Each kernel family
+// Configuring a section is both the legality check and the cost model of fusion. Each kernel family
 // (see family.h) proposes how threads would walk the roots; *demands* then spread from the roots
 // to the inputs, and say at which indices each instruction is needed and how often. The cheapest
-// proposal wins. The same code plans a candidate in the unfused graph and the finished fusion.
+// proposal is the *choice*. Fusion makes it on the unfused graph, and outlining builds the section
+// that it stands for, once, on the fusion's body.
 #ifndef XG_GPU_KERNELS_ANALYSIS_SECTION_H
 #define XG_GPU_KERNELS_ANALYSIS_SECTION_H
 
@@ -48,6 +49,14 @@ struct xg_node {
 
 typedef struct xg_family xg_family;
 
+// Which proposal won.
+typedef struct {
+  const xg_family *family;
+  int variant;
+  int root_count;
+  bool updates_in_place;
+} xg_section_choice;
+
 typedef struct {
   xg_arena *arena;
   const xg_target *target;
@@ -56,9 +65,12 @@ typedef struct {
   int node_count;
   xg_node_vector inputs, roots, heroes;
 
-  // What a family's plan sets.
   const xg_family *family;
-  void *plan;
+  int variant;
+  bool updates_in_place;
+
+  // What the family sets.
+  void *config;  // Of a type of its own.
   int64_t blocks, threads;
   int64_t scratch_bytes;  // Global memory, undefined at launch.
   int64_t counter_bytes;  // Global memory that is zero at launch, and that the kernel leaves zero.
@@ -92,7 +104,11 @@ typedef struct {
 // Whether some family can compute the instruction.
 bool xg_is_fusible(const xg_instruction *instruction);
 // The cheapest way to run the members as one section, or NULL if no family can.
-xg_section *xg_plan_section(xg_arena *arena, const xg_target *target, xg_section_outline outline);
+xg_section *xg_choose_section(xg_arena *arena, const xg_target *target, xg_section_outline outline);
+xg_section_choice xg_choice_of(const xg_section *section);
+// The section for a choice that was made on members of the same dataflow.
+xg_section *xg_build_section(xg_arena *arena, const xg_target *target, xg_section_outline outline,
+                             xg_section_choice choice);
 
 xg_node *xg_node_of(const xg_section *section, const xg_instruction *instruction);
 static inline xg_node *xg_operand_node(const xg_section *section, const xg_node *node,

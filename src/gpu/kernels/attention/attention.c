@@ -65,7 +65,7 @@ static void add_costs(xg_section *section, const xg_attention_plan *plan) {
 
 static bool plan_attention(xg_section *section, xg_node *hero, int variant) {
   (void)variant;
-  xg_attention_plan *plan = section->plan = XG_NEW(section->arena, xg_attention_plan);
+  xg_attention_plan *plan = section->config = XG_NEW(section->arena, xg_attention_plan);
   if (!xg_plan_attention(section->target, hero->instruction, plan) ||
       !xg_analyze_around_hero(section, hero,
                               (xg_hero_usage){.reads = count_reads(section->arena, plan)}))
@@ -304,7 +304,7 @@ static void emit_softmax(xg_attention_block *block, xg_tile_range unmasked, xg_m
 }
 
 static void emit_attention(xg_elemental *emitter, const xg_section *section) {
-  xg_attention_block block = {.emitter = emitter, .plan = section->plan};
+  xg_attention_block block = {.emitter = emitter, .plan = section->config};
   locate_block(&block);
   xg_masking masking = {0};
   xg_tile_range range = xg_find_unmasked_tiles(&block, &masking);
@@ -321,6 +321,6 @@ static void emit_attention(xg_elemental *emitter, const xg_section *section) {
 
 const xg_family xg_attention_family = {.name = "attention",
                                        .owns = owns,
-                                       .plan = plan_attention,
+                                       .configure = plan_attention,
                                        .emit = emit_attention,
                                        .stands_alone = true};

@@ -115,7 +115,7 @@ void xg_read_attention_body(const xg_instruction *hero, xg_attention_plan *out_p
   xg_attention_plan *plan = out_plan;
   *plan = (xg_attention_plan){.hero = hero,
                               .body = hero->called[0],
-                              .kind = (xg_attention_kind)hero->attributes.fusion->tuning.items[0],
+                              .kind = xg_attention_kind_of(hero),
                               .fold_count = xg_output_count(hero->called[0])};
   XG_EACH(instruction, plan->body) {
     if (instruction->opcode != XG_OPCODE_DOT || is_fold(instruction)) continue;

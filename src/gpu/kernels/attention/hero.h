@@ -20,7 +20,6 @@
 enum { XG_MAX_PRODUCTS = 2, XG_MAX_FOLDS = 3, XG_MAX_HEAD_SIZE = 256 };
 enum { XG_SOFTMAX_MAXIMUM, XG_SOFTMAX_SUM, XG_SOFTMAX_DOT };
 
-// The hero's `tuning` holds one of these.
 typedef enum {
   XG_SOFTMAX_OVER_KEYS,
   XG_FOLDS_OVER_KEYS,
@@ -32,6 +31,9 @@ typedef enum {
 static inline bool xg_keeps_softmax_exact(const xg_target *target, xg_type matrix_type) {
   return matrix_type == XG_F32 || target->highest_precision;
 }
+
+const xg_backend_config *xg_attention_config(xg_attention_kind kind);  // For a hero.
+xg_attention_kind xg_attention_kind_of(const xg_instruction *hero);
 
 // How long one block takes, launch included. Fails if no tiling fits the target's shared memory.
 bool xg_estimate_attention(const xg_target *target, const xg_instruction *hero,

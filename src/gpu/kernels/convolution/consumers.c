@@ -74,11 +74,11 @@ static xg_index analyzed_index(xg_section *section, const xg_consumers *consumer
 }
 
 static bool claim_hero(xg_section *section, xg_node *node) {
-  return node->instruction == ((const xg_consumers *)section->plan)->hero;
+  return node->instruction == ((const xg_consumers *)section->config)->hero;
 }
 
 static bool claim_hero_or_reduction(xg_section *section, xg_node *node) {
-  xg_consumers *consumers = section->plan;
+  xg_consumers *consumers = section->config;
   if (!xg_is_reduce_of(node, feature_count(consumers), position_count(consumers)) ||
       !xg_is_demanded_only_at(section, node, consumers->feature))
     return claim_hero(section, node);

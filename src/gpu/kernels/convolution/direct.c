@@ -80,7 +80,7 @@ static bool reads_through_transpose(const xg_section *section, const xg_node *he
 }
 
 static bool plan_direct(xg_section *section, xg_node *hero, int variant) {
-  direct_plan *plan = section->plan = XG_NEW(section->arena, direct_plan);
+  direct_plan *plan = section->config = XG_NEW(section->arena, direct_plan);
   const xg_convolution_problem *problem = &plan->problem;
   plan->problem = xg_describe_convolution(hero->instruction->called[0]->root, false);
   plan->consumers = xg_start_consumers(section, hero, problem, variant);
@@ -220,7 +220,7 @@ static worker locate_worker(xg_elemental *emitter, const direct_plan *plan, xg_e
 static void emit_direct(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const direct_plan *plan = section->plan;
+  const direct_plan *plan = section->config;
   xg_index block = xg_delinearize(algebra, xg_bind(emitter, emitter->block, section->blocks),
                                   XG_LIST(plan->split.splits, plan->split.tiles));
   xg_expression item = xg_scale_add(algebra, block.at[1], section->threads, emitter->thread);
@@ -249,7 +249,7 @@ static bool owns(const xg_instruction *instruction) {
 
 const xg_family xg_direct_convolution_family = {.name = "direct_convolution",
                                                 .owns = owns,
-                                                .plan = plan_direct,
+                                                .configure = plan_direct,
                                                 .count_variants = xg_count_root_orders,
                                                 .emit = emit_direct,
                                                 .stands_alone = true};

@@ -45,10 +45,10 @@ static double exposed_seconds(const xg_target *target, const tiled_plan *plan) {
 }
 
 static bool plan_tiled(xg_section *section, xg_node *hero, int variant) {
-  tiled_plan *plan = section->plan = XG_NEW(section->arena, tiled_plan);
+  tiled_plan *plan = section->config = XG_NEW(section->arena, tiled_plan);
   const xg_instruction *fusion = hero->instruction;
   plan->problem = xg_describe_convolution(fusion->called[0]->root, true);
-  plan->tiling = xg_read_tiling(section->target, &plan->problem, fusion->attributes.fusion->tuning);
+  plan->tiling = xg_read_tiling(section->target, &plan->problem, fusion);
   plan->consumers = xg_start_consumers(section, hero, &plan->problem, variant);
   plan->drains_columns = !xg_stores_features_last(&plan->consumers) && plan->problem.phases == 1;
   section->threads = plan->tiling.threads;
@@ -167,7 +167,7 @@ static xg_list staged_line(xg_arena *arena, const tiled_plan *plan) {
 
 static void emit_feature_roots(xg_elemental *emitter, xg_expression group, xg_expression place) {
   xg_algebra *algebra = emitter->algebra;
-  const tiled_plan *plan = emitter->section->plan;
+  const tiled_plan *plan = emitter->section->config;
   int64_t columns = plan->problem.columns, tiles = plan->tiling.column_tiles;
   xg_list line = staged_line(algebra->arena, plan);
   xg_index at = xg_delinearize(algebra, place, line);
@@ -226,7 +226,7 @@ static void drain(xg_elemental *emitter, block *self) {
 }
 
 static void emit_tiled(xg_elemental *emitter, const xg_section *section) {
-  const tiled_plan *plan = section->plan;
+  const tiled_plan *plan = section->config;
   block self = locate_block(emitter, plan);
   multiply(emitter, &self);
   xg_reuse_shared_memory(emitter->kernel);
@@ -240,7 +240,7 @@ static bool owns(const xg_instruction *instruction) {
 
 const xg_family xg_tiled_convolution_family = {.name = "convolution",
                                                .owns = owns,
-                                               .plan = plan_tiled,
+                                               .configure = plan_tiled,
                                                .count_variants = xg_count_root_orders,
                                                .emit = emit_tiled,
                                                .keeps_to_its_kind = true};

@@ -3,6 +3,7 @@
 // more at the edges and leave more multiprocessors idle; splitting the depth fills those again.
 #include "gpu/kernels/convolution/tiling.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "gpu/kernels/tensor/tensor.h"
@@ -15,8 +16,12 @@ enum {
   OFFERED = 5,  // To the autotuner. So many shapes fit any target.
 };
 
-// The numbers in a fusion's `tuning`.
-enum { ROWS, COLUMNS, WARP_ROWS, WARP_COLUMNS, SPLITS, TUNING_COUNT };
+// What a hero records of its tiling.
+typedef struct {
+  xg_backend_config base;
+  int rows, columns, warp_rows, warp_columns;
+  int64_t splits;
+} tile_config;
 
 // mma.sync reaches about this share of the newest tensor cores' peak.
 static const double tensor_efficiency = 0.6;
@@ -63,21 +68,26 @@ static double product_seconds(const xg_target *target, const xg_convolution_prob
   return block * (turns == 1 ? lone_block_slowdown : (double)turns);
 }
 
-xg_tiling xg_read_tiling(const xg_target *target, const xg_convolution_problem *problem,
-                         xg_list tuning) {
-  const int64_t *numbers = tuning.items;
+static void print_tiles(xg_text *text, const xg_backend_config *base) {
+  const tile_config *config = (const tile_config *)base;
+  xg_text_printf(text, ",\"tile\":[%d,%d],\"warp_tile\":[%d,%d],\"splits\":%" PRId64, config->rows,
+                 config->columns, config->warp_rows, config->warp_columns, config->splits);
+}
+
+static xg_tiling derive_tiling(const xg_target *target, const xg_convolution_problem *problem,
+                               const tile_config *config) {
   xg_type type = problem->input->type;
-  xg_tiling tiling = {.rows = (int)numbers[ROWS],
-                      .columns = (int)numbers[COLUMNS],
-                      .warp_rows = (int)numbers[WARP_ROWS],
-                      .warp_columns = (int)numbers[WARP_COLUMNS],
+  xg_tiling tiling = {.rows = config->rows,
+                      .columns = config->columns,
+                      .warp_rows = config->warp_rows,
+                      .warp_columns = config->warp_columns,
                       .depth = STEP_BYTES / xg_type_bytes(type)};
   tiling.threads =
       tiling.rows / tiling.warp_rows * (tiling.columns / tiling.warp_columns) * XG_WARP_SIZE;
   tiling.row_tiles = xg_ceil_divide(problem->rows.count, tiling.rows);
   tiling.column_tiles = xg_ceil_divide(problem->columns, tiling.columns);
   tiling.steps = xg_ceil_divide(problem->depth.count, tiling.depth);
-  tiling.steps_per_split = xg_ceil_divide(tiling.steps, numbers[SPLITS]);
+  tiling.steps_per_split = xg_ceil_divide(tiling.steps, config->splits);
   tiling.splits = xg_ceil_divide(tiling.steps, tiling.steps_per_split);
   int64_t stage_bytes = xg_tile_bytes(type, tiling.rows, tiling.depth) +
                         xg_tile_bytes(type, tiling.columns, tiling.depth);
@@ -91,17 +101,26 @@ xg_tiling xg_read_tiling(const xg_target *target, const xg_convolution_problem *
   return tiling;
 }
 
+xg_tiling xg_read_tiling(const xg_target *target, const xg_convolution_problem *problem,
+                         const xg_instruction *hero) {
+  return derive_tiling(target, problem, xg_config_of(hero->attributes.fusion, print_tiles));
+}
+
 typedef struct {
-  int64_t tuning[TUNING_COUNT];
+  tile_config config;
   double seconds;
 } candidate;
 
 static candidate price(const xg_target *target, const xg_convolution_problem *problem, int shape,
                        int64_t splits, xg_tiling *out_tiling) {
-  candidate option = {.tuning = {shapes[shape].rows, shapes[shape].columns, shapes[shape].warp_rows,
-                                 shapes[shape].warp_columns, splits}};
-  *out_tiling = xg_read_tiling(target, problem, (xg_list){XG_LENGTH(option.tuning), option.tuning});
-  option.tuning[SPLITS] = out_tiling->splits;
+  candidate option = {.config = {{print_tiles},
+                                 shapes[shape].rows,
+                                 shapes[shape].columns,
+                                 shapes[shape].warp_rows,
+                                 shapes[shape].warp_columns,
+                                 splits}};
+  *out_tiling = derive_tiling(target, problem, &option.config);
+  option.config.splits = out_tiling->splits;
   option.seconds =
       out_tiling->seconds +
       xg_joining_seconds(target, xg_splits_of(problem, out_tiling), out_tiling->threads);
@@ -124,8 +143,8 @@ static candidate best_with_shape(const xg_target *target, const xg_convolution_p
   return best;
 }
 
-xg_list xg_choose_tiling(xg_arena *arena, const xg_target *target,
-                         const xg_instruction *convolution) {
+const xg_backend_config *xg_choose_tiling(xg_arena *arena, const xg_target *target,
+                                          const xg_instruction *convolution) {
   xg_convolution_problem problem = xg_describe_convolution(convolution, true);
   candidate ranked[XG_LENGTH(shapes)];
   for (int shape = 0; shape < XG_LENGTH(shapes); shape++) {
@@ -136,5 +155,5 @@ xg_list xg_choose_tiling(xg_arena *arena, const xg_target *target,
     ranked[place] = option;
   }
   const candidate *chosen = &ranked[xg_choose(target, "convolution", convolution, OFFERED, 0)];
-  return xg_list_copy(arena, (xg_list){XG_LENGTH(chosen->tuning), chosen->tuning});
+  return xg_arena_copy(arena, &chosen->config, sizeof chosen->config);
 }

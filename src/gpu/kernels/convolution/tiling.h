@@ -18,11 +18,11 @@ typedef struct {
   double seconds;                        // Of the products alone.
 } xg_tiling;
 
-// The choice as a fusion's `tuning`, and back.
-xg_list xg_choose_tiling(xg_arena *arena, const xg_target *target,
-                         const xg_instruction *convolution);
+// The choice as a hero's configuration, and back.
+const xg_backend_config *xg_choose_tiling(xg_arena *arena, const xg_target *target,
+                                          const xg_instruction *convolution);
 xg_tiling xg_read_tiling(const xg_target *target, const xg_convolution_problem *problem,
-                         xg_list tuning);
+                         const xg_instruction *hero);
 xg_split_sums xg_splits_of(const xg_convolution_problem *problem, const xg_tiling *tiling);
 
 #endif

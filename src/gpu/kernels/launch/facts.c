@@ -1,52 +1,9 @@
-// What a finished fusion's sections are, what they cost, and which buffers they can share.
+// What a finished fusion's sections cost, and which buffers they can share.
 #include <math.h>
 
 #include "core/ir/rewrite.h"
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/launch/kernel.h"
-
-// `seen` holds, by id, the number of the last section that reached each instruction.
-static xg_instruction_vector find_members(xg_arena *arena, xg_instruction_vector roots, int *seen,
-                                          int number) {
-  xg_instruction_vector members = {0};
-  for (int i = 0; i < roots.count; i++) {
-    seen[roots.items[i]->id] = number;
-    XG_PUSH(arena, &members, roots.items[i]);
-  }
-  for (int i = 0; i < members.count; i++) {
-    const xg_instruction *member = members.items[i];
-    for (int j = 0; j < member->operand_count; j++) {
-      xg_instruction *operand = member->operands[j];
-      if (seen[operand->id] == number || operand->opcode == XG_OPCODE_PARAMETER) continue;
-      seen[operand->id] = number;
-      XG_PUSH(arena, &members, operand);
-    }
-  }
-  xg_sort_by_id(members);
-  return members;
-}
-
-xg_section_vector xg_plan_fusion(xg_arena *arena, const xg_target *target,
-                                 const xg_instruction *fusion) {
-  const xg_computation *body = fusion->called[0];
-  const xg_fusion_attributes *attributes = fusion->attributes.fusion;
-  int *seen = XG_NEW_ARRAY(arena, int, body->instructions.count);
-  bool *writable = XG_NEW_ARRAY(arena, bool, body->instructions.count);
-  for (int i = 0; i < attributes->aliases.count; i++)
-    if (attributes->aliases.items[i] >= 0)
-      writable[body->parameters.items[attributes->aliases.items[i]]->id] = true;
-  xg_section_vector sections = {0};
-  for (int output = 0; output < xg_output_count(body);) {
-    xg_section_outline outline = {.writable = writable};
-    int64_t count = attributes->tuning.count ? attributes->tuning.items[sections.count] : 1;
-    while (outline.roots.count < count) XG_PUSH(arena, &outline.roots, xg_output(body, output++));
-    outline.members = find_members(arena, outline.roots, seen, sections.count + 1);
-    xg_section *section = xg_plan_section(arena, target, outline);
-    assert(section && "fusion makes only what it has planned");
-    XG_PUSH(arena, &sections, section);
-  }
-  return sections;
-}
 
 // Sections overlap as far as they leave each other room.
 xg_step_cost xg_joint_cost(const xg_target *target, xg_section_vector sections) {
@@ -137,7 +94,7 @@ static void add_sharing(xg_arena *arena, xg_step_facts *facts, xg_section *secti
 xg_step_facts xg_describe_fusion(xg_arena *arena, const xg_target *target,
                                  const xg_instruction *fusion) {
   xg_arena scratch = {0};
-  xg_section_vector sections = xg_plan_fusion(&scratch, target, fusion);
+  xg_section_vector sections = xg_sections_of(fusion);
   xg_step_facts facts = {
       .is_kernel = true, .cost = xg_joint_cost(target, sections), .destroyed_operand = -1};
   int *readers = XG_NEW_ARRAY(&scratch, int, fusion->operand_count);

@@ -204,8 +204,7 @@ static xg_kernel_source make_source(xg_arena *arena, xg_kernel_set *kernels,
 void xg_lower_fusion(xg_arena *arena, xg_kernel_set *kernels, const xg_instruction *fusion,
                      const xg_step_buffers *buffers, xg_step *out_step) {
   xg_text key = {0};
-  class_vector classes = classify(
-      kernels->arena, xg_plan_fusion(kernels->arena, kernels->target, fusion), *buffers, &key);
+  class_vector classes = classify(kernels->arena, xg_sections_of(fusion), *buffers, &key);
   void **number = xg_map_slot(kernels->arena, &kernels->numbers, key.data, key.length);
   xg_text_release(&key);
   if (!*number) {

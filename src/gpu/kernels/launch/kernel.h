@@ -1,16 +1,13 @@
 // From a fusion to its kernel.
 //
-// A fusion's `tuning` says how many of its outputs each section computes; if it is empty, each
-// output is a section of its own. Sections take consecutive ranges of blocks. Those that differ
+// Sections take consecutive ranges of blocks. Those that differ
 // only in their buffers share one copy of the code, and look their buffers up by block.
 #ifndef XG_GPU_KERNELS_LAUNCH_KERNEL_H
 #define XG_GPU_KERNELS_LAUNCH_KERNEL_H
 
-#include "gpu/kernels/analysis/section.h"
+#include "gpu/kernels/launch/config.h"
 #include "gpu/kernels/launch/step.h"
 #include "gpu/llvm/backend.h"
-
-typedef XG_VECTOR(xg_section *) xg_section_vector;
 
 struct xg_kernel_set {
   xg_arena *arena;  // Keeps what the sources refer to.
@@ -37,9 +34,5 @@ xg_step_facts xg_describe_fusion(xg_arena *arena, const xg_target *target,
                                  const xg_instruction *fusion);
 void xg_lower_fusion(xg_arena *arena, xg_kernel_set *kernels, const xg_instruction *fusion,
                      const xg_step_buffers *buffers, xg_step *out_step);
-
-// Plans the sections of a finished fusion. Their roots are its outputs, in order.
-xg_section_vector xg_plan_fusion(xg_arena *arena, const xg_target *target,
-                                 const xg_instruction *fusion);
 
 #endif

@@ -1,16 +1,20 @@
 // A product step as one cuBLAS call. cuBLAS is column-major, so the axis of the result that is
 // contiguous becomes its rows, and the operand that has that axis becomes its A.
 #include <math.h>
-#include <string.h>
 
 #include "core/passes/toolkit.h"
 #include "gpu/kernels/analysis/demand.h"
 #include "gpu/kernels/library/library.h"
 
-static double number_of(int64_t bits) {
-  double number = 0;
-  memcpy(&number, &bits, sizeof number);
-  return number;
+void xg_print_gemm_config(xg_text *text, const xg_backend_config *base) {
+  const xg_gemm_config *config = (const xg_gemm_config *)base;
+  if (config->alpha != 1) xg_text_printf(text, ",\"alpha\":%.17g", config->alpha);
+  if (config->residual >= 0)
+    xg_text_printf(text, ",\"beta\":%.17g,\"residual_operand\":%d", config->beta, config->residual);
+  if (config->bias >= 0) xg_text_printf(text, ",\"bias_operand\":%d", config->bias);
+  if (config->activation != XG_ACTIVATION_NONE)
+    xg_text_printf(text, ",\"activation\":\"%s\"",
+                   config->activation == XG_ACTIVATION_GELU ? "gelu" : "relu");
 }
 
 // A slice's elements where they lie in its operand. Returns the offset of the first, in bytes.
@@ -75,12 +79,12 @@ static xg_blas_matrix view_operand(xg_arena *arena, const xg_instruction *step,
 
 static void read_epilogue(const xg_instruction *step, gemm_call *call) {
   if (step->opcode != XG_OPCODE_FUSION) return;
-  const int64_t *tuning = step->attributes.fusion->tuning.items;
-  call->gemm.alpha = number_of(tuning[XG_TUNING_ALPHA]);
-  call->gemm.beta = number_of(tuning[XG_TUNING_BETA]);
-  call->gemm.activation = (xg_activation)tuning[XG_TUNING_ACTIVATION];
-  call->operands[XG_GEMM_C] = (int)tuning[XG_TUNING_RESIDUAL];
-  call->operands[XG_GEMM_BIAS] = (int)tuning[XG_TUNING_BIAS];
+  const xg_gemm_config *config = xg_config_of(step->attributes.fusion, xg_print_gemm_config);
+  call->gemm.alpha = config->alpha;
+  call->gemm.beta = config->beta;
+  call->gemm.activation = config->activation;
+  call->operands[XG_GEMM_C] = config->residual;
+  call->operands[XG_GEMM_BIAS] = config->bias;
 }
 
 static bool allows_tf32(const xg_target *target, const xg_instruction *dot) {

@@ -16,15 +16,14 @@ static inline bool xg_is_8_bit_product(const xg_instruction *dot) {
   return xg_type_bits(dot->operands[0]->shape->type) == 8;
 }
 
-// The tuning list of a fusion of XG_GEMM_FAMILY: what its body does to the product.
-enum {
-  XG_TUNING_ALPHA,     // The bits of a double.
-  XG_TUNING_BETA,      // Likewise.
-  XG_TUNING_RESIDUAL,  // An operand's number, or -1.
-  XG_TUNING_BIAS,      // Likewise.
-  XG_TUNING_ACTIVATION,
-  XG_TUNING_COUNT,
-};
+// What the body of a fusion of XG_GEMM_FAMILY does to its product, as cuBLASLt's epilogue.
+typedef struct {
+  xg_backend_config base;
+  double alpha, beta;
+  int residual, bias;  // The fusion's operands, or -1.
+  xg_activation activation;
+} xg_gemm_config;
+xg_config_printer xg_print_gemm_config;
 
 bool xg_is_library_step(const xg_instruction *instruction);
 xg_step_facts xg_describe_library_step(xg_arena *arena, const xg_target *target,

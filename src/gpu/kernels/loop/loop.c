@@ -16,7 +16,7 @@ typedef struct {
   int64_t trips;
   int64_t vectors;  // In one trip.
   int64_t rest;     // Elements in no whole vector or interleaved tile. They go one to a thread.
-} loop_plan;
+} loop_config;
 
 // Whether neighbouring lanes would be scalar loads of neighbouring elements.
 static bool splits_vectors(xg_section *section, xg_expression offset, xg_expression element,
@@ -55,21 +55,21 @@ static int choose_lanes(const xg_section *section, int64_t count) {
 
 // Whether, with this many trips, the reads that are the same on each still outweigh an eighth of
 // the rest. `element` is the variable of the analysis.
-static bool gains_from_trips(xg_section *section, const loop_plan *plan, xg_expression element,
+static bool gains_from_trips(xg_section *section, const loop_config *config, xg_expression element,
                              int64_t trips) {
   xg_algebra *algebra = &section->algebra;
-  int64_t part = plan->count / trips, repeated = 0, streamed = 0;
+  int64_t part = config->count / trips, repeated = 0, streamed = 0;
   xg_expression place = xg_scale_add(algebra, xg_slow_variable(section, trips, 0), part,
                                      xg_fast_variable(section, part));
   for (int i = 0; i < section->roots.count; i++)
     streamed +=
-        (int64_t)plan->lanes * xg_type_bytes(section->roots.items[i]->instruction->shape->type);
+        (int64_t)config->lanes * xg_type_bytes(section->roots.items[i]->instruction->shape->type);
   for (int i = 0; i < section->inputs.count; i++) {
     const xg_node *input = section->inputs.items[i];
     for (int j = 0; j < input->demands.count; j++) {
       xg_expression offset = xg_demanded_offset(section, input, j);
       int64_t bytes =
-          offset->tags ? plan->lanes * xg_type_bytes(input->instruction->shape->type) : 1;
+          offset->tags ? config->lanes * xg_type_bytes(input->instruction->shape->type) : 1;
       bool is_periodic =
           xg_element_count(input->instruction->shape) <= part &&
           !(xg_substitute(algebra, offset, element, place)->tags & ~(uint64_t)XG_TAG_FAST);
@@ -79,62 +79,64 @@ static bool gains_from_trips(xg_section *section, const loop_plan *plan, xg_expr
   return 16 * repeated > trips * streamed;
 }
 
-static void choose_geometry(xg_section *section, loop_plan *plan, xg_expression element) {
-  plan->lanes = choose_lanes(section, plan->count);
-  plan->is_interleaved = plan->lanes > 1 && prefers_interleaving(section, element, plan->lanes);
-  if (plan->is_interleaved) plan->lanes = (int)xg_min(plan->lanes, 4);
-  plan->rest = plan->count % (plan->is_interleaved ? plan->lanes * section->threads : plan->lanes);
-  plan->vectors = (plan->count - plan->rest) / plan->lanes;
-  plan->trips = 1;
+static void choose_geometry(xg_section *section, loop_config *config, xg_expression element) {
+  config->lanes = choose_lanes(section, config->count);
+  config->is_interleaved =
+      config->lanes > 1 && prefers_interleaving(section, element, config->lanes);
+  if (config->is_interleaved) config->lanes = (int)xg_min(config->lanes, 4);
+  config->rest =
+      config->count % (config->is_interleaved ? config->lanes * section->threads : config->lanes);
+  config->vectors = (config->count - config->rest) / config->lanes;
+  config->trips = 1;
   int64_t least =
       section->threads * section->target->multiprocessors * LEAST_BLOCKS_PER_MULTIPROCESSOR;
-  while (!plan->is_interleaved && plan->rest == 0 && plan->trips < MAX_TRIPS &&
-         plan->vectors % 2 == 0 && plan->vectors / 2 >= least &&
-         gains_from_trips(section, plan, element, 2 * plan->trips)) {
-    plan->trips *= 2;
-    plan->vectors /= 2;
+  while (!config->is_interleaved && config->rest == 0 && config->trips < MAX_TRIPS &&
+         config->vectors % 2 == 0 && config->vectors / 2 >= least &&
+         gains_from_trips(section, config, element, 2 * config->trips)) {
+    config->trips *= 2;
+    config->vectors /= 2;
   }
-  section->blocks = xg_max(1, xg_ceil_divide(plan->vectors + plan->rest, section->threads));
-  section->copies = plan->lanes + (plan->rest > 0);
-  section->serial_steps += (double)plan->trips;
+  section->blocks = xg_max(1, xg_ceil_divide(config->vectors + config->rest, section->threads));
+  section->copies = config->lanes + (config->rest > 0);
+  section->serial_steps += (double)config->trips;
 }
 
-static bool plan_loop(xg_section *section, xg_node *hero, int variant) {
+static bool configure_loop(xg_section *section, xg_node *hero, int variant) {
   (void)hero, (void)variant;
-  loop_plan *plan = section->plan = XG_NEW(section->arena, loop_plan);
-  plan->count = xg_stored_count(section->roots.items[0]);
-  xg_expression element = xg_fast_variable(section, plan->count);
+  loop_config *config = section->config = XG_NEW(section->arena, loop_config);
+  config->count = xg_stored_count(section->roots.items[0]);
+  xg_expression element = xg_fast_variable(section, config->count);
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
-    if (xg_stored_count(root) != plan->count) return false;
-    if (plan->count > 0) xg_demand_root(section, root, element);
+    if (xg_stored_count(root) != config->count) return false;
+    if (config->count > 0) xg_demand_root(section, root, element);
     root->may_overwrite = true;
   }
   if (!xg_spread_demands(section, NULL)) return false;
-  choose_geometry(section, plan, element);
+  choose_geometry(section, config, element);
   return true;
 }
 
-static void emit_interleaved(xg_elemental *emitter, const loop_plan *plan) {
+static void emit_interleaved(xg_elemental *emitter, const loop_config *config) {
   xg_algebra *algebra = emitter->algebra;
   int64_t threads = emitter->section->threads;
-  xg_expression tile = xg_bind(emitter, emitter->block, plan->vectors / threads);
+  xg_expression tile = xg_bind(emitter, emitter->block, config->vectors / threads);
   xg_expression within =
-      xg_scale_add(algebra, xg_lane_number(algebra, plan->lanes), threads, emitter->thread);
+      xg_scale_add(algebra, xg_lane_number(algebra, config->lanes), threads, emitter->thread);
   xg_emit_roots(emitter, emitter->section->roots,
-                xg_define(algebra, xg_scale_add(algebra, tile, threads * plan->lanes, within),
-                          plan->count, 0));
+                xg_define(algebra, xg_scale_add(algebra, tile, threads * config->lanes, within),
+                          config->count, 0));
 }
 
-static void emit_trips(xg_elemental *emitter, const loop_plan *plan, xg_value thread) {
+static void emit_trips(xg_elemental *emitter, const loop_config *config, xg_value thread) {
   xg_kernel *kernel = emitter->kernel;
-  xg_expression first = xg_bind(emitter, thread, plan->vectors);
-  XG_FOR(kernel, trip, xg_s32(kernel, 0), xg_s32(kernel, plan->trips), 1) {
-    if (plan->trips > 1) xg_keep_rolled(kernel);
-    xg_expression vector =
-        xg_scale_add(emitter->algebra, xg_bind(emitter, trip, plan->trips), plan->vectors, first);
+  xg_expression first = xg_bind(emitter, thread, config->vectors);
+  XG_FOR(kernel, trip, xg_s32(kernel, 0), xg_s32(kernel, config->trips), 1) {
+    if (config->trips > 1) xg_keep_rolled(kernel);
+    xg_expression vector = xg_scale_add(emitter->algebra, xg_bind(emitter, trip, config->trips),
+                                        config->vectors, first);
     xg_emit_roots(emitter, emitter->section->roots,
-                  xg_lanes_of(emitter, vector, plan->lanes, plan->count));
+                  xg_lanes_of(emitter, vector, config->lanes, config->count));
   }
 }
 
@@ -146,26 +148,34 @@ static xg_value emit_is_below(xg_kernel *kernel, xg_value value, int64_t value_c
 
 static void emit_loop(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
-  const loop_plan *plan = section->plan;
-  if (plan->count == 0) return;
+  const loop_config *config = section->config;
+  if (config->count == 0) return;
   int64_t launched = section->blocks * section->threads;
-  xg_type type = xg_index_type(xg_max(launched, plan->count));
+  xg_type type = xg_index_type(xg_max(launched, config->count));
   xg_value first =
       xg_multiply_integer(kernel, xg_cast(kernel, emitter->block, type), section->threads);
   xg_value thread = xg_add(kernel, first, xg_cast(kernel, xg_thread_index(kernel), type));
-  XG_IF(kernel, emit_is_below(kernel, thread, launched, plan->vectors)) {
-    if (plan->is_interleaved) {
-      emit_interleaved(emitter, plan);
+  XG_IF(kernel, emit_is_below(kernel, thread, launched, config->vectors)) {
+    if (config->is_interleaved) {
+      emit_interleaved(emitter, config);
     } else {
-      emit_trips(emitter, plan, thread);
+      emit_trips(emitter, config, thread);
     }
-    if (plan->rest == 0) continue;
+    if (config->rest == 0) continue;
     xg_else(kernel);
-    XG_IF(kernel, emit_is_below(kernel, thread, launched, plan->vectors + plan->rest)) {
-      xg_value element = xg_add_integer(kernel, thread, plan->count - plan->rest - plan->vectors);
-      xg_emit_roots(emitter, section->roots, xg_bind(emitter, element, plan->count));
+    XG_IF(kernel, emit_is_below(kernel, thread, launched, config->vectors + config->rest)) {
+      xg_value element =
+          xg_add_integer(kernel, thread, config->count - config->rest - config->vectors);
+      xg_emit_roots(emitter, section->roots, xg_bind(emitter, element, config->count));
     }
   }
 }
 
-const xg_family xg_loop_family = {.name = "loop", .plan = plan_loop, .emit = emit_loop};
+static void print_loop(xg_text *text, const xg_section *section) {
+  const loop_config *config = section->config;
+  xg_text_printf(text, ",\"lanes\":%d,\"trips\":%d", config->lanes, (int)config->trips);
+  if (config->is_interleaved) xg_text_append(text, ",\"interleaved\":true");
+}
+
+const xg_family xg_loop_family = {
+    .name = "loop", .configure = configure_loop, .emit = emit_loop, .print = print_loop};

@@ -32,16 +32,16 @@ static bool has_cancellable_task(xg_resident_tasks tasks) {
   return false;
 }
 
-static bool plan_resident(xg_section *section, xg_node *hero, int variant) {
+static bool configure_resident(xg_section *section, xg_node *hero, int variant) {
   (void)variant;
   const xg_instruction *fusion = hero->instruction;
   for (int i = 0; i < section->roots.count; i++) {
     const xg_instruction *root = section->roots.items[i]->instruction;
     if (root->opcode != XG_OPCODE_GET_TUPLE_ELEMENT || root->operands[0] != fusion) return false;
   }
-  const xg_resident_plan *plan = fusion->attributes.fusion->plan;
+  const xg_resident_config *config = xg_resident_config_of(fusion);
   for (int i = 0; i < fusion->operand_count; i++) {
-    const xg_storage *storage = &plan->storages.items[i];
+    const xg_storage *storage = &config->storages.items[i];
     int64_t count = xg_element_count(fusion->operands[i]->shape);
     if (storage->place == XG_STORAGE_OPERAND &&
         !xg_input_behind_reshapes(section, fusion->operands[i]))
@@ -51,21 +51,21 @@ static bool plan_resident(xg_section *section, xg_node *hero, int variant) {
     xg_demand_offset(section, fusion->operands[i], xg_fast_variable(section, count), (double)count);
   }
   if (!xg_spread_demands(section, claim_loop)) return false;
-  section->code_size += plan->weight / 2;
-  section->shared_bytes = plan->shared_bytes;
-  section->blocks = plan->tiles;
+  section->code_size += config->weight / 2;
+  section->shared_bytes = config->shared_bytes;
+  section->blocks = config->tiles;
   // A data-dependent loop counts one trip, as it does outside a kernel, so that estimates compare.
   section->extra_seconds =
-      (double)(plan->loop.condition ? 1 : plan->loop.trip_count) * plan->trip_seconds;
-  section->is_cancellable = plan->loop.condition ||
+      (double)(config->loop.condition ? 1 : config->loop.trip_count) * config->trip_seconds;
+  section->is_cancellable = config->loop.condition ||
                             section->extra_seconds > longest_uncancellable_seconds ||
-                            has_cancellable_task(plan->body);
+                            has_cancellable_task(config->body);
   return true;
 }
 
 typedef struct {
   xg_elemental *emitter;
-  const xg_resident_plan *plan;
+  const xg_resident_config *config;
   xg_pointer *pointers;   // By storage.
   xg_expression *starts;  // Of the block's tile, by cut.
 } runner;
@@ -105,7 +105,7 @@ static void emit_tasks(const runner *self, xg_resident_tasks tasks) {
       emit_section(self, task);
     } else {
       emit_copy(kernel, self->pointers[storages[0]], self->pointers[storages[1]],
-                self->plan->storages.items[storages[0]].shape);
+                self->config->storages.items[storages[0]].shape);
     }
     if (task->needs_barrier) xg_barrier(kernel);
   }
@@ -114,8 +114,8 @@ static void emit_tasks(const runner *self, xg_resident_tasks tasks) {
 // Every thread must have read the verdict before any changes it.
 static xg_value emit_condition(const runner *self) {
   xg_kernel *kernel = self->emitter->kernel;
-  emit_tasks(self, self->plan->condition);
-  xg_value verdict = xg_load(kernel, self->pointers[self->plan->verdict], xg_s32(kernel, 0));
+  emit_tasks(self, self->config->condition);
+  xg_value verdict = xg_load(kernel, self->pointers[self->config->verdict], xg_s32(kernel, 0));
   xg_barrier(kernel);
   return verdict;
 }
@@ -123,7 +123,7 @@ static xg_value emit_condition(const runner *self) {
 // Whether to make the trip of this number.
 static xg_value emit_goes_on(const runner *self, xg_value trip) {
   xg_kernel *kernel = self->emitter->kernel;
-  const xg_tiled_loop *loop = &self->plan->loop;
+  const xg_tiled_loop *loop = &self->config->loop;
   xg_variable goes_on = xg_declare(
       kernel, loop->condition ? emit_condition(self)
                               : xg_compare_integer(kernel, XG_LT, trip, loop->trip_count));
@@ -139,23 +139,23 @@ static xg_value emit_goes_on(const runner *self, xg_value trip) {
 // Without a trip count the number of a trip only paces the polls, and may wrap.
 static void emit_cancellable_trips(const runner *self) {
   xg_kernel *kernel = self->emitter->kernel;
-  const xg_tiled_loop *loop = &self->plan->loop;
+  const xg_tiled_loop *loop = &self->config->loop;
   xg_type type = loop->condition ? XG_U32 : xg_index_type(loop->trip_count);
   xg_variable trip = xg_declare(kernel, xg_integer(kernel, type, 0));
   XG_WHILE(kernel, emit_goes_on(self, xg_read(kernel, trip))) {
-    emit_tasks(self, self->plan->body);
+    emit_tasks(self, self->config->body);
     xg_write(kernel, trip, xg_add_integer(kernel, xg_read(kernel, trip), 1));
   }
 }
 
 static void emit_counted_trips(const runner *self) {
   xg_kernel *kernel = self->emitter->kernel;
-  int64_t count = self->plan->loop.trip_count;
+  int64_t count = self->config->loop.trip_count;
   xg_type type = xg_index_type(count);
   XG_FOR(kernel, trip, xg_integer(kernel, type, 0), xg_integer(kernel, type, count), 1) {
     (void)trip;
     xg_keep_rolled(kernel);
-    emit_tasks(self, self->plan->body);
+    emit_tasks(self, self->config->body);
   }
 }
 
@@ -176,12 +176,12 @@ static xg_pointer place_storage(xg_elemental *emitter, const xg_instruction *fus
 }
 
 // The first cut is the innermost, so that neighbouring blocks touch neighbouring memory.
-static xg_expression *find_starts(xg_elemental *emitter, const xg_resident_plan *plan) {
+static xg_expression *find_starts(xg_elemental *emitter, const xg_resident_config *config) {
   xg_algebra *algebra = emitter->algebra;
-  xg_expression *starts = XG_NEW_ARRAY(algebra->arena, xg_expression, plan->loop.cuts.count);
-  xg_expression rest = xg_bind(emitter, emitter->block, plan->tiles);
-  for (int i = 0; i < plan->loop.cuts.count; i++) {
-    xg_loop_cut cut = plan->loop.cuts.items[i];
+  xg_expression *starts = XG_NEW_ARRAY(algebra->arena, xg_expression, config->loop.cuts.count);
+  xg_expression rest = xg_bind(emitter, emitter->block, config->tiles);
+  for (int i = 0; i < config->loop.cuts.count; i++) {
+    xg_loop_cut cut = config->loop.cuts.items[i];
     int64_t count = xg_ceil_divide(cut.size, cut.tile);
     starts[i] =
         xg_clamp_below(algebra, xg_affine(algebra, xg_modulo(algebra, rest, count), cut.tile, 0),
@@ -195,7 +195,7 @@ static xg_expression *find_starts(xg_elemental *emitter, const xg_resident_plan 
 static xg_expression whole_offset(const runner *self, int element, const xg_shape *tile,
                                   xg_value offset) {
   xg_algebra *algebra = self->emitter->algebra;
-  const xg_tiled_loop *loop = &self->plan->loop;
+  const xg_tiled_loop *loop = &self->config->loop;
   xg_index index = xg_delinearize(algebra, xg_bind(self->emitter, offset, xg_element_count(tile)),
                                   xg_dimensions(tile));
   for (int i = 0; i < index.rank && loop->cuts.count > 0; i++) {
@@ -210,13 +210,13 @@ static void emit_transfer(const runner *self, const xg_instruction *fusion, int 
                           const xg_pointer *result) {
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
-  const xg_shape *tile = xg_state_tile(xg_kernel_arena(kernel), &self->plan->loop, element);
+  const xg_shape *tile = xg_state_tile(xg_kernel_arena(kernel), &self->config->loop, element);
   FOR_EACH_ELEMENT(kernel, offset, xg_element_count(tile)) {
     xg_keep_rolled(kernel);
     xg_expression whole = whole_offset(self, element, tile, offset);
     xg_value outside = xg_materialize(emitter, whole, 0, xg_index_type(whole->high + 1));
     xg_value inside =
-        self->plan->storages.items[element].place == XG_STORAGE_SHARED ? offset : outside;
+        self->config->storages.items[element].place == XG_STORAGE_SHARED ? offset : outside;
     if (result) {
       xg_store(kernel, *result, outside, xg_load(kernel, self->pointers[element], inside));
     } else {
@@ -228,11 +228,11 @@ static void emit_transfer(const runner *self, const xg_instruction *fusion, int 
 
 static void emit_constants(const runner *self, int first_start) {
   xg_kernel *kernel = self->emitter->kernel;
-  for (int i = 0; i < self->plan->loop.cuts.count; i++)
+  for (int i = 0; i < self->config->loop.cuts.count; i++)
     xg_store(kernel, self->pointers[first_start + i], xg_s32(kernel, 0),
              xg_materialize(self->emitter, self->starts[i], 0, XG_S64));
-  for (int i = 0; i < self->plan->storages.count; i++) {
-    const xg_literal *constant = self->plan->storages.items[i].constant;
+  for (int i = 0; i < self->config->storages.count; i++) {
+    const xg_literal *constant = self->config->storages.items[i].constant;
     for (int64_t j = 0; constant && j < xg_element_count(constant->shape); j++)
       xg_store(kernel, self->pointers[i], xg_s32(kernel, j), xg_constant(kernel, constant, j));
   }
@@ -241,8 +241,8 @@ static void emit_constants(const runner *self, int first_start) {
 static void emit_initial_state(const runner *self, const xg_instruction *fusion) {
   xg_elemental *emitter = self->emitter;
   int64_t scratch_used = 0;
-  for (int i = 0; i < self->plan->storages.count; i++) {
-    const xg_storage *storage = &self->plan->storages.items[i];
+  for (int i = 0; i < self->config->storages.count; i++) {
+    const xg_storage *storage = &self->config->storages.items[i];
     self->pointers[i] = place_storage(emitter, fusion, i, storage, &scratch_used);
     if (i < fusion->operand_count && storage->place != XG_STORAGE_OPERAND)
       emit_transfer(self, fusion, i, NULL);
@@ -256,10 +256,10 @@ static void emit_initial_state(const runner *self, const xg_instruction *fusion)
 static void emit_resident(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   const xg_instruction *fusion = section->heroes.items[0]->instruction;
-  const xg_resident_plan *plan = fusion->attributes.fusion->plan;
-  runner self = {emitter, plan,
-                 XG_NEW_ARRAY(xg_kernel_arena(kernel), xg_pointer, plan->storages.count),
-                 find_starts(emitter, plan)};
+  const xg_resident_config *config = xg_resident_config_of(fusion);
+  runner self = {emitter, config,
+                 XG_NEW_ARRAY(xg_kernel_arena(kernel), xg_pointer, config->storages.count),
+                 find_starts(emitter, config)};
   emit_initial_state(&self, fusion);
   if (section->is_cancellable)
     emit_cancellable_trips(&self);
@@ -267,13 +267,13 @@ static void emit_resident(xg_elemental *emitter, const xg_section *section) {
     emit_counted_trips(&self);
   for (int i = 0; i < fusion->operand_count; i++) {
     const xg_pointer *result = xg_result_buffer(emitter, fusion, i);
-    if (result && plan->storages.items[i].place != XG_STORAGE_RESULT)
+    if (result && config->storages.items[i].place != XG_STORAGE_RESULT)
       emit_transfer(&self, fusion, i, result);
   }
 }
 
 const xg_family xg_resident_family = {.name = "resident",
                                       .owns = owns_loop,
-                                      .plan = plan_resident,
+                                      .configure = configure_resident,
                                       .emit = emit_resident,
                                       .stands_alone = true};

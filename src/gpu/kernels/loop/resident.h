@@ -1,10 +1,10 @@
 // Resident loops: a whole `while` in one kernel, with its state in shared memory. Where the state
 // falls into independent tiles, each block runs the loop for one; otherwise one block runs it all.
 //
-// The hero is a fusion that holds the loop, and its plan holds the loop of one tile, fused already.
-// A block runs each section of that in turn, standing in for all of the section's blocks, with a
-// barrier between. Large arrays that the loop only reads, or only updates in place, stay in global
-// memory.
+// The hero is a fusion that holds the loop, and its configuration holds the loop of one tile, fused
+// already. A block runs each section of that in turn, standing in for all of the section's blocks,
+// with a barrier between. Large arrays that the loop only reads, or only updates in place, stay in
+// global memory.
 #ifndef XG_GPU_KERNELS_LOOP_RESIDENT_H
 #define XG_GPU_KERNELS_LOOP_RESIDENT_H
 
@@ -52,6 +52,7 @@ typedef struct {
 typedef XG_VECTOR(xg_resident_task) xg_resident_tasks;
 
 typedef struct {
+  xg_backend_config base;
   xg_tiled_loop loop;
   int64_t tiles;
   XG_VECTOR(xg_storage) storages;
@@ -61,10 +62,11 @@ typedef struct {
   double trip_seconds;
   int64_t blocks, weight;  // Of one trip's sections together.
   int launches;            // That one trip would take otherwise.
-} xg_resident_plan;
+} xg_resident_config;
 
 // NULL if the loop does not fit, or would be faster as launches.
-xg_resident_plan *xg_plan_resident_loop(xg_arena *arena, const xg_target *target,
-                                        xg_tiled_loop loop);
+xg_resident_config *xg_configure_resident_loop(xg_arena *arena, const xg_target *target,
+                                               xg_tiled_loop loop);
+const xg_resident_config *xg_resident_config_of(const xg_instruction *hero);
 
 #endif

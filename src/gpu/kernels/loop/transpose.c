@@ -21,7 +21,7 @@ typedef struct {
   int lanes, edge;
   xg_expression result_offset, operand_offset;
   xg_node_vector early_roots, late_roots;
-} transpose_plan;
+} transpose_config;
 
 static bool find_runs(const xg_instruction *transpose, runs *out_runs) {
   if (transpose->opcode != XG_OPCODE_TRANSPOSE || transpose->shape->rank > XG_MAX_RANK)
@@ -87,13 +87,13 @@ static int count_variants(const xg_section *section) {
 }
 
 static bool claim_transpose(xg_section *section, xg_node *node) {
-  const transpose_plan *plan = section->plan;
+  const transpose_config *config = section->config;
   runs found;
   if (node->demands.count == 0 || !find_runs(node->instruction, &found) ||
-      !same_runs(&found, &plan->runs))
+      !same_runs(&found, &config->runs))
     return false;
-  if (!xg_is_demanded_only_at(section, node, plan->result_offset)) return false;
-  xg_demand_offset(section, node->instruction->operands[0], plan->operand_offset,
+  if (!xg_is_demanded_only_at(section, node, config->result_offset)) return false;
+  xg_demand_offset(section, node->instruction->operands[0], config->operand_offset,
                    (double)xg_element_count(node->instruction->shape));
   return true;
 }
@@ -123,47 +123,48 @@ static xg_expression analysis_offset(xg_section *section, const runs *shape, boo
 }
 
 // One more word in each row of the tile spreads a column over the banks.
-static int64_t tile_pitch(const transpose_plan *plan, xg_type type) {
-  return plan->edge + xg_max(1, 4 / xg_type_bytes(type));
+static int64_t tile_pitch(const transpose_config *config, xg_type type) {
+  return config->edge + xg_max(1, 4 / xg_type_bytes(type));
 }
 
-static bool choose_tile(xg_section *section, transpose_plan *plan) {
-  int64_t down = plan->runs.sizes[plan->runs.down], across = plan->runs.sizes[plan->runs.count - 1],
-          bytes = 0;
+static bool choose_tile(xg_section *section, transpose_config *config) {
+  int64_t down = config->runs.sizes[config->runs.down],
+          across = config->runs.sizes[config->runs.count - 1], bytes = 0;
   for (int i = 0; i < section->heroes.count; i++) {
     if (section->heroes.items[i]->stage > 1) return false;
     bytes += xg_type_bytes(section->heroes.items[i]->instruction->shape->type);
   }
-  plan->lanes = (int)xg_gcd(xg_min(xg_preferred_lanes(section), 8), xg_gcd(down, across));
-  if (plan->lanes == 8 && (xg_min(down, across) < 64 || bytes > 8)) plan->lanes = 4;
-  plan->edge = plan->lanes == 8 ? 64 : 32;
-  section->blocks = rest_count(&plan->runs) * xg_ceil_divide(down, plan->edge) *
-                    xg_ceil_divide(across, plan->edge);
-  section->copies = plan->edge * plan->edge / XG_BLOCK_THREADS;
+  config->lanes = (int)xg_gcd(xg_min(xg_preferred_lanes(section), 8), xg_gcd(down, across));
+  if (config->lanes == 8 && (xg_min(down, across) < 64 || bytes > 8)) config->lanes = 4;
+  config->edge = config->lanes == 8 ? 64 : 32;
+  section->blocks = rest_count(&config->runs) * xg_ceil_divide(down, config->edge) *
+                    xg_ceil_divide(across, config->edge);
+  section->copies = config->edge * config->edge / XG_BLOCK_THREADS;
   section->serial_steps += 2;
   section->extra_operations =
       3.0 * section->heroes.count * (double)xg_stored_count(section->roots.items[0]);
-  section->shared_bytes = bytes * plan->edge * (plan->edge + 4);
-  return section->heroes.count > 0 && bytes * plan->edge * plan->edge <= MAX_TILE_BYTES;
+  section->shared_bytes = bytes * config->edge * (config->edge + 4);
+  return section->heroes.count > 0 && bytes * config->edge * config->edge <= MAX_TILE_BYTES;
 }
 
-static bool plan_transpose(xg_section *section, xg_node *hero, int variant) {
+static bool configure_transpose(xg_section *section, xg_node *hero, int variant) {
   (void)hero, (void)variant;
-  transpose_plan *plan = section->plan = XG_NEW(section->arena, transpose_plan);
-  int64_t count = xg_element_count(last_tiled_transpose(section, &plan->runs)->instruction->shape);
-  plan->result_offset = analysis_offset(section, &plan->runs, true);
-  plan->operand_offset = analysis_offset(section, &plan->runs, false);
-  const bool *is_transposed = find_transposed(section, &plan->runs);
+  transpose_config *config = section->config = XG_NEW(section->arena, transpose_config);
+  int64_t count =
+      xg_element_count(last_tiled_transpose(section, &config->runs)->instruction->shape);
+  config->result_offset = analysis_offset(section, &config->runs, true);
+  config->operand_offset = analysis_offset(section, &config->runs, false);
+  const bool *is_transposed = find_transposed(section, &config->runs);
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
     if (xg_stored_count(root) != count) return false;
     bool is_late = is_transposed[root->position];
-    xg_demand_root(section, root, is_late ? plan->result_offset : plan->operand_offset);
-    xg_node_vector *roots = is_late ? &plan->late_roots : &plan->early_roots;
+    xg_demand_root(section, root, is_late ? config->result_offset : config->operand_offset);
+    xg_node_vector *roots = is_late ? &config->late_roots : &config->early_roots;
     XG_PUSH(section->arena, roots, root);
     root->may_overwrite = true;
   }
-  return xg_spread_demands(section, claim_transpose) && choose_tile(section, plan);
+  return xg_spread_demands(section, claim_transpose) && choose_tile(section, config);
 }
 
 typedef struct {
@@ -174,45 +175,45 @@ typedef struct {
 static void stage_operands(xg_elemental *emitter, const tile *place, xg_expression offset,
                            xg_expression down, xg_expression across) {
   const xg_section *section = emitter->section;
-  const transpose_plan *plan = section->plan;
+  const transpose_config *config = section->config;
   for (int i = 0; i < section->heroes.count; i++) {
     xg_lanes values =
         xg_value_at_offset(emitter, section->heroes.items[i]->instruction->operands[0], offset);
     xg_store_lanes(
         emitter, place->shared[i],
-        xg_scale_add(emitter->algebra, down, tile_pitch(plan, place->shared[i].type), across),
+        xg_scale_add(emitter->algebra, down, tile_pitch(config, place->shared[i].type), across),
         values);
   }
-  xg_emit_roots(emitter, plan->early_roots, offset);
+  xg_emit_roots(emitter, config->early_roots, offset);
 }
 
 static void finish_results(xg_elemental *emitter, const tile *place, xg_expression offset,
                            xg_expression down, xg_expression across) {
   const xg_section *section = emitter->section;
-  const transpose_plan *plan = section->plan;
+  const transpose_config *config = section->config;
   for (int i = 0; i < section->heroes.count; i++) {
     xg_expression slot =
-        xg_scale_add(emitter->algebra, down, tile_pitch(plan, place->shared[i].type), across);
+        xg_scale_add(emitter->algebra, down, tile_pitch(config, place->shared[i].type), across);
     xg_provide(emitter, section->heroes.items[i]->instruction, 0,
                xg_load_lanes(emitter, place->shared[i], slot));
   }
-  xg_emit_roots(emitter, plan->late_roots, offset);
+  xg_emit_roots(emitter, config->late_roots, offset);
 }
 
 static void walk_tile(xg_elemental *emitter, const tile *place, bool is_result) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const transpose_plan *plan = emitter->section->plan;
-  const runs *shape = &plan->runs;
+  const transpose_config *config = emitter->section->config;
+  const runs *shape = &config->runs;
   int64_t down_size = shape->sizes[shape->down], across_size = shape->sizes[shape->count - 1];
-  int per_line = plan->edge / plan->lanes;
+  int per_line = config->edge / config->lanes;
   xg_expression fast = xg_scale_add(algebra, xg_modulo(algebra, place->thread, per_line),
-                                    plan->lanes, xg_lane_number(algebra, plan->lanes));
-  for (int line = 0; line < plan->edge; line += XG_BLOCK_THREADS / per_line) {
+                                    config->lanes, xg_lane_number(algebra, config->lanes));
+  for (int line = 0; line < config->edge; line += XG_BLOCK_THREADS / per_line) {
     xg_expression slow = xg_affine(algebra, xg_quotient(algebra, place->thread, per_line), 1, line);
     xg_expression down = is_result ? fast : slow, across = is_result ? slow : fast;
-    xg_expression whole_down = xg_scale_add(algebra, place->tile_down, plan->edge, down);
-    xg_expression whole_across = xg_scale_add(algebra, place->tile_across, plan->edge, across);
+    xg_expression whole_down = xg_scale_add(algebra, place->tile_down, config->edge, down);
+    xg_expression whole_across = xg_scale_add(algebra, place->tile_across, config->edge, across);
     xg_value is_inside = xg_emit_is_within(emitter, whole_down, down_size).values[0];
     XG_IF(kernel, xg_and(kernel, is_inside,
                          xg_emit_is_within(emitter, whole_across, across_size).values[0])) {
@@ -228,24 +229,32 @@ static void walk_tile(xg_elemental *emitter, const tile *place, bool is_result) 
 
 static void emit_transpose(xg_elemental *emitter, const xg_section *section) {
   xg_algebra *algebra = emitter->algebra;
-  const transpose_plan *plan = section->plan;
-  const runs *shape = &plan->runs;
-  xg_list tiles = XG_LIST(rest_count(shape), xg_ceil_divide(shape->sizes[shape->down], plan->edge),
-                          xg_ceil_divide(shape->sizes[shape->count - 1], plan->edge));
+  const transpose_config *config = section->config;
+  const runs *shape = &config->runs;
+  xg_list tiles =
+      XG_LIST(rest_count(shape), xg_ceil_divide(shape->sizes[shape->down], config->edge),
+              xg_ceil_divide(shape->sizes[shape->count - 1], config->edge));
   xg_index which =
       xg_delinearize(algebra, xg_bind(emitter, emitter->block, section->blocks), tiles);
   tile place = {which.at[0], which.at[1], which.at[2], emitter->thread,
                 XG_NEW_ARRAY(algebra->arena, xg_pointer, section->heroes.count)};
   for (int i = 0; i < section->heroes.count; i++) {
     xg_type type = section->heroes.items[i]->instruction->shape->type;
-    place.shared[i] = xg_shared_array(emitter->kernel, type, plan->edge * tile_pitch(plan, type));
+    place.shared[i] =
+        xg_shared_array(emitter->kernel, type, config->edge * tile_pitch(config, type));
   }
   walk_tile(emitter, &place, false);
   xg_barrier(emitter->kernel);
   walk_tile(emitter, &place, true);
 }
 
-const xg_family xg_transpose_family = {.name = "transpose",
-                                       .plan = plan_transpose,
+static void print_transpose(xg_text *text, const xg_section *section) {
+  const transpose_config *config = section->config;
+  xg_text_printf(text, ",\"lanes\":%d,\"tile\":[%d,%d]", config->lanes, config->edge, config->edge);
+}
+
+const xg_family xg_transpose_family = {.print = print_transpose,
+                                       .name = "transpose",
+                                       .configure = configure_transpose,
                                        .count_variants = count_variants,
                                        .emit = emit_transpose};

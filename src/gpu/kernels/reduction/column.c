@@ -21,7 +21,7 @@ typedef struct {
 } column_plan;
 
 static bool claim_column(xg_section *section, xg_node *node) {
-  const column_plan *plan = section->plan;
+  const column_plan *plan = section->config;
   if (!xg_is_reduce_of(node, plan->domain.results, plan->domain.positions) ||
       !xg_is_demanded_only_at(section, node, plan->result))
     return false;
@@ -92,7 +92,7 @@ static bool choose_geometry(xg_section *section, column_plan *plan) {
 
 static bool plan_column(xg_section *section, xg_node *hero, int variant) {
   (void)hero;
-  column_plan *plan = section->plan = XG_NEW(section->arena, column_plan);
+  column_plan *plan = section->config = XG_NEW(section->arena, column_plan);
   plan->domain = xg_find_reduction_domain(section, variant);
   if (plan->domain.results == 1) return false;
   plan->result = xg_fast_variable(section, plan->domain.results);
@@ -103,7 +103,7 @@ static bool plan_column(xg_section *section, xg_node *hero, int variant) {
 }
 
 static void emit_results(xg_elemental *emitter, xg_expression tile, xg_expression column) {
-  const column_plan *plan = emitter->section->plan;
+  const column_plan *plan = emitter->section->config;
   xg_expression result = xg_scale_add(emitter->algebra, tile, plan->handover.width, column);
   XG_IF(emitter->kernel, xg_emit_is_within(emitter, result, plan->domain.results).values[0]) {
     xg_emit_roots(emitter, plan->result_roots,
@@ -115,7 +115,7 @@ static void fold_positions(xg_elemental *emitter, xg_accumulators folds, xg_expr
                            xg_expression first) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const column_plan *plan = emitter->section->plan;
+  const column_plan *plan = emitter->section->config;
   int64_t positions = plan->domain.positions;
   xg_type type = xg_index_type(positions);
   XG_FOR(kernel, trip, xg_materialize(emitter, first, 0, type), xg_integer(kernel, type, positions),
@@ -134,7 +134,7 @@ static void fold_positions(xg_elemental *emitter, xg_accumulators folds, xg_expr
 static void emit_column(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const column_plan *plan = section->plan;
+  const column_plan *plan = section->config;
   const xg_handover *handover = &plan->handover;
   // Tiles vary fastest, so that blocks which run together read neighbouring memory.
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks), thread = emitter->thread;
@@ -163,6 +163,6 @@ static void emit_column(xg_elemental *emitter, const xg_section *section) {
 }
 
 const xg_family xg_column_family = {.name = "column",
-                                    .plan = plan_column,
+                                    .configure = plan_column,
                                     .count_variants = xg_count_reduction_domains,
                                     .emit = emit_column};

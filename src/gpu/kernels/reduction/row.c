@@ -165,12 +165,12 @@ static void walk_loop(const walker *self, const xg_row_pass *pass, xg_accumulato
 
 static void emit_row_roots(xg_elemental *emitter, xg_expression row, xg_expression column) {
   (void)column;
-  xg_emit_roots(emitter, ((const xg_row_plan *)emitter->section->plan)->row_roots, row);
+  xg_emit_roots(emitter, ((const xg_row_plan *)emitter->section->config)->row_roots, row);
 }
 
 static void emit_column_roots(xg_elemental *emitter, xg_expression group, xg_expression column) {
   (void)group;
-  xg_emit_roots(emitter, ((const xg_row_plan *)emitter->section->plan)->column_roots, column);
+  xg_emit_roots(emitter, ((const xg_row_plan *)emitter->section->config)->column_roots, column);
 }
 
 // Returns the folds of the last pass, which are not provided yet.
@@ -268,7 +268,7 @@ static void emit_rows_and_columns(walker *self, xg_expression block) {
 }
 
 static void emit_row(xg_elemental *emitter, const xg_section *section) {
-  const xg_row_plan *plan = section->plan;
+  const xg_row_plan *plan = section->config;
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks);
   walker self = {.emitter = emitter,
                  .plan = plan,
@@ -293,6 +293,6 @@ static void emit_row(xg_elemental *emitter, const xg_section *section) {
 }
 
 const xg_family xg_row_family = {.name = "row",
-                                 .plan = xg_plan_row,
+                                 .configure = xg_plan_row,
                                  .count_variants = xg_count_reduction_domains,
                                  .emit = emit_row};

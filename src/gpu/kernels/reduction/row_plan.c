@@ -24,7 +24,7 @@ static bool runs_down_columns(xg_section *section, const xg_row_plan *plan, cons
 }
 
 static bool claim_row(xg_section *section, xg_node *node) {
-  xg_row_plan *plan = section->plan;
+  xg_row_plan *plan = section->config;
   if (node->instruction->opcode != XG_OPCODE_REDUCE) return false;
   if (xg_is_reduce_of(node, plan->domain.results, plan->domain.positions) &&
       xg_is_demanded_only_at(section, node, plan->row)) {
@@ -210,7 +210,7 @@ static bool has_idle_threads(const xg_section *section, const xg_row_plan *plan)
 
 bool xg_plan_row(xg_section *section, xg_node *hero, int variant) {
   (void)hero;
-  xg_row_plan *plan = section->plan = XG_NEW(section->arena, xg_row_plan);
+  xg_row_plan *plan = section->config = XG_NEW(section->arena, xg_row_plan);
   plan->domain = xg_find_reduction_domain(section, variant);
   plan->column = xg_fast_variable(section, plan->domain.positions);
   plan->row = xg_slow_variable(section, plan->domain.results, plan->domain.positions);

@@ -76,7 +76,7 @@ static bool plan_scan(xg_section *section, xg_node *hero, int variant) {
   (void)variant;
   const xg_instruction *scan = hero->instruction;
   xg_scan_plan *plan = choose_plan(section, scan);
-  section->plan = plan;
+  section->config = plan;
   section->threads = XG_BLOCK_THREADS;
   section->blocks = plan->looks_back
                         ? plan->teams * plan->tiles
@@ -306,7 +306,7 @@ static xg_record scan_tile(const walker *at, xg_value tile, xg_record carry) {
 
 static void emit_scan(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
-  const xg_scan_plan *plan = section->plan;
+  const xg_scan_plan *plan = section->config;
   xg_record initial = xg_new_record(kernel, plan->type.count);
   for (int i = 0; i < initial.count; i++)
     initial.fields[i] =
@@ -329,4 +329,4 @@ static void emit_scan(xg_elemental *emitter, const xg_section *section) {
 }
 
 const xg_family xg_scan_family = {
-    .name = "scan", .owns = xg_is_scan, .plan = plan_scan, .emit = emit_scan};
+    .name = "scan", .owns = xg_is_scan, .configure = plan_scan, .emit = emit_scan};

@@ -86,7 +86,7 @@ static bool plan_scatter(xg_section *section, xg_node *hero, int variant) {
   (void)variant;
   const xg_instruction *scatter = hero->instruction;
   scatter_plan *plan = choose_plan(section, scatter);
-  section->plan = plan;
+  section->config = plan;
   int count = xg_scattered_count(scatter);
   double *reads = XG_NEW_ARRAY(section->arena, double, scatter->operand_count);
   for (int i = 0; i < count; i++) {
@@ -351,7 +351,7 @@ static void scatter_privately(xg_elemental *emitter, const scatter_plan *plan) {
 
 static void emit_scatter(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
-  const scatter_plan *plan = section->plan;
+  const scatter_plan *plan = section->config;
   if (plan->is_private) {
     scatter_privately(emitter, plan);
     return;
@@ -374,4 +374,4 @@ static bool is_scatter(const xg_instruction *instruction) {
 }
 
 const xg_family xg_scatter_family = {
-    .name = "scatter", .owns = is_scatter, .plan = plan_scatter, .emit = emit_scatter};
+    .name = "scatter", .owns = is_scatter, .configure = plan_scatter, .emit = emit_scatter};

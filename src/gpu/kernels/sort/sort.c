@@ -185,7 +185,7 @@ static bool plan_sort(xg_section *section, xg_node *hero, int variant) {
   if (xg_find_key_order(instruction, &plan->order)) try_words(plan, section->target);
   plan->filters = !plan->uses_words && can_filter(plan);
   plan->borrows_results = plan->stage_count > 2 && stores_whole_results(section, instruction);
-  section->plan = plan;
+  section->config = plan;
   describe_work(section, plan);
   double *reads = XG_NEW_ARRAY(section->arena, double, instruction->operand_count);
   for (int i = 0; i < instruction->operand_count; i++) reads[i] = 1;
@@ -203,10 +203,13 @@ static bool is_top_k(const xg_instruction *instruction) {
   return instruction->opcode == XG_OPCODE_TOPK;
 }
 
-const xg_family xg_sort_family = {
-    .name = "sort", .owns = is_sort, .plan = plan_sort, .emit = xg_emit_sort, .stands_alone = true};
+const xg_family xg_sort_family = {.name = "sort",
+                                  .owns = is_sort,
+                                  .configure = plan_sort,
+                                  .emit = xg_emit_sort,
+                                  .stands_alone = true};
 const xg_family xg_topk_family = {.name = "topk",
                                   .owns = is_top_k,
-                                  .plan = plan_sort,
+                                  .configure = plan_sort,
                                   .emit = xg_emit_sort,
                                   .stands_alone = true};

@@ -390,7 +390,7 @@ static void sort_in_stages(block_work *work) {
 }
 
 void xg_emit_sort(xg_elemental *emitter, const xg_section *section) {
-  const xg_sort_plan *plan = section->plan;
+  const xg_sort_plan *plan = section->config;
   block_work work = {emitter, emitter->kernel, plan,
                      .index_type = xg_index_type(4 * plan->rows * plan->length)};
   if (plan->uses_words) {

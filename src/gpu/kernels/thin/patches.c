@@ -196,7 +196,7 @@ static xg_sums start_sums(xg_kernel *kernel, const xg_thin_plan *plan) {
 
 xg_thin_sums *xg_multiply_patches(xg_elemental *emitter, xg_thin_block block,
                                   const xg_thin_product *products, int count) {
-  const xg_thin_plan *plan = emitter->section->plan;
+  const xg_thin_plan *plan = emitter->section->config;
   xg_thin_sums *self = XG_NEW(emitter->algebra->arena, xg_thin_sums);
   *self = (xg_thin_sums){.emitter = emitter, .plan = plan, .block = block};
   place_thread(self);

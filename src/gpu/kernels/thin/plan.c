@@ -317,7 +317,7 @@ static void demand_fold(xg_section *section, const xg_instruction *reduce) {
 }
 
 static bool claim_hero(xg_section *section, xg_node *node) {
-  const xg_thin_plan *plan = section->plan;
+  const xg_thin_plan *plan = section->config;
   for (int i = 0; i < plan->product_count; i++) {
     if (plan->products[i].hero != node->instruction) continue;
     demand_operands(section, plan, &plan->products[i]);
@@ -331,7 +331,7 @@ static bool claim_hero(xg_section *section, xg_node *node) {
 bool xg_plan_thin(xg_section *section, xg_node *hero, int variant) {
   enum { SPARE_SHARED_BYTES = 256 };
   (void)hero;
-  xg_thin_plan *plan = section->plan = XG_NEW(section->arena, xg_thin_plan);
+  xg_thin_plan *plan = section->config = XG_NEW(section->arena, xg_thin_plan);
   plan->is_depth_minor = variant == 1;
   if (!find_products(section, plan) || !xg_arrange_thin_roots(section, plan) ||
       !choose_patch(section, plan) || !choose_tile(section->target, plan))

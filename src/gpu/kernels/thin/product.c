@@ -65,7 +65,7 @@ double xg_thin_product_seconds(const xg_target *target, const xg_instruction *do
   xg_instruction_vector alone = {&hero, 1, 1};
   const bool *writable = XG_NEW_ARRAY(&scratch, bool, trial->instructions.count);
   const xg_section *section =
-      xg_plan_section(&scratch, target, (xg_section_outline){alone, alone, writable});
+      xg_choose_section(&scratch, target, (xg_section_outline){alone, alone, writable});
   double seconds = section ? section->cost.seconds : INFINITY;
   xg_arena_release(&scratch);
   return seconds;

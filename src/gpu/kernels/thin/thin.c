@@ -206,7 +206,7 @@ static void emit_roots(const thin_kernel *self, xg_node_vector roots, int64_t ga
 static void emit_thin(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const xg_thin_plan *plan = section->plan;
+  const xg_thin_plan *plan = section->config;
   // Tiles vary fastest, so that blocks which run together read neighbouring memory.
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks);
   int64_t groups = section->blocks / plan->splits;
@@ -244,7 +244,7 @@ static int count_layouts(const xg_section *section) {
 
 const xg_family xg_thin_family = {.name = "thin",
                                   .owns = xg_is_thin_product,
-                                  .plan = xg_plan_thin,
+                                  .configure = xg_plan_thin,
                                   .count_variants = count_layouts,
                                   .emit = emit_thin,
                                   .joins_heroes = true,

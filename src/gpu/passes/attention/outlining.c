@@ -231,9 +231,8 @@ xg_instruction *xg_outline_launch(xg_region *region, const xg_launch *launch) {
   outline.body->root =
       launch->count > 1 ? xg_build_tuple(outline.body, launch->count, results) : results[0];
 
-  xg_fusion_attributes attributes = {
-      .family = XG_ATTENTION_HERO_FAMILY,
-      .tuning = xg_list_copy(xg_arena_of(computation), XG_LIST(launch->kind))};
+  xg_fusion_attributes attributes = {.family = XG_ATTENTION_HERO_FAMILY,
+                                     .config = xg_attention_config(launch->kind)};
   xg_instruction *fusion =
       xg_build_fusion(computation, outline.body, outline.operands.items, attributes);
   for (int i = 0; i < launch->count; i++)

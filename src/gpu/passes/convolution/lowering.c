@@ -132,7 +132,7 @@ static xg_instruction *build_hero(xg_computation *computation, xg_instruction *c
   body->root = xg_append_clone(body, convolution, parameters);
   xg_fusion_attributes attributes = {.family = family->name};
   if (family == &xg_tiled_convolution_family)
-    attributes.tuning = xg_choose_tiling(arena, target, convolution);
+    attributes.config = xg_choose_tiling(arena, target, convolution);
   return xg_build_fusion(computation, body, convolution->operands, attributes);
 }
 

@@ -39,21 +39,22 @@ static const xg_target *share_of(xg_arena *arena, const xg_target *target) {
   return share;
 }
 
-static const xg_resident_plan *try_to_plan(xg_tiled_loop tiled, const xg_target *target) {
+static const xg_resident_config *try_to_configure(xg_tiled_loop tiled, const xg_target *target) {
   tiled.share = share_of(xg_arena_of(tiled.body), target);
   if (!fuse_a_copy(&tiled.condition, tiled.share) || !fuse_a_copy(&tiled.body, tiled.share))
     return NULL;
-  return xg_plan_resident_loop(xg_arena_of(tiled.body), target, tiled);
+  return xg_configure_resident_loop(xg_arena_of(tiled.body), target, tiled);
 }
 
-static const xg_resident_plan *plan_loop(const xg_instruction *loop, const xg_target *target) {
+static const xg_resident_config *configure_loop(const xg_instruction *loop,
+                                                const xg_target *target) {
   if (!is_promising(loop->called[0], INT64_MAX) || !is_promising(loop->called[1], INT64_MAX))
     return NULL;
   xg_tiled_loop tiled;
-  const xg_resident_plan *plan =
-      xg_tile_loop(loop, target, &tiled) ? try_to_plan(tiled, target) : NULL;
-  if (plan) return plan;
-  return try_to_plan(
+  const xg_resident_config *config =
+      xg_tile_loop(loop, target, &tiled) ? try_to_configure(tiled, target) : NULL;
+  if (config) return config;
+  return try_to_configure(
       (xg_tiled_loop){.condition = loop->attributes.number < 0 ? loop->called[0] : NULL,
                       .body = loop->called[1],
                       .trip_count = loop->attributes.number,
@@ -74,8 +75,9 @@ static xg_computation *wrap(const xg_instruction *loop) {
 static xg_instruction *make_resident(xg_computation *computation, xg_instruction *loop,
                                      void *target) {
   if (loop->opcode != XG_OPCODE_WHILE || loop->shape->tuple_count == 0) return NULL;
-  xg_fusion_attributes attributes = {.family = XG_RESIDENT_LOOP, .plan = plan_loop(loop, target)};
-  if (!attributes.plan) return NULL;
+  const xg_resident_config *config = configure_loop(loop, target);
+  if (!config) return NULL;
+  xg_fusion_attributes attributes = {.family = XG_RESIDENT_LOOP, .config = &config->base};
   xg_instruction *fusion =
       xg_build_fusion(computation, wrap(loop), loop->operands[0]->operands, attributes);
   fusion->name = loop->name;

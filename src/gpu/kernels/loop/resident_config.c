@@ -1,11 +1,12 @@
 // Where each array of a resident loop lives, and what the block does on each trip.
+#include <inttypes.h>
+
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/elemental/elemental.h"
 #include "gpu/kernels/library/library.h"
 #include "gpu/kernels/loop/resident.h"
 
 enum {
-
   MAX_SHARED_BYTES = 44 << 10,
   LARGEST_CONSTANT = 256,  // Elements, each stored by an instruction.
   BLOCKS_PER_LAUNCH = 6,   // What one block gets through in the time of a launch.
@@ -20,11 +21,11 @@ static const double task_seconds = 0.1e-6;
 
 typedef struct {
   xg_arena *arena;
-  xg_resident_plan *plan;
+  xg_resident_config *config;
   xg_resident_tasks *tasks;
   int **results;  // By id: the storage of each result.
   int64_t shared_bytes;
-} planner;
+} assigner;
 
 const xg_shape *xg_tile_shape(xg_arena *arena, const xg_tiled_loop *loop, const xg_shape *whole,
                               const int *cuts) {
@@ -39,26 +40,26 @@ const xg_shape *xg_state_tile(xg_arena *arena, const xg_tiled_loop *loop, int el
   return loop->cuts.count ? xg_tile_shape(arena, loop, whole, loop->state_cuts[element]) : whole;
 }
 
-static int add_storage(planner *self, const xg_shape *shape, const xg_literal *constant) {
-  XG_PUSH(self->arena, &self->plan->storages, (xg_storage){shape, XG_STORAGE_SHARED, constant});
-  return self->plan->storages.count - 1;
+static int add_storage(assigner *self, const xg_shape *shape, const xg_literal *constant) {
+  XG_PUSH(self->arena, &self->config->storages, (xg_storage){shape, XG_STORAGE_SHARED, constant});
+  return self->config->storages.count - 1;
 }
 
-static int add_copy(planner *self, int source, int destination) {
+static int add_copy(assigner *self, int source, int destination) {
   xg_resident_task task = {0};
   if (destination < 0)
-    destination = add_storage(self, self->plan->storages.items[source].shape, NULL);
+    destination = add_storage(self, self->config->storages.items[source].shape, NULL);
   XG_PUSH(self->arena, &task.storages, source);
   XG_PUSH(self->arena, &task.storages, destination);
   XG_PUSH(self->arena, self->tasks, task);
   return destination;
 }
 
-static void add_barrier(planner *self) {
+static void add_barrier(assigner *self) {
   if (self->tasks->count > 0) self->tasks->items[self->tasks->count - 1].needs_barrier = true;
 }
 
-static int storage_of(const planner *self, const xg_instruction *array) {
+static int storage_of(const assigner *self, const xg_instruction *array) {
   return self->results[array->id][0];
 }
 
@@ -68,7 +69,7 @@ static bool has_other_users(const xg_instruction *array) {
   return array->use_count > 1 || array->opcode == XG_OPCODE_CONSTANT;
 }
 
-static int output_storage(planner *self, const xg_instruction *fusion, int output,
+static int output_storage(assigner *self, const xg_instruction *fusion, int output,
                           bool may_update) {
   xg_list aliases = fusion->attributes.fusion->aliases;
   if (aliases.count == 0 || aliases.items[output] < 0)
@@ -80,11 +81,11 @@ static int output_storage(planner *self, const xg_instruction *fusion, int outpu
   return copy;
 }
 
-static bool add_fusion(planner *self, const xg_instruction *fusion, bool may_update) {
+static bool add_fusion(assigner *self, const xg_instruction *fusion, bool may_update) {
   int *outputs = self->results[fusion->id];
   for (int i = 0; i < xg_result_count(fusion->shape); i++)
     outputs[i] = output_storage(self, fusion, i, may_update);
-  xg_section_vector sections = xg_plan_fusion(self->arena, self->plan->loop.share, fusion);
+  xg_section_vector sections = xg_sections_of(fusion);
   for (int i = 0; i < sections.count; i++) {
     const xg_section *section = sections.items[i];
     if (section->threads != XG_BLOCK_THREADS || section->scratch_bytes || section->counter_bytes)
@@ -98,16 +99,16 @@ static bool add_fusion(planner *self, const xg_instruction *fusion, bool may_upd
                      fusion->operands[section->inputs.items[j]->instruction->attributes.number]));
     for (int j = 0; j < section->roots.count; j++) XG_PUSH(self->arena, &task.storages, *outputs++);
     XG_PUSH(self->arena, self->tasks, task);
-    self->plan->blocks += section->blocks;
-    self->plan->weight += xg_section_weight(section);
+    self->config->blocks += section->blocks;
+    self->config->weight += xg_section_weight(section);
     self->shared_bytes += section->shared_bytes;
   }
   add_barrier(self);
-  self->plan->launches++;
+  self->config->launches++;
   return true;
 }
 
-static bool add_instruction(planner *self, const xg_instruction *instruction, bool may_update) {
+static bool add_instruction(assigner *self, const xg_instruction *instruction, bool may_update) {
   int count = xg_result_count(instruction->shape);
   int *results = self->results[instruction->id] = XG_NEW_ARRAY(self->arena, int, count);
   switch (instruction->opcode) {
@@ -131,18 +132,18 @@ static bool add_instruction(planner *self, const xg_instruction *instruction, bo
 }
 
 // Returns the storage of each result, or NULL.
-static int *add_part(planner *self, const xg_computation *part, xg_resident_tasks *tasks) {
+static int *add_part(assigner *self, const xg_computation *part, xg_resident_tasks *tasks) {
   self->tasks = tasks;
   self->results = XG_NEW_ARRAY(self->arena, int *, part->instructions.count);
   xg_count_uses(part);
   XG_EACH(instruction, part) {
-    if (!add_instruction(self, instruction, tasks == &self->plan->body)) return NULL;
+    if (!add_instruction(self, instruction, tasks == &self->config->body)) return NULL;
   }
   return self->results[part->root->id];
 }
 
 // A value that sits in another element's place is set aside first, since that may be overwritten.
-static void carry_state(planner *self, int *next, int count) {
+static void carry_state(assigner *self, int *next, int count) {
   for (int i = 0; i < count; i++)
     if (next[i] != i && next[i] < count) next[i] = add_copy(self, next[i], -1);
   add_barrier(self);
@@ -151,10 +152,10 @@ static void carry_state(planner *self, int *next, int count) {
   add_barrier(self);
 }
 
-static bool is_written(const xg_resident_plan *plan, int storage, bool *out_by_copy) {
+static bool is_written(const xg_resident_config *config, int storage, bool *out_by_copy) {
   bool written = false;
-  for (int i = 0; i < plan->body.count; i++) {
-    const xg_resident_task *task = &plan->body.items[i];
+  for (int i = 0; i < config->body.count; i++) {
+    const xg_resident_task *task = &config->body.items[i];
     for (int j = task->section ? task->section->inputs.count : 1; j < task->storages.count; j++) {
       written |= task->storages.items[j] == storage;
       *out_by_copy |= task->storages.items[j] == storage && !task->section;
@@ -164,68 +165,80 @@ static bool is_written(const xg_resident_plan *plan, int storage, bool *out_by_c
 }
 
 // Each block fills its share of a large array before it updates it, so no two may have the same.
-static bool can_update_in_memory(planner *self, int element) {
-  const xg_resident_plan *plan = self->plan;
-  int64_t bytes = xg_shape_bytes(xg_state_tile(self->arena, &plan->loop, element));
-  if (xg_shape_bytes(plan->storages.items[element].shape) / bytes != plan->tiles) return false;
-  return bytes <= LEAST_FILLED_BYTES || bytes / FILLED_BYTES_PER_TRIP <= plan->loop.trip_count;
+static bool can_update_in_memory(assigner *self, int element) {
+  const xg_resident_config *config = self->config;
+  int64_t bytes = xg_shape_bytes(xg_state_tile(self->arena, &config->loop, element));
+  if (xg_shape_bytes(config->storages.items[element].shape) / bytes != config->tiles) return false;
+  return bytes <= LEAST_FILLED_BYTES || bytes / FILLED_BYTES_PER_TRIP <= config->loop.trip_count;
 }
 
-static bool place_storages(planner *self, int state_count) {
-  xg_resident_plan *plan = self->plan;
-  for (int i = 0; i < plan->storages.count; i++) {
-    xg_storage *storage = &plan->storages.items[i];
+static bool place_storages(assigner *self, int state_count) {
+  xg_resident_config *config = self->config;
+  for (int i = 0; i < config->storages.count; i++) {
+    xg_storage *storage = &config->storages.items[i];
     int64_t bytes = xg_shape_bytes(storage->shape);
     if (bytes == 0) return false;
     if (bytes <= XG_LARGEST_SHARED_STATE) {
       self->shared_bytes += xg_round_up(bytes, XG_VECTOR_BYTES);
       continue;
     }
-    bool is_copied = false, is_changed = is_written(plan, i, &is_copied);
+    bool is_copied = false, is_changed = is_written(config, i, &is_copied);
     if (i >= state_count || is_copied) return false;
     storage->place = is_changed ? XG_STORAGE_RESULT : XG_STORAGE_OPERAND;
     if (is_changed && !can_update_in_memory(self, i)) return false;
   }
-  plan->shared_bytes = self->shared_bytes;
-  return plan->shared_bytes <= MAX_SHARED_BYTES;
+  config->shared_bytes = self->shared_bytes;
+  return config->shared_bytes <= MAX_SHARED_BYTES;
 }
 
 // As launches, a trip would read and write all the state that it changes.
-static bool beats_launches(const xg_target *target, const xg_resident_plan *plan) {
-  const xg_shape *state = plan->loop.whole_state;
-  if (plan->tiles == 1)
-    return plan->blocks <= (int64_t)BLOCKS_PER_LAUNCH * plan->launches + state->tuple_count;
+static bool beats_launches(const xg_target *target, const xg_resident_config *config) {
+  const xg_shape *state = config->loop.whole_state;
+  if (config->tiles == 1)
+    return config->blocks <= (int64_t)BLOCKS_PER_LAUNCH * config->launches + state->tuple_count;
   double bytes = 0;
   for (int i = 0; i < state->tuple_count; i++) {
     bool is_copied = false;
-    if (plan->storages.items[i].place == XG_STORAGE_SHARED)
-      bytes += (1 + is_written(plan, i, &is_copied)) * (double)xg_shape_bytes(state->tuple[i]);
+    if (config->storages.items[i].place == XG_STORAGE_SHARED)
+      bytes += (1 + is_written(config, i, &is_copied)) * (double)xg_shape_bytes(state->tuple[i]);
   }
-  return plan->trip_seconds <
-         plan->launches * target->launch_seconds + bytes / target->bytes_per_second;
+  return config->trip_seconds <
+         config->launches * target->launch_seconds + bytes / target->bytes_per_second;
 }
 
-xg_resident_plan *xg_plan_resident_loop(xg_arena *arena, const xg_target *target,
-                                        xg_tiled_loop loop) {
-  xg_resident_plan *plan = XG_NEW(arena, xg_resident_plan);
-  *plan = (xg_resident_plan){.loop = loop, .tiles = 1};
+static void print_config(xg_text *text, const xg_backend_config *base) {
+  const xg_resident_config *config = (const xg_resident_config *)base;
+  xg_text_printf(text, ",\"tiles\":%" PRId64 ",\"tile\":[", config->tiles);
+  for (int i = 0; i < config->loop.cuts.count; i++)
+    xg_text_printf(text, "%s%" PRId64, i ? "," : "", config->loop.cuts.items[i].tile);
+  xg_text_append(text, "]");
+}
+
+const xg_resident_config *xg_resident_config_of(const xg_instruction *hero) {
+  return xg_config_of(hero->attributes.fusion, print_config);
+}
+
+xg_resident_config *xg_configure_resident_loop(xg_arena *arena, const xg_target *target,
+                                               xg_tiled_loop loop) {
+  xg_resident_config *config = XG_NEW(arena, xg_resident_config);
+  *config = (xg_resident_config){.base = {print_config}, .loop = loop, .tiles = 1};
   for (int i = 0; i < loop.cuts.count; i++)
-    plan->tiles *= xg_ceil_divide(loop.cuts.items[i].size, loop.cuts.items[i].tile);
-  planner self = {.arena = arena, .plan = plan};
+    config->tiles *= xg_ceil_divide(loop.cuts.items[i].size, loop.cuts.items[i].tile);
+  assigner self = {.arena = arena, .config = config};
   const xg_shape *state = loop.body->root->shape;
   for (int i = 0; i < state->tuple_count; i++) add_storage(&self, state->tuple[i], NULL);
   if (loop.condition) {
-    const int *verdict = add_part(&self, loop.condition, &plan->condition);
+    const int *verdict = add_part(&self, loop.condition, &config->condition);
     if (!verdict) return NULL;
-    plan->verdict = verdict[0];
+    config->verdict = verdict[0];
   }
-  int *next = add_part(&self, loop.body, &plan->body);
+  int *next = add_part(&self, loop.body, &config->body);
   if (!next) return NULL;
   carry_state(&self, next, state->tuple_count);
   int64_t waves =
-      xg_ceil_divide(plan->tiles, (int64_t)BLOCKS_PER_MULTIPROCESSOR * target->multiprocessors);
-  plan->trip_seconds = (double)waves * (double)(plan->blocks + 1) * task_seconds;
-  bool fits = plan->tiles <= INT32_MAX && plan->weight <= MAX_WEIGHT &&
+      xg_ceil_divide(config->tiles, (int64_t)BLOCKS_PER_MULTIPROCESSOR * target->multiprocessors);
+  config->trip_seconds = (double)waves * (double)(config->blocks + 1) * task_seconds;
+  bool fits = config->tiles <= INT32_MAX && config->weight <= MAX_WEIGHT &&
               place_storages(&self, state->tuple_count);
-  return fits && beats_launches(target, plan) ? plan : NULL;
+  return fits && beats_launches(target, config) ? config : NULL;
 }
