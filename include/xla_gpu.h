@@ -204,6 +204,9 @@ enum {
   // Choose among kernels and tile sizes by running the module on a GPU, with random arguments. It
   // fails without one. With XG_COMPILE_CACHE the winners are kept.
   XG_COMPILE_AUTOTUNE = 1 << 7,
+  // Run, under any strategy, the passes that otherwise only "stitch" has, such as attention.
+  XG_COMPILE_ALL_PASSES = 1 << 8,
+  XG_COMPILE_KEEP_GRAPH = 1 << 9,  // For xg_executable_graph. Bypasses the cache.
 };
 
 typedef struct {
@@ -220,7 +223,8 @@ typedef struct {
   // Default: $XLA_GPU_CACHE_DIR, or else xla-gpu in $XDG_CACHE_HOME or ~/.cache.
   const char *cache_directory;
   int64_t cache_bytes;  // The entries least recently used go first. Default: 1 GiB.
-  // What to compile for, and to tune on. The executable is not tied to it. Default: the first GPU.
+  // What to compile for, by its size and speed, and to tune on. The executable is not tied to it.
+  // Default: the first GPU, or with a compute capability, the best-known device that has it.
   xg_device *device;
 } xg_compile_options;
 

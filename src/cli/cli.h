@@ -31,8 +31,9 @@ typedef struct {
   settings given;
   xg_source *source;
   xg_executable *executable;
-  xg_device_info hardware;  // Its struct_size is zero unless a device runs the module.
-  xg_device *device;
+  xg_device_info hardware;   // Its struct_size is zero unless a device runs the module.
+  xg_device *opened_device;  // What the module is compiled for, or NULL.
+  xg_device *device;         // The same, once it runs the module.
   xg_device *tuning_device;  // The GPU that --autotune times on, if there is one.
   binding bound;
   xg_arrays *arguments, *results, *expected, *reference;

@@ -38,7 +38,9 @@ xg_status choose_device(invocation *state) {
   if (state->given.sampled_blocks) choice.backend = XG_BACKEND_SIMULATOR;
   configure_simulator(&state->given);
   state->hardware.struct_size = sizeof state->hardware;
-  return blame_device(xg_device_describe(choice.backend, choice.ordinal, &state->hardware));
+  TRY(blame_device(xg_device_describe(choice.backend, choice.ordinal, &state->hardware)));
+  return blame_device(xg_device_open((xg_backend)state->hardware.backend,
+                                     (int)state->hardware.ordinal, &state->opened_device));
 }
 
 xg_status open_tuning_device(invocation *state) {
@@ -83,6 +85,8 @@ xg_compile_options compile_options(const invocation *state) {
       .flags = code_flag(state) | (is_highest ? XG_COMPILE_HIGHEST_PRECISION : 0) |
                (given->deterministic ? XG_COMPILE_DETERMINISTIC : 0) |
                (state->tuning_device ? XG_COMPILE_AUTOTUNE : 0) |
+               (given->all_passes ? XG_COMPILE_ALL_PASSES : 0) |
+               (given->report ? XG_COMPILE_KEEP_GRAPH : 0) |
                (given->no_cache ? 0 : XG_COMPILE_CACHE),
       .compute_capability =
           given->architecture ? given->architecture : target_of_device(&state->hardware),
@@ -91,7 +95,7 @@ xg_compile_options compile_options(const invocation *state) {
       .memory_limit = given->memory_limit,
       .disabled_passes = given->disabled_passes.items,
       .dump_directory = given->dump,
-      .device = state->tuning_device};
+      .device = state->tuning_device ? state->tuning_device : state->opened_device};
 }
 
 xg_status check_compile_options(const invocation *state) {
@@ -104,7 +108,7 @@ xg_status check_compile_options(const invocation *state) {
 static bool asks_for_other_code(const settings *given) {
   return given->architecture || given->fusion || given->streams || given->memory_limit ||
          given->precision || given->deterministic || given->disabled_passes.count || given->dump ||
-         given->assemble || given->autotune;
+         given->assemble || given->autotune || given->all_passes || given->report;
 }
 
 // Leaves no executable if the saved one has to be compiled again.

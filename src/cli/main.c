@@ -89,7 +89,7 @@ static void release_invocation(invocation *state) {
   xg_profile_destroy(state->profile);
   xg_free(state->trace);
   xg_executable_destroy(state->executable);
-  xg_device_close(state->device);
+  xg_device_close(state->opened_device);
   xg_device_close(state->tuning_device);
   xg_arrays *lists[] = {state->arguments, state->results, state->expected, state->reference};
   for (int i = 0; i < LENGTH(lists); i++) xg_arrays_destroy(lists[i]);

@@ -135,6 +135,7 @@ static const option options[] = {
   {.help = "Compiling"},
   {"arch", "sm_NN", read_architecture, AT(architecture), "the target (default: the device's, or sm_90)"},
   {"fusion", "none|greedy|priority|stitch", read_word, AT(fusion), "the fusion strategy (default: stitch)"},
+  {"all-passes", FLAG(all_passes), "give every strategy the passes that only stitch has"},
   {"streams", "N", read_count, AT(streams), "use at most N streams (default: 8)"},
   {"memory-limit", "BYTES", read_bytes, AT(memory_limit), "fit the run in so much memory, or say what it needs"},
   {"matmul-precision", "default|highest", read_choice, AT(precision), "highest forbids TF32 in f32 products"},

@@ -39,7 +39,7 @@ typedef struct {
   int64_t architecture;
   const char *fusion, *precision;
   int64_t streams, memory_limit;
-  bool deterministic, autotune, fill_elided;
+  bool all_passes, deterministic, autotune, fill_elided;
   bool compile_only, assemble, no_cache;
   const char *save;
 

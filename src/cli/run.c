@@ -12,9 +12,8 @@ static xg_status get_arrays(invocation *state) {
                                   &state->arguments);
 }
 
-static xg_status open_device(invocation *state) {
-  TRY(xg_device_open((xg_backend)state->hardware.backend, (int)state->hardware.ordinal,
-                     &state->device));
+static xg_status take_device(invocation *state) {
+  state->device = state->opened_device;
   handle_interrupts(state->device);
   return check_device_memory(state->executable, state->device);
 }
@@ -93,7 +92,7 @@ xg_status run_module(invocation *state) {
     state->has_run = true;
     TRY(report_profiles(state));
   } else {
-    TRY(blame_device(open_device(state)));
+    TRY(blame_device(take_device(state)));
     TRY(get_arrays(state));
     TRY(blame_device(run_on_device(state)));
     release_binding(&state->bound);

@@ -8,6 +8,7 @@
 typedef struct {
   xg_target target;
   const char *strategy;
+  bool runs_all_passes;
   xg_kernel_set kernels;
   xg_compilation *compilation;
 } pass_context;
@@ -17,9 +18,9 @@ static xg_status fuse(xg_module *module, void *context) {
   return xg_fuse(module, &state->target, state->strategy);
 }
 
-// The other strategies stand for other compilers, so they go without what those lack.
-static bool stitches(const void *context) {
-  return xg_is_default_strategy(((const pass_context *)context)->strategy);
+// The other strategies stand for other compilers, so as a rule they go without what those lack.
+static bool runs_all(const void *context) {
+  return ((const pass_context *)context)->runs_all_passes;
 }
 
 static xg_status plan(xg_module *module, void *context) {
@@ -28,24 +29,24 @@ static xg_status plan(xg_module *module, void *context) {
 }
 
 static const xg_pass passes[] = {
-    {"attention", xg_fuse_attention, .applies = stitches},
+    {"attention", xg_fuse_attention, .applies = runs_all},
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},
-    {"unroll-short-loops", xg_unroll_short_loops, .applies = stitches},
-    {"thin-products", xg_take_thin_products, .applies = stitches},
+    {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},
+    {"thin-products", xg_take_thin_products, .applies = runs_all},
     {"library-calls", xg_lower_library_operations, .required = true},
     {"align-products", xg_align_products, .required = false},
     {"product-epilogues", xg_fold_gemm_epilogues, .required = false},
     {"order-reductions", xg_order_reductions, .required = true},
-    {"one-pass-statistics", xg_take_statistics_in_one_pass, .applies = stitches},
-    {"align-reductions", xg_align_reductions, .applies = stitches},
+    {"one-pass-statistics", xg_take_statistics_in_one_pass, .applies = runs_all},
+    {"align-reductions", xg_align_reductions, .applies = runs_all},
     {"split-narrow-reductions", xg_split_narrow_reductions, .required = false},
-    {"write-out-tiny-reductions", xg_write_out_tiny_reductions, .applies = stitches},
+    {"write-out-tiny-reductions", xg_write_out_tiny_reductions, .applies = runs_all},
     {"lower-scatters", xg_lower_scatters, .required = true},
     {"lower-scans", xg_lower_scans, .required = false},
     {"lower-sorts", xg_lower_sorts, .required = true},
     {"hoist-gathers", xg_hoist_gathers, .required = false},
-    {"resident-loops", xg_make_loops_resident, .applies = stitches},
+    {"resident-loops", xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
     {"fuse", fuse, .required = true},
     {"plan", plan, .required = true},
@@ -73,7 +74,10 @@ xg_status xg_compile_module(xg_module *module, const xg_compiler_options *option
   *out_compilation = (xg_compilation){.plan = XG_NEW(module->arena, xg_plan)};
   xg_arena analyses = {0};
   pass_context context = {
-      .target = options->target, .strategy = options->fusion, .compilation = out_compilation};
+      .target = options->target,
+      .strategy = options->fusion,
+      .runs_all_passes = options->runs_all_passes || xg_is_default_strategy(options->fusion),
+      .compilation = out_compilation};
   context.kernels = (xg_kernel_set){.arena = &analyses, .target = &context.target};
   xg_status status = compile(module, options, &context);
   xg_arena_release(&analyses);

@@ -3,12 +3,14 @@
 #define XG_GPU_COMPILER_H
 
 #include "core/passes/pass.h"
+#include "gpu/cost/table.h"
 #include "gpu/fusion/fusion.h"
 #include "gpu/llvm/backend.h"
 
 typedef struct {
   xg_target target;
-  const char *fusion;  // A strategy's name, or NULL for the default.
+  const char *fusion;    // A strategy's name, or NULL for the default.
+  bool runs_all_passes;  // Even those that the strategy would go without.
   xg_pass_options passes;
   xg_stage stage;
 } xg_compiler_options;

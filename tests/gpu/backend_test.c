@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "gpu/cost/table.h"
 #include "gpu/kernels/scalar/scalar.h"
 #include "support/test.h"
 

@@ -35,11 +35,17 @@ static const char *any_optional_pass(xg_random *random) {
 // On a device this feeble, the cost model treats thousands of elements as it would millions.
 static void make_miniature(xg_target *target) {
   const double shrinkage = 2048;
-  target->multiprocessors = 2;
-  target->cache_bytes /= (int64_t)shrinkage;
-  target->bytes_per_second /= shrinkage;
-  target->operations_per_second /= shrinkage;
-  target->tensor_operations_per_second /= shrinkage;
+  xg_resize_target(&test_arena, target, 2, target->costs->bytes_per_second / shrinkage,
+                   target->cache_bytes / (int64_t)shrinkage);
+  xg_cost_table *costs = XG_COPY_ARRAY(&test_arena, target->costs, 1);
+  const double rest = shrinkage / 64;  // Beyond what having so few multiprocessors explains.
+  costs->operations_per_second /= rest;
+  costs->tensor_operations_per_second /= rest;
+  costs->shared_bytes_per_second /= rest;
+  costs->scattered_bytes_per_second /= rest;
+  costs->l1_bytes_per_second /= rest;
+  costs->l2_bytes_per_second /= rest;
+  target->costs = costs;
 }
 
 static void draw_setting(uint64_t seed, setting *drawn) {
@@ -58,6 +64,7 @@ static void draw_setting(uint64_t seed, setting *drawn) {
   drawn->compiler.passes = (xg_pass_options){.disabled = &drawn->disabled_pass,
                                              .disabled_count = !!drawn->disabled_pass};
   drawn->run.no_graphs = one_in(&random, 4);
+  drawn->compiler.runs_all_passes = one_in(&random, 3);
   drawn->run.runs = 1 + one_in(&random, 6);
 }
 

@@ -63,24 +63,32 @@ xg_status xg_check_custom_calls(const xg_compile_job *job, const xg_sequence *se
 
 // A ptxas that is too old for the target is as good as none, since the driver can compile the PTX.
 // That is the only failure of a compilation whose cause is the device's tools.
-static xg_status compile_to_plan(xg_arena *arena, const xg_compile_job *job,
+static xg_status compile_to_plan(xg_arena *arena, const xg_compile_job *job, xg_module **out_module,
                                  xg_compilation *out_compilation) {
-  xg_module *module;
-  xg_status status = xg_compile_job_run(arena, job, &module, out_compilation);
+  xg_status status = xg_compile_job_run(arena, job, out_module, out_compilation);
   if (xg_status_cause(status) != XG_CAUSE_DEVICE || job->options.flags & XG_COMPILE_MACHINE_CODE)
     return status;
   xg_status_free(status);
   xg_compile_job unassembled = *job;
   unassembled.compiler.stage = XG_STAGE_PTX;
-  return xg_compile_job_run(arena, &unassembled, &module, out_compilation);
+  return xg_compile_job_run(arena, &unassembled, out_module, out_compilation);
+}
+
+static void keep_graph(xg_executable *executable, const xg_compile_job *job,
+                       const xg_module *module) {
+  xg_text graph = {0};
+  xg_print_graph(&graph, module, &job->compiler.target);
+  executable->graph = xg_arena_printf(&executable->arena, "%s", xg_text_string(&graph));
+  xg_text_release(&graph);
 }
 
 // The executable is made from its own saved form. That leaves the compiler's memory behind, and
 // makes one that was just compiled the same as one that was loaded.
 xg_status xg_compile_afresh(xg_arena *arena, const xg_compile_job *job, bool caches,
                             xg_executable **out_executable) {
+  xg_module *module;
   xg_compilation compilation;
-  XG_TRY(compile_to_plan(arena, job, &compilation));
+  XG_TRY(compile_to_plan(arena, job, &module, &compilation));
   xg_saved saved = {compilation.plan, job->text, job->size, job->description,
                     strlen(job->description)};
   xg_text bytes = {0};
@@ -90,6 +98,8 @@ xg_status xg_compile_afresh(xg_arena *arena, const xg_compile_job *job, bool cac
       fault ? xg_internal("the compiler made an invalid plan: %s", xg_status_message(fault))
             : XG_OK;
   if (!fault && caches) xg_cache_store(job, &bytes);
+  if (!fault && job->options.flags & XG_COMPILE_KEEP_GRAPH)
+    keep_graph(*out_executable, job, module);
   xg_status_free(fault);
   xg_text_release(&bytes);
   return status;
@@ -100,7 +110,8 @@ static xg_status compile(xg_arena *arena, const void *text, size_t size,
   xg_compile_job job;
   XG_TRY(xg_compile_job_create(arena, text, size, options, &job));
   XG_TRY(xg_tune_job(arena, &job, NULL));
-  bool caches = job.options.flags & XG_COMPILE_CACHE && !job.options.dump_directory;
+  bool caches = job.options.flags & XG_COMPILE_CACHE && !job.options.dump_directory &&
+                !(job.options.flags & XG_COMPILE_KEEP_GRAPH);
   if (caches) *out_executable = xg_cache_find(&job);
   if (!*out_executable) return xg_compile_afresh(arena, &job, caches, out_executable);
   return xg_check_custom_calls(&job, &(*out_executable)->contents.plan->main);

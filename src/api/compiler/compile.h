@@ -31,6 +31,9 @@ xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_modu
 xg_status xg_compile_afresh(xg_arena *arena, const xg_compile_job *job, bool caches,
                             xg_executable **out_executable);
 
+// The final module as JSON, for the page that --report writes.
+void xg_print_graph(xg_text *text, const xg_module *module, const xg_target *target);
+
 // Refuses those that are not registered, unless the job accepts any.
 xg_status xg_check_custom_calls(const xg_compile_job *job, const xg_sequence *sequence);
 

@@ -9,9 +9,10 @@
 enum {
   DEFAULT_ARCHITECTURE = 90,
   MOST_STREAMS = 64,
-  // These change what a module computes, so a saved executable keeps them when it is rebuilt.
-  SEMANTIC_FLAGS = XG_COMPILE_HIGHEST_PRECISION | XG_COMPILE_DETERMINISTIC | XG_COMPILE_FILL_ELIDED,
-  KNOWN_FLAGS = 2 * XG_COMPILE_AUTOTUNE - 1,  // Every bit up to the newest flag.
+  // These change what a module computes, or how, so a saved executable keeps them when rebuilt.
+  KEPT_FLAGS = XG_COMPILE_HIGHEST_PRECISION | XG_COMPILE_DETERMINISTIC | XG_COMPILE_FILL_ELIDED |
+               XG_COMPILE_ALL_PASSES,
+  KNOWN_FLAGS = 2 * XG_COMPILE_KEEP_GRAPH - 1,  // Every bit up to the newest flag.
 };
 
 static xg_status check_ranges(const xg_compile_options *options) {
@@ -52,20 +53,37 @@ int xg_architecture_for_device(int capability) {
   return capability;
 }
 
-static int default_architecture(void) {
-  xg_hardware hardware;
-  xg_status status = xg_platform_describe(XG_PLATFORM_CUDA, 0, &hardware);
-  int architecture =
-      status ? DEFAULT_ARCHITECTURE : xg_architecture_for_device(hardware.architecture);
-  xg_status_free(status);
-  return architecture;
+// The device that the options name, or the first GPU if they name no architecture either.
+static bool find_hardware(const xg_compile_options *options, xg_hardware *out_hardware) {
+  if (options->device) *out_hardware = *xg_executor_hardware(options->device->executor);
+  if (options->device || options->compute_capability) return options->device != NULL;
+  xg_status missing = xg_platform_describe(XG_PLATFORM_CUDA, 0, out_hardware);
+  bool is_found = !missing;
+  xg_status_free(missing);
+  return is_found;
 }
 
-static xg_status choose_target(const xg_compile_options *options, xg_target *target) {
-  int64_t architecture = options->compute_capability;
-  XG_TRY(xg_target_describe(
-      architecture ? (int)xg_clamp(architecture, INT32_MIN, INT32_MAX) : default_architecture(),
-      target));
+// Devices of one architecture differ severalfold in size: an L4 is no L40S. Some that share the
+// host's memory do not report its speed.
+static void adopt_hardware(xg_arena *arena, const xg_hardware *hardware, xg_target *target) {
+  if (xg_architecture_for_device(hardware->architecture) != target->architecture) return;
+  double bytes_per_second =
+      hardware->bytes_per_second > 0 ? hardware->bytes_per_second : target->costs->bytes_per_second;
+  xg_resize_target(arena, target, hardware->multiprocessors, bytes_per_second,
+                   hardware->cache_bytes);
+  target->model = xg_arena_printf(arena, "%s", hardware->name);
+}
+
+static xg_status choose_target(xg_arena *arena, const xg_compile_options *options,
+                               xg_target *target) {
+  xg_hardware hardware;
+  bool has_hardware = find_hardware(options, &hardware);
+  int architecture = (int)xg_clamp(options->compute_capability, INT32_MIN, INT32_MAX);
+  if (!architecture)
+    architecture =
+        has_hardware ? xg_architecture_for_device(hardware.architecture) : DEFAULT_ARCHITECTURE;
+  XG_TRY(xg_target_describe(architecture, target));
+  if (has_hardware) adopt_hardware(arena, &hardware, target);
   target->deterministic = options->flags & XG_COMPILE_DETERMINISTIC;
   target->highest_precision = options->flags & XG_COMPILE_HIGHEST_PRECISION;
   target->memory_limit = options->memory_limit;
@@ -100,10 +118,12 @@ static const char *describe_job(xg_arena *arena, const xg_compile_job *job) {
       xg_arena_printf(arena,
                       "flags=%" PRIu64 "\narchitecture=%d\nfusion=%s\nstreams=%d\nmemory=%" PRId64
                       "\nmachine_code=%d\ncompiler=" XG_VERSION " %s\n",
-                      job->options.flags & SEMANTIC_FLAGS, compiler->target.architecture,
+                      job->options.flags & KEPT_FLAGS, compiler->target.architecture,
                       compiler->fusion ? compiler->fusion : "", compiler->target.stream_limit,
                       compiler->target.memory_limit, compiler->stage == XG_STAGE_MACHINE_CODE,
                       xg_build_identity(arena));
+  description = xg_arena_printf(arena, "%sdevice=%016" PRIx64 "\n", description,
+                                xg_hash_device(&compiler->target));
   if (compiler->stage == XG_STAGE_MACHINE_CODE)
     description =
         xg_arena_printf(arena, "%sassembler=%" PRId64 "\n", description, measure_assembler(arena));
@@ -123,7 +143,7 @@ static xg_status unpack_saved(xg_arena *arena, xg_compile_job *job) {
   job->size = saved.source_size;
   xg_compile_options *options = &job->options;
   const char *fusion = xg_saved_setting(arena, &saved, "fusion");
-  options->flags |= xg_saved_number(&saved, "flags") & SEMANTIC_FLAGS;
+  options->flags |= xg_saved_number(&saved, "flags") & KEPT_FLAGS;
   if (!options->compute_capability)
     options->compute_capability = xg_saved_number(&saved, "architecture");
   if (!options->fusion && *fusion) options->fusion = fusion;
@@ -141,8 +161,9 @@ xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t si
         xg_executor_hardware(job.options.device->executor)->architecture);
   if (xg_saved_recognize(job.text, size)) XG_TRY(unpack_saved(arena, &job));
   XG_TRY(check_ranges(&job.options));
-  XG_TRY(choose_target(&job.options, &job.compiler.target));
+  XG_TRY(choose_target(arena, &job.options, &job.compiler.target));
   job.compiler.fusion = job.options.fusion;
+  job.compiler.runs_all_passes = job.options.flags & XG_COMPILE_ALL_PASSES;
   if (job.options.fusion) XG_TRY(check_fusion(arena, job.options.fusion));
   xg_pass_options *passes = &job.compiler.passes;
   passes->disabled = job.options.disabled_passes;

@@ -38,6 +38,7 @@ struct xg_executable {
   xg_saved contents;
   bool lacks_code;  // It was compiled only far enough to be described.
   bool from_cache;
+  const char *graph;  // With XG_COMPILE_KEEP_GRAPH. It is not saved.
   double compile_seconds;
   pthread_mutex_t lock;  // Guards the list and the arena.
   xg_loaded_program *programs;

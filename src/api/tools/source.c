@@ -177,3 +177,7 @@ xg_status xg_source_emit(xg_source *source, const xg_compile_options *options, c
   if (status || !out_executable) xg_executable_destroy(holder);
   return status;
 }
+
+const char *xg_executable_graph(const xg_executable *executable) {
+  return executable ? executable->graph : NULL;
+}

@@ -22,8 +22,6 @@ xg_status xg_source_module(xg_source *source, const xg_module **out_module);
 // Another copy of it, which the caller may change.
 xg_status xg_source_parse(xg_arena *arena, const xg_source *source, xg_module **out_module);
 
-void xg_print_graph(xg_text *text, const xg_module *module, const xg_target *target);
-
 struct xg_arrays {
   xg_arena arena;
   xg_literal_vector list;  // Its shapes are in the arena too, and its data there or in the files.

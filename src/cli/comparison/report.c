@@ -24,18 +24,6 @@ static xg_status print_steps_of(json_writer *json, const contender *entry) {
   return XG_OK;
 }
 
-static xg_status print_graph_of(json_writer *json, const invocation *state,
-                                const contender *entry) {
-  xg_compile_options options = compile_options(state);
-  options.fusion = entry->name;
-  options.dump_directory = NULL;
-  char *graph = NULL;
-  TRY(xg_source_emit(state->source, &options, "graph", &graph, NULL));
-  json_verbatim(json, "graph", graph);
-  xg_free(graph);
-  return XG_OK;
-}
-
 static xg_status print_data(json_writer *json, const invocation *state) {
   const comparison *field = state->comparison;
   xg_executable_info info = describe_executable(state->executable);
@@ -56,7 +44,7 @@ static xg_status print_data(json_writer *json, const invocation *state) {
     print_contender(json, entry);
     if (entry->executable) {
       TRY(print_steps_of(json, entry));
-      TRY(print_graph_of(json, state, entry));
+      json_verbatim(json, "graph", xg_executable_graph(entry->executable));
     }
     json_close(json, '}');
   }

@@ -46,6 +46,8 @@ void print_comparison(const invocation *state) {
   else
     printf("Run times are estimates for sm_%" PRId64 ", not measurements.\n",
            info.compute_capability);
+  if (!state->given.all_passes)
+    puts("Only stitch has passes such as attention; --all-passes shows the strategies alone.");
   if (field->why_not_run) printf("Results were not compared: %s.\n", field->why_not_run);
   for (const contender *entry = field->contenders; entry < end; entry++)
     if (entry->obstacle) printf("%s: %s\n", entry->name, xg_status_message(entry->obstacle));

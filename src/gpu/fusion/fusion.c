@@ -19,26 +19,6 @@ static const xg_fusion_strategy *find_strategy(const char *name) {
   return NULL;
 }
 
-static bool is_intermediate(const xg_fusion_graph *graph, const xg_instruction *array) {
-  xg_group_vector readers = graph->readers[array->id];
-  for (int i = 0; i < readers.count; i++) {
-    xg_instruction_vector outputs = readers.items[i]->plan.outputs;
-    if (outputs.count == 0 || outputs.items[0] == graph->computation->root)
-      return readers.items[i]->is_launch;
-  }
-  return readers.count > 0;
-}
-
-static void add_remarks(const xg_fusion_graph *graph) {
-  XG_EACH(array, graph->computation) {
-    if (!xg_is_array(array->shape) || !is_intermediate(graph, array)) continue;
-    const xg_group *home = graph->home[array->id];
-    if (!home->is_launch) continue;
-    const char *reason = home->is_fusible ? graph->refusals[array->id] : "a library call writes it";
-    array->remark = reason ? reason : "several kernels read it";
-  }
-}
-
 static xg_status fuse_with(const xg_fusion_strategy *strategy, xg_computation *computation,
                            const xg_target *target) {
   xg_legalize_for_kernels(computation);
@@ -46,7 +26,7 @@ static xg_status fuse_with(const xg_fusion_strategy *strategy, xg_computation *c
   xg_status status = xg_build_fusion_graph(&graph, strategy->starts_from_clusters);
   if (status == XG_OK) {
     strategy->fuse(&graph);
-    add_remarks(&graph);
+    xg_add_remarks(&graph);
     xg_outline_groups(&graph);
   }
   xg_arena_release(&graph.trials);

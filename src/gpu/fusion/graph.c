@@ -8,22 +8,22 @@ static bool is_fold(const xg_instruction *instruction) {
          instruction->opcode == XG_OPCODE_CONVOLUTION || xg_owning_family(instruction);
 }
 
-static void summarize_members(const xg_section *section, xg_group_plan *plan) {
+static void summarize_members(const xg_section *section, xg_group_summary *summary) {
   int64_t hero_size = 0;
   for (int i = 0; i < section->heroes.count; i++) {
     const xg_node *hero = section->heroes.items[i];
     int64_t size = xg_list_product(xg_index_space(hero->instruction));
-    plan->passes = (int)xg_max(plan->passes, hero->stage);
-    plan->is_stitched |= hero->stage > 1;
+    summary->passes = (int)xg_max(summary->passes, hero->stage);
+    summary->is_stitched |= hero->stage > 1;
     hero_size = xg_max(hero_size, size);
   }
   for (int i = 0; i < section->node_count; i++) {
     const xg_node *node = &section->nodes[i];
     if (node->is_input) continue;
-    plan->has_fold |= is_fold(node->instruction);
-    plan->is_stitched |= node->is_root && node->stage > 0 && xg_stored_count(node) > hero_size;
+    summary->has_fold |= is_fold(node->instruction);
+    summary->is_stitched |= node->is_root && node->stage > 0 && xg_stored_count(node) > hero_size;
     if (xg_has_trait(node->instruction->opcode, XG_ELEMENTWISE))
-      plan->arithmetic += xg_operation_weight(node->instruction);
+      summary->arithmetic += xg_operation_weight(node->instruction);
   }
 }
 
@@ -35,34 +35,35 @@ static double copy_back_seconds(const xg_section *section, const xg_node *root) 
   int64_t bytes = xg_shape_bytes(update->shape);
   if (!base || !base->is_writable || xg_shape_bytes(update->operands[1]->shape) > bytes / 2)
     return 0;
-  return 1.5 * section->target->launch_seconds +
-         2 * (double)bytes / section->target->bytes_per_second;
+  // Half a launch more breaks a tie with the launch that the move saves.
+  return xg_streaming_seconds(section->target, 2 * (double)bytes) +
+         section->target->costs->launch_seconds / 2;
 }
 
-bool xg_plan_group(xg_fusion_graph *graph, xg_instruction_vector members,
-                   xg_instruction_vector outputs, xg_group_plan *out_plan) {
+bool xg_summarize_group(xg_fusion_graph *graph, xg_instruction_vector members,
+                        xg_instruction_vector outputs, xg_group_summary *out_summary) {
   xg_arena *arena = &graph->trials;
   const xg_section *section = xg_choose_section(
       arena, graph->target, (xg_section_outline){members, outputs, graph->writable});
   if (!section) return false;
-  xg_group_plan plan = {.members = members,
-                        .outputs = outputs,
-                        .choice = xg_choice_of(section),
-                        .cost = section->cost,
-                        .blocks = section->blocks,
-                        .threads = section->threads,
-                        .weight = xg_section_weight(section),
-                        .buffer_count = xg_section_buffer_count(section)};
+  xg_group_summary summary = {.members = members,
+                              .outputs = outputs,
+                              .choice = xg_choice_of(section),
+                              .cost = section->cost,
+                              .blocks = section->blocks,
+                              .threads = section->threads,
+                              .weight = xg_section_weight(section),
+                              .buffer_count = xg_section_buffer_count(section)};
   for (int i = 0; i < section->inputs.count; i++)
-    XG_PUSH(arena, &plan.inputs,
+    XG_PUSH(arena, &summary.inputs,
             graph->computation->instructions.items[section->inputs.items[i]->instruction->id]);
   for (int i = 0; i < section->roots.count; i++) {
-    plan.cost.seconds += copy_back_seconds(section, section->roots.items[i]);
+    summary.cost.seconds += copy_back_seconds(section, section->roots.items[i]);
     const xg_node *updated = section->roots.items[i]->updates;
-    XG_PUSH(arena, &plan.updated, updated ? plan.inputs.items[updated->buffer] : NULL);
+    XG_PUSH(arena, &summary.updated, updated ? summary.inputs.items[updated->buffer] : NULL);
   }
-  summarize_members(section, &plan);
-  *out_plan = plan;
+  summarize_members(section, &summary);
+  *out_summary = summary;
   return true;
 }
 
@@ -78,34 +79,36 @@ static void stop_reading(xg_fusion_graph *graph, const xg_group *group,
                          const xg_instruction *input) {
   xg_group_vector *readers = &graph->readers[input->id];
   int place = readers->count - 1;
-  while (readers->items[place] != group) place--;
+  while (place >= 0 && readers->items[place] != group) place--;
+  assert(place >= 0 && "a group is among the readers of each of its inputs");
   readers->items[place] = readers->items[--readers->count];
 }
 
-void xg_adopt_plan(xg_fusion_graph *graph, xg_group *group, const xg_group_plan *plan) {
-  xg_group_plan old = group->plan;
+void xg_adopt_summary(xg_fusion_graph *graph, xg_group *group, const xg_group_summary *summary) {
+  xg_group_summary old = group->summary;
   int dropped = ++graph->clock, kept = ++graph->clock;
   for (int i = 0; i < old.inputs.count; i++) graph->marks[old.inputs.items[i]->id] = dropped;
-  for (int i = 0; i < plan->inputs.count; i++) {
-    int id = plan->inputs.items[i]->id;
+  for (int i = 0; i < summary->inputs.count; i++) {
+    int id = summary->inputs.items[i]->id;
     if (graph->marks[id] != dropped) XG_PUSH(&graph->arena, &graph->readers[id], group);
     graph->marks[id] = kept;
   }
   for (int i = 0; i < old.inputs.count; i++)
     if (graph->marks[old.inputs.items[i]->id] == dropped)
       stop_reading(graph, group, old.inputs.items[i]);
-  for (int i = 0; i < plan->outputs.count; i++) graph->home[plan->outputs.items[i]->id] = group;
-  group->plan = *plan;
-  group->plan.members = keep(&graph->arena, old.members, plan->members);
-  group->plan.inputs = keep(&graph->arena, old.inputs, plan->inputs);
-  group->plan.outputs = keep(&graph->arena, old.outputs, plan->outputs);
-  group->plan.updated = keep(&graph->arena, old.updated, plan->updated);
+  for (int i = 0; i < summary->outputs.count; i++)
+    graph->home[summary->outputs.items[i]->id] = group;
+  group->summary = *summary;
+  group->summary.members = keep(&graph->arena, old.members, summary->members);
+  group->summary.inputs = keep(&graph->arena, old.inputs, summary->inputs);
+  group->summary.outputs = keep(&graph->arena, old.outputs, summary->outputs);
+  group->summary.updated = keep(&graph->arena, old.updated, summary->updated);
   group->changed = graph->clock;
 }
 
 void xg_remove_group(xg_fusion_graph *graph, xg_group *group) {
-  for (int i = 0; i < group->plan.inputs.count; i++)
-    stop_reading(graph, group, group->plan.inputs.items[i]);
+  for (int i = 0; i < group->summary.inputs.count; i++)
+    stop_reading(graph, group, group->summary.inputs.items[i]);
   group->is_dead = true;
 }
 
@@ -116,9 +119,9 @@ int64_t xg_total_bytes(xg_instruction_vector arrays) {
   return bytes;
 }
 
-uint64_t xg_look_of(const xg_group_plan *plan) {
-  int64_t traits[] = {plan->members.count, plan->buffer_count, plan->weight, plan->blocks,
-                      (int64_t)plan->cost.bytes};
+uint64_t xg_code_fingerprint(const xg_group_summary *summary) {
+  int64_t traits[] = {summary->members.count, summary->buffer_count, summary->weight,
+                      summary->blocks, (int64_t)summary->cost.bytes};
   return xg_hash_bytes(traits, sizeof traits);
 }
 
@@ -131,8 +134,8 @@ static void add_once(xg_fusion_graph *graph, xg_group_vector *found, xg_group *g
 xg_group_vector xg_readers_of(xg_fusion_graph *graph, const xg_group *group) {
   xg_group_vector found = {0};
   graph->clock++;
-  for (int i = 0; i < group->plan.outputs.count; i++) {
-    xg_group_vector readers = graph->readers[group->plan.outputs.items[i]->id];
+  for (int i = 0; i < group->summary.outputs.count; i++) {
+    xg_group_vector readers = graph->readers[group->summary.outputs.items[i]->id];
     for (int j = 0; j < readers.count; j++) add_once(graph, &found, readers.items[j]);
   }
   return found;
@@ -141,8 +144,8 @@ xg_group_vector xg_readers_of(xg_fusion_graph *graph, const xg_group *group) {
 xg_group_vector xg_producers_of(xg_fusion_graph *graph, const xg_group *group) {
   xg_group_vector found = {0};
   graph->clock++;
-  for (int i = 0; i < group->plan.inputs.count; i++)
-    add_once(graph, &found, graph->home[group->plan.inputs.items[i]->id]);
+  for (int i = 0; i < group->summary.inputs.count; i++)
+    add_once(graph, &found, graph->home[group->summary.inputs.items[i]->id]);
   return found;
 }
 

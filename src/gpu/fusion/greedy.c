@@ -2,17 +2,17 @@
 // that is legal and repeats no expensive work. It never asks how long anything takes.
 #include "gpu/fusion/strategy.h"
 
-enum { CHEAP_INSTRUCTIONS = 8 };
+enum { CHEAP_INSTRUCTIONS = 8 };  // Less than one division or exponential.
 
 static bool repeats_expensive_work(const xg_absorption *move) {
-  const xg_group_plan *producer = &move->producer->plan;
+  const xg_group_summary *producer = &move->producer->summary;
   if (producer->arithmetic <= CHEAP_INSTRUCTIONS && !producer->has_fold) return false;
   if (move->readers.count != 1) return true;
   // Under another fold, one would be left to a single thread.
-  if (producer->has_fold && move->readers.items[0]->plan.has_fold) return true;
+  if (producer->has_fold && move->readers.items[0]->summary.has_fold) return true;
   double apart = producer->cost.recomputed_operations +
-                 move->readers.items[0]->plan.cost.recomputed_operations;
-  return move->plans[0].cost.recomputed_operations > apart + producer->cost.operations;
+                 move->readers.items[0]->summary.cost.recomputed_operations;
+  return move->summaries[0].cost.recomputed_operations > apart + producer->cost.operations;
 }
 
 static void fuse_greedily(xg_fusion_graph *graph) {

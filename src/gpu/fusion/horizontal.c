@@ -9,10 +9,11 @@
 #include "gpu/fusion/strategy.h"
 
 enum {
-  MAX_BUFFERS = 2000,
+  MAX_BUFFERS = 2000,  // Half of what a launch can pass, which leaves room for merged copies.
+  // Instructions. A guess: a longer kernel would keep one core busy while the others had finished.
   MAX_WEIGHT = 3000,
-  LEAST_BUDGET = 1 << 20,
-  SMALL_ARRAY = 4 << 10,  // Cheap to copy, if writing it in place falls through.
+  LEAST_BUDGET = 1 << 20,  // Bytes that nobody would miss.
+  SMALL_ARRAY = 4 << 10,   // Cheap to copy, if writing it in place falls through.
 };
 
 typedef struct {
@@ -45,6 +46,7 @@ static void describe_interface(round_state *round) {
   for (int i = 0; i < module->donations.count && computation == module->entry; i++)
     round->takes_over[xg_output(computation, module->donations.items[i].result)->id] =
         computation->parameters.items[module->donations.items[i].argument];
+  // The budget is an eighth of the largest temporary, which bounds the growth of the peak.
   XG_EACH(instruction, computation) {
     bool is_state = xg_element_read(instruction) >= 0;
     round->is_interface[instruction->id] |= is_state ||
@@ -75,8 +77,8 @@ static void number_levels(round_state *round, xg_group_vector groups) {
   }
 }
 
-// Planning runs the readers of an array before the step that overwrites it, and must copy the array
-// if it cannot. Where the levels are not in that order already, both are left free to move.
+// The schedule runs the readers of an array before the step that overwrites it, and must copy the
+// array if it cannot. Where the levels are not in that order already, both are left free to move.
 static void bind_overwriter(round_state *round, const xg_group *writer, const xg_instruction *array,
                             bool is_required) {
   if (!array || round->graph->home[array->id] == writer ||
@@ -92,11 +94,12 @@ static void bind_overwriter(round_state *round, const xg_group *writer, const xg
 }
 
 // One of the largest temporaries, if the output is as large and so may be written over it.
-static const xg_instruction *likely_overwritten(const round_state *round, const xg_group_plan *plan,
+static const xg_instruction *likely_overwritten(const round_state *round,
+                                                const xg_group_summary *summary,
                                                 const xg_instruction *output) {
-  if (!plan->choice.family || xg_shape_bytes(output->shape) < 4 * round->budget) return NULL;
-  for (int i = 0; i < plan->inputs.count; i++) {
-    const xg_instruction *input = plan->inputs.items[i];
+  if (!summary->choice.family || xg_shape_bytes(output->shape) < 4 * round->budget) return NULL;
+  for (int i = 0; i < summary->inputs.count; i++) {
+    const xg_instruction *input = summary->inputs.items[i];
     if (!round->is_interface[input->id] && xg_shape_equal(input->shape, output->shape))
       return input;
   }
@@ -106,19 +109,20 @@ static const xg_instruction *likely_overwritten(const round_state *round, const 
 static void find_bound_groups(round_state *round, xg_group_vector groups) {
   round->is_bound = XG_NEW_ARRAY(&round->graph->arena, bool, groups.count);
   for (int i = 0; i < groups.count; i++) {
-    const xg_group_plan *plan = &groups.items[i]->plan;
-    for (int j = 0; j < plan->outputs.count; j++) {
-      bind_overwriter(round, groups.items[i], round->takes_over[plan->outputs.items[j]->id], false);
+    const xg_group_summary *summary = &groups.items[i]->summary;
+    for (int j = 0; j < summary->outputs.count; j++) {
+      bind_overwriter(round, groups.items[i], round->takes_over[summary->outputs.items[j]->id],
+                      false);
       bind_overwriter(round, groups.items[i],
-                      likely_overwritten(round, plan, plan->outputs.items[j]), false);
-      if (j < plan->updated.count)
-        bind_overwriter(round, groups.items[i], plan->updated.items[j], true);
+                      likely_overwritten(round, summary, summary->outputs.items[j]), false);
+      if (j < summary->updated.count)
+        bind_overwriter(round, groups.items[i], summary->updated.items[j], true);
     }
   }
 }
 
 static int64_t held_bytes(const round_state *round, const xg_group *group) {
-  xg_instruction_vector held = round->from_end ? group->plan.inputs : group->plan.outputs;
+  xg_instruction_vector held = round->from_end ? group->summary.inputs : group->summary.outputs;
   int64_t bytes = 0;
   for (int i = 0; i < held.count; i++)
     if (!round->is_interface[held.items[i]->id])
@@ -127,28 +131,27 @@ static int64_t held_bytes(const round_state *round, const xg_group *group) {
 }
 
 static bool can_join(const xg_group *group) {
-  if (!group->is_fusible || group->plan.choice.family->stands_alone) return false;
-  return xg_element_count(group->plan.outputs.items[0]->shape) > 0;
+  if (!group->is_fusible || group->summary.choice.family->stands_alone) return false;
+  return xg_element_count(group->summary.outputs.items[0]->shape) > 0;
 }
 
 // Of what the members are, constants included, but not of how they connect.
 static uint32_t fingerprint_of(const xg_group *group) {
   uint32_t sum = 0;
   xg_text key = {0};
-  for (int i = 0; i < group->plan.members.count; i++) {
+  for (int i = 0; i < group->summary.members.count; i++) {
     key.length = 0;
-    xg_append_instruction_key(&key, group->plan.members.items[i]);
+    xg_append_instruction_key(&key, group->summary.members.items[i]);
     sum += (uint32_t)xg_hash_bytes(key.data, key.length);
   }
   xg_text_release(&key);
-  for (int i = 0; i < group->companions.count; i++)
-    sum += fingerprint_of(group->companions.items[i]);
+  for (int i = 0; i < group->sections.count; i++) sum += fingerprint_of(group->sections.items[i]);
   return sum;
 }
 
-// Groups that look alike probably share their code, so they are packed next to each other.
-static int compare_looks(const entry *left, const entry *right) {
-  const xg_group_plan *first = &left->group->plan, *second = &right->group->plan;
+// Groups that compare equal probably share their code, so they are packed next to each other.
+static int compare_code(const entry *left, const entry *right) {
+  const xg_group_summary *first = &left->group->summary, *second = &right->group->summary;
   int64_t differences[] = {left->level - right->level, first->threads - second->threads,
                            first->weight - second->weight, first->blocks - second->blocks,
                            (int64_t)left->fingerprint - right->fingerprint};
@@ -159,7 +162,7 @@ static int compare_looks(const entry *left, const entry *right) {
 
 static int compare_entries(const void *left_item, const void *right_item) {
   const entry *left = left_item, *right = right_item;
-  int order = compare_looks(left, right);
+  int order = compare_code(left, right);
   return order ? order : left->group->position - right->group->position;
 }
 
@@ -173,7 +176,8 @@ static void append_new(xg_fusion_graph *graph, xg_instruction_vector *all,
 }
 
 // The joint group has the inputs and outputs of all, and no members of its own.
-static void join(const round_state *round, const entry *entries, int count, xg_group_plan joint) {
+static void join(const round_state *round, const entry *entries, int count,
+                 xg_group_summary joint) {
   xg_fusion_graph *graph = round->graph;
   xg_group *kernel = XG_NEW(&graph->arena, xg_group);
   *kernel =
@@ -181,37 +185,37 @@ static void join(const round_state *round, const entry *entries, int count, xg_g
   graph->clock++;
   for (int i = 0; i < count; i++) {
     xg_group *part = entries[i].group;
-    append_new(graph, &joint.inputs, part->plan.inputs);
-    for (int j = 0; j < part->plan.outputs.count; j++) {
-      XG_PUSH(&graph->trials, &joint.outputs, part->plan.outputs.items[j]);
-      XG_PUSH(&graph->trials, &joint.updated, part->plan.updated.items[j]);
+    append_new(graph, &joint.inputs, part->summary.inputs);
+    for (int j = 0; j < part->summary.outputs.count; j++) {
+      XG_PUSH(&graph->trials, &joint.outputs, part->summary.outputs.items[j]);
+      XG_PUSH(&graph->trials, &joint.updated, part->summary.updated.items[j]);
     }
-    if (part->companions.count == 0) XG_PUSH(&graph->arena, &kernel->companions, part);
-    for (int j = 0; j < part->companions.count; j++)
-      XG_PUSH(&graph->arena, &kernel->companions, part->companions.items[j]);
+    if (part->sections.count == 0) XG_PUSH(&graph->arena, &kernel->sections, part);
+    for (int j = 0; j < part->sections.count; j++)
+      XG_PUSH(&graph->arena, &kernel->sections, part->sections.items[j]);
     kernel->position = (int)(round->from_end ? xg_max : xg_min)(kernel->position, part->position);
     xg_remove_group(graph, part);
   }
   XG_PUSH(&graph->arena, &graph->groups, kernel);
-  xg_adopt_plan(graph, kernel, &joint);
+  xg_adopt_summary(graph, kernel, &joint);
   xg_arena_reset(&graph->trials);
 }
 
-static bool suit_each_other(const xg_group_plan *one, const xg_group_plan *other) {
+static bool suit_each_other(const xg_group_summary *one, const xg_group_summary *other) {
   bool may_mix = !one->choice.family->keeps_to_its_kind && !other->choice.family->keeps_to_its_kind;
   return one->threads == other->threads && (may_mix || one->choice.family == other->choice.family);
 }
 
 // Joins as many of the first entries as fit one kernel, and returns how many.
 static int pack_kernel(const round_state *round, const entry *entries, int count) {
-  const xg_group_plan *first = &entries[0].group->plan;
-  xg_group_plan joint = {.choice.family = first->choice.family, .threads = first->threads};
+  const xg_group_summary *first = &entries[0].group->summary;
+  xg_group_summary joint = {.choice.family = first->choice.family, .threads = first->threads};
   int64_t held = 0, most_held = 0;
   int taken = 0;
   for (; taken < count && entries[taken].level == entries[0].level; taken++) {
-    const xg_group_plan *next = &entries[taken].group->plan;
+    const xg_group_summary *next = &entries[taken].group->summary;
     int64_t weight =
-        taken > 0 && compare_looks(&entries[taken - 1], &entries[taken]) == 0 ? 0 : next->weight;
+        taken > 0 && compare_code(&entries[taken - 1], &entries[taken]) == 0 ? 0 : next->weight;
     held += entries[taken].held_bytes;
     most_held = xg_max(most_held, entries[taken].held_bytes);
     bool fits = suit_each_other(next, &joint) && joint.weight + weight <= MAX_WEIGHT &&
@@ -264,9 +268,9 @@ static void run_round(round_state *round) {
 }
 
 static bool updates_input_of(const xg_group *writer, const xg_group *reader) {
-  for (int i = 0; i < writer->plan.updated.count; i++)
-    for (int j = 0; j < reader->plan.inputs.count; j++)
-      if (writer->plan.updated.items[i] == reader->plan.inputs.items[j]) return true;
+  for (int i = 0; i < writer->summary.updated.count; i++)
+    for (int j = 0; j < reader->summary.inputs.count; j++)
+      if (writer->summary.updated.items[i] == reader->summary.inputs.items[j]) return true;
   return false;
 }
 
@@ -283,10 +287,10 @@ static void attach_loose_groups(round_state *round) {
   entry pair[2] = {0};  // The host, and the loose group.
   for (int i = groups.count - 1; i >= 0; i--) {
     xg_group *group = groups.items[i];
-    if (!can_join(group) || group->plan.threads != XG_BLOCK_THREADS) continue;
-    bool is_loose = xg_total_bytes(group->plan.inputs) <= SMALL_ARRAY &&
-                    xg_total_bytes(group->plan.outputs) <= SMALL_ARRAY && round->levels[i] == 1 &&
-                    from_start[i] == 1;
+    if (!can_join(group) || group->summary.threads != XG_BLOCK_THREADS) continue;
+    bool is_loose = xg_total_bytes(group->summary.inputs) <= SMALL_ARRAY &&
+                    xg_total_bytes(group->summary.outputs) <= SMALL_ARRAY &&
+                    round->levels[i] == 1 && from_start[i] == 1;
     if (!pair[is_loose].group) pair[is_loose].group = group;
   }
   const xg_group *host = pair[0].group, *loose = pair[1].group;

@@ -3,7 +3,7 @@
 #include "core/passes/control/control.h"
 #include "gpu/fusion/strategy.h"
 
-enum { MAX_CONCATENATED = 128 };
+enum { MAX_CONCATENATED = 128 };  // A third of the buffers that a section may have.
 
 static xg_instruction *concatenate_in_parts(xg_computation *computation, int count,
                                             xg_instruction *const *operands, int64_t dimension) {

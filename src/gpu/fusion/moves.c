@@ -1,18 +1,15 @@
 #include "gpu/fusion/moves.h"
 
 enum {
-  MAX_MEMBERS = 800,  // Bounds the work of one trial, and ptxas is slow on larger kernels.
-  MAX_BUFFERS = 400,
-  MAX_TWINS = 2,
-  MAX_SEARCH = 1000,  // Groups visited in looking for a cycle.
+  MAX_MEMBERS = 800,    // Bounds the work of one trial, and ptxas is slow on larger kernels.
+  MAX_BUFFERS = 400,    // So that five such sections fit one horizontal fusion.
+  MAX_CODE_COPIES = 2,  // Enough for a query, a key and a value to end up in one section.
+  MAX_SEARCH = 1000,    // Groups visited in looking for a cycle.
 };
 
-// Compile time and instruction cache are not free, though the cost model cannot see them.
-static const double seconds_per_duplicated_instruction = 4e-9;
-
 bool xg_refuse(xg_fusion_graph *graph, const xg_group *producer, const char *reason) {
-  for (int i = 0; i < producer->plan.outputs.count; i++)
-    graph->refusals[producer->plan.outputs.items[i]->id] = reason;
+  for (int i = 0; i < producer->summary.outputs.count; i++)
+    graph->refusals[producer->summary.outputs.items[i]->id] = reason;
   return false;
 }
 
@@ -37,49 +34,51 @@ static xg_instruction_vector needed_members(xg_fusion_graph *graph, xg_instructi
 }
 
 static bool is_too_large(const xg_group *left, const xg_group *right) {
-  return left->plan.members.count + right->plan.members.count > MAX_MEMBERS ||
-         left->plan.buffer_count + right->plan.buffer_count > MAX_BUFFERS;
+  return left->summary.members.count + right->summary.members.count > MAX_MEMBERS ||
+         left->summary.buffer_count + right->summary.buffer_count > MAX_BUFFERS;
 }
 
-// Taking in one look-alike after another repeats their code, only to save launches. Side by side
-// they share one copy, and save as many.
+// A group that takes in many groups with the same code holds a copy of that code for each. If all
+// that gains is their launches, horizontal fusion does as well with one copy. The margin allows for
+// the small arrays that the move also saves.
 static bool repeats_code(const xg_fusion_graph *graph, const xg_group *taker, const xg_group *taken,
                          double seconds_saved) {
-  if (seconds_saved > 2.5 * graph->target->launch_seconds) return false;
-  uint64_t look = xg_look_of(&taken->plan);
-  int twins = 0;
-  for (int i = 0; i < taker->joined.count; i++) twins += taker->joined.items[i] == look;
-  return twins >= MAX_TWINS;
+  const double launches_with_margin = 2.5;
+  if (seconds_saved > launches_with_margin * graph->target->costs->launch_seconds) return false;
+  uint64_t fingerprint = xg_code_fingerprint(&taken->summary);
+  int copies = 0;
+  for (int i = 0; i < taker->absorbed_code.count; i++)
+    copies += taker->absorbed_code.items[i] == fingerprint;
+  return copies >= MAX_CODE_COPIES;
 }
 
 // Reductions that wait for each other could not run side by side.
-static bool adds_a_pass(const xg_group_plan *joint, const xg_group *one, const xg_group *other) {
-  return joint->passes > xg_max(one->plan.passes, other->plan.passes);
+static bool adds_a_pass(const xg_group_summary *joint, const xg_group *one, const xg_group *other) {
+  return joint->passes > xg_max(one->summary.passes, other->summary.passes);
 }
 
-static bool plan_union(xg_fusion_graph *graph, const xg_group *left, const xg_group *right,
-                       xg_instruction_vector outputs, xg_group_plan *out_plan) {
+static bool summarize_union(xg_fusion_graph *graph, const xg_group *left, const xg_group *right,
+                            xg_instruction_vector outputs, xg_group_summary *out_summary) {
   outputs.items = XG_COPY_ARRAY(&graph->trials, outputs.items, outputs.count);
-  return xg_plan_group(graph,
-                       needed_members(graph, left->plan.members, right->plan.members, outputs),
-                       outputs, out_plan);
+  return xg_summarize_group(
+      graph, needed_members(graph, left->summary.members, right->summary.members, outputs), outputs,
+      out_summary);
 }
 
 static bool all_fold_alike(const xg_group *producer, xg_group_vector readers) {
-  const xg_family *family = readers.items[0]->plan.choice.family;
+  const xg_family *family = readers.items[0]->summary.choice.family;
   for (int i = 1; i < readers.count; i++)
-    if (readers.items[i]->plan.choice.family != family) return false;
-  return family->folds_alike && !producer->plan.choice.family->owns;
+    if (readers.items[i]->summary.choice.family != family) return false;
+  return family->folds_alike && !producer->summary.choice.family->owns;
 }
 
 static const char *obstacle_to_absorption(const xg_group *producer, xg_group_vector readers) {
   for (int i = 0; i < readers.count; i++) {
     if (!readers.items[i]->is_fusible)
-      return readers.items[i]->is_launch ? "a library call or a loop reads it"
-                                         : "it is a result, or goes into a loop or a branch";
+      return "its kernel also writes an array that must be in memory, and so cannot move";
     if (is_too_large(producer, readers.items[i])) return "the kernel would be too large";
   }
-  return producer->plan.has_fold && readers.count > 1 && !all_fold_alike(producer, readers)
+  return producer->summary.has_fold && readers.count > 1 && !all_fold_alike(producer, readers)
              ? "several kernels read it, and a reduction is never repeated"
              : NULL;
 }
@@ -89,18 +88,20 @@ bool xg_propose_absorption(xg_fusion_graph *graph, xg_group *producer, xg_absorp
   xg_absorption move = {.producer = producer, .readers = xg_readers_of(graph, producer)};
   const char *obstacle = obstacle_to_absorption(producer, move.readers);
   if (obstacle) return xg_refuse(graph, producer, obstacle);
-  move.plans = XG_NEW_ARRAY(&graph->trials, xg_group_plan, move.readers.count);
-  move.seconds_saved = producer->plan.cost.seconds;
+  move.summaries = XG_NEW_ARRAY(&graph->trials, xg_group_summary, move.readers.count);
+  move.seconds_saved = producer->summary.cost.seconds;
   for (int i = 0; i < move.readers.count; i++) {
     const xg_group *reader = move.readers.items[i];
-    if (!plan_union(graph, producer, reader, reader->plan.outputs, &move.plans[i]))
+    if (!summarize_union(graph, producer, reader, reader->summary.outputs, &move.summaries[i]))
       return xg_refuse(graph, producer, "no kernel family can compute it together with its reader");
-    move.seconds_saved += reader->plan.cost.seconds - move.plans[i].cost.seconds;
-    if (producer->plan.has_fold && !adds_a_pass(&move.plans[i], producer, reader) &&
+    move.seconds_saved += reader->summary.cost.seconds - move.summaries[i].cost.seconds;
+    if (producer->summary.has_fold && !adds_a_pass(&move.summaries[i], producer, reader) &&
         repeats_code(graph, reader, producer, move.seconds_saved))
       return xg_refuse(graph, producer, "it shares its code with reductions like it instead");
-    if (i > 0) move.seconds_saved -= producer->plan.arithmetic * seconds_per_duplicated_instruction;
-    move.is_stitched |= move.plans[i].is_stitched;
+    if (i > 0)
+      move.seconds_saved -=
+          producer->summary.arithmetic * graph->target->costs->duplicated_instruction_seconds;
+    move.is_stitched |= move.summaries[i].is_stitched;
   }
   xg_refuse(
       graph, producer,
@@ -113,46 +114,47 @@ bool xg_propose_absorption(xg_fusion_graph *graph, xg_group *producer, xg_absorp
 
 static void adopt_in_readers(xg_fusion_graph *graph, const xg_absorption *move) {
   for (int i = 0; i < move->readers.count; i++)
-    xg_adopt_plan(graph, move->readers.items[i], &move->plans[i]);
+    xg_adopt_summary(graph, move->readers.items[i], &move->summaries[i]);
 }
 
 void xg_absorb(xg_fusion_graph *graph, const xg_absorption *move) {
-  if (move->producer->plan.has_fold && move->readers.count > 0)
-    XG_PUSH(&graph->arena, &move->readers.items[0]->joined, xg_look_of(&move->producer->plan));
+  if (move->producer->summary.has_fold && move->readers.count > 0)
+    XG_PUSH(&graph->arena, &move->readers.items[0]->absorbed_code,
+            xg_code_fingerprint(&move->producer->summary));
   xg_remove_group(graph, move->producer);
   adopt_in_readers(graph, move);
 }
 
-static bool plan_part(xg_fusion_graph *graph, const xg_group *group, xg_instruction_vector outputs,
-                      xg_group_plan *out_plan) {
-  return xg_plan_group(
-      graph, needed_members(graph, group->plan.members, (xg_instruction_vector){0}, outputs),
-      outputs, out_plan);
+static bool summarize_part(xg_fusion_graph *graph, const xg_group *group,
+                           xg_instruction_vector outputs, xg_group_summary *out_summary) {
+  return xg_summarize_group(
+      graph, needed_members(graph, group->summary.members, (xg_instruction_vector){0}, outputs),
+      outputs, out_summary);
 }
 
 bool xg_propose_recomputation(xg_fusion_graph *graph, xg_group *group, int output,
                               xg_recomputation *out_move) {
   xg_instruction_vector parts[2] = {0};  // What stays, and what goes.
-  for (int i = 0; i < group->plan.outputs.count; i++) {
-    if (group->plan.updated.items[i]) return false;  // The readers would need what it destroys.
-    XG_PUSH(&graph->trials, &parts[i == output], group->plan.outputs.items[i]);
+  for (int i = 0; i < group->summary.outputs.count; i++) {
+    if (group->summary.updated.items[i]) return false;  // The readers would need what it destroys.
+    XG_PUSH(&graph->trials, &parts[i == output], group->summary.outputs.items[i]);
   }
   xg_group *part = XG_NEW(&graph->trials, xg_group);
   part->is_fusible = true;
   xg_recomputation move = {.group = group};
-  if (parts[0].count == 0 || !plan_part(graph, group, parts[1], &part->plan) ||
-      part->plan.has_fold || !xg_propose_absorption(graph, part, &move.absorption) ||
-      !plan_part(graph, group, parts[0], &move.rest))
+  if (parts[0].count == 0 || !summarize_part(graph, group, parts[1], &part->summary) ||
+      part->summary.has_fold || !xg_propose_absorption(graph, part, &move.absorption) ||
+      !summarize_part(graph, group, parts[0], &move.rest))
     return false;
   move.absorption.seconds_saved +=
-      group->plan.cost.seconds - move.rest.cost.seconds - part->plan.cost.seconds;
+      group->summary.cost.seconds - move.rest.cost.seconds - part->summary.cost.seconds;
   *out_move = move;
   return true;
 }
 
 void xg_recompute(xg_fusion_graph *graph, const xg_recomputation *move) {
   adopt_in_readers(graph, &move->absorption);
-  xg_adopt_plan(graph, move->group, &move->rest);
+  xg_adopt_summary(graph, move->group, &move->rest);
 }
 
 // The groups between the two positions that `start` reaches, forwards or backwards. Fails if one
@@ -163,7 +165,7 @@ static bool find_between(xg_fusion_graph *graph, xg_group *start, const xg_group
   int seen = ++graph->clock;
   for (int next = -1; next < found.count; next++) {
     const xg_group *group = next < 0 ? start : found.items[next];
-    xg_instruction_vector edges = forwards ? group->plan.outputs : group->plan.inputs;
+    xg_instruction_vector edges = forwards ? group->summary.outputs : group->summary.inputs;
     for (int i = 0; i < edges.count; i++) {
       int id = edges.items[i]->id;
       xg_group_vector neighbours =
@@ -186,8 +188,8 @@ static bool find_between(xg_fusion_graph *graph, xg_group *start, const xg_group
 
 static void add_surviving_outputs(xg_fusion_graph *graph, const xg_group *group,
                                   const xg_group *partner, xg_instruction_vector *outputs) {
-  for (int i = 0; i < group->plan.outputs.count; i++) {
-    xg_instruction *output = group->plan.outputs.items[i];
+  for (int i = 0; i < group->summary.outputs.count; i++) {
+    xg_instruction *output = group->summary.outputs.items[i];
     xg_group_vector readers = graph->readers[output->id];
     if (readers.count > 1 || (readers.count == 1 && readers.items[0] != partner))
       XG_PUSH(&graph->trials, outputs, output);
@@ -205,10 +207,12 @@ bool xg_propose_merger(xg_fusion_graph *graph, xg_group *one, xg_group *other,
   add_surviving_outputs(graph, one, other, &outputs);
   add_surviving_outputs(graph, other, one, &outputs);
   xg_sort_by_id(outputs);
-  if (outputs.count == 0 || !plan_union(graph, one, other, outputs, &move.plan)) return false;
-  move.seconds_saved = one->plan.cost.seconds + other->plan.cost.seconds - move.plan.cost.seconds;
+  if (outputs.count == 0 || !summarize_union(graph, one, other, outputs, &move.summary))
+    return false;
+  move.seconds_saved =
+      one->summary.cost.seconds + other->summary.cost.seconds - move.summary.cost.seconds;
   *out_move = move;
-  if (adds_a_pass(&move.plan, one, other)) return true;
+  if (adds_a_pass(&move.summary, one, other)) return true;
   return !repeats_code(graph, one, other, move.seconds_saved) &&
          !repeats_code(graph, other, one, move.seconds_saved);
 }
@@ -233,13 +237,16 @@ static void bring_together(xg_fusion_graph *graph, xg_group *earlier, xg_group *
 }
 
 xg_group *xg_merge(xg_fusion_graph *graph, const xg_merger *move) {
+  assert(move->earlier->position < move->later->position && !move->earlier->is_dead &&
+         !move->later->is_dead);
   bring_together(graph, move->earlier, move->later);
   xg_group *earlier = move->earlier, *later = move->later;
-  for (int i = 0; i < earlier->joined.count; i++)
-    XG_PUSH(&graph->arena, &later->joined, earlier->joined.items[i]);
-  XG_PUSH(&graph->arena, &later->joined,
-          xg_look_of(earlier->plan.weight < later->plan.weight ? &earlier->plan : &later->plan));
+  for (int i = 0; i < earlier->absorbed_code.count; i++)
+    XG_PUSH(&graph->arena, &later->absorbed_code, earlier->absorbed_code.items[i]);
+  XG_PUSH(&graph->arena, &later->absorbed_code,
+          xg_code_fingerprint(earlier->summary.weight < later->summary.weight ? &earlier->summary
+                                                                              : &later->summary));
   xg_remove_group(graph, earlier);
-  xg_adopt_plan(graph, move->later, &move->plan);
+  xg_adopt_summary(graph, move->later, &move->summary);
   return move->later;
 }

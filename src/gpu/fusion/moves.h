@@ -9,7 +9,7 @@
 typedef struct {
   xg_group *producer;
   xg_group_vector readers;
-  xg_group_plan *plans;  // For each reader.
+  xg_group_summary *summaries;  // For each reader.
   double seconds_saved;
   bool is_stitched;
 } xg_absorption;
@@ -20,7 +20,7 @@ void xg_absorb(xg_fusion_graph *graph, const xg_absorption *move);
 // Two groups become one that writes whatever other groups still read of either.
 typedef struct {
   xg_group *earlier, *later;
-  xg_group_plan plan;
+  xg_group_summary summary;
   double seconds_saved;
 } xg_merger;
 
@@ -30,7 +30,7 @@ xg_group *xg_merge(xg_fusion_graph *graph, const xg_merger *move);
 // A group stops writing one of its outputs, and the readers of that compute it for themselves.
 typedef struct {
   xg_group *group;
-  xg_group_plan rest;
+  xg_group_summary rest;
   xg_absorption absorption;  // Its saving is that of the whole move.
 } xg_recomputation;
 

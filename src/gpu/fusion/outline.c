@@ -28,6 +28,7 @@ typedef struct {
 // Recursion is as deep as one section, whose size fusion bounds.
 static xg_instruction *copy_member(outliner *outline, xg_computation *body,
                                    const xg_instruction *member) {
+  assert(member->opcode != XG_OPCODE_PARAMETER || outline->copies[member->id]);
   if (outline->copies[member->id]) return outline->copies[member->id];
   xg_instruction **operands =
       XG_NEW_ARRAY(&outline->graph->trials, xg_instruction *, member->operand_count);
@@ -39,7 +40,7 @@ static xg_instruction *copy_member(outliner *outline, xg_computation *body,
 // Sections do not share members, and reductions keep their order, so a choice of variant means
 // what it did. The rest is copied when first needed. Equal layers then get equal bodies, and so one
 // kernel, even though the first of them holds the constants that they all use.
-static void copy_section(outliner *outline, xg_computation *body, const xg_group_plan *section,
+static void copy_section(outliner *outline, xg_computation *body, const xg_group_summary *section,
                          xg_instruction_vector *results) {
   for (int i = 0; i < section->inputs.count; i++)
     outline->copies[section->inputs.items[i]->id] =
@@ -54,32 +55,32 @@ static void copy_section(outliner *outline, xg_computation *body, const xg_group
   }
 }
 
-static xg_list find_aliases(const outliner *outline, const xg_group_plan *plan) {
+static xg_list find_aliases(const outliner *outline, const xg_group_summary *summary) {
   int64_t *aliases =
-      XG_NEW_ARRAY(xg_arena_of(outline->graph->computation), int64_t, plan->updated.count);
+      XG_NEW_ARRAY(xg_arena_of(outline->graph->computation), int64_t, summary->updated.count);
   bool any = false;
-  for (int i = 0; i < plan->updated.count; i++) {
-    const xg_instruction *updated = plan->updated.items[i];
+  for (int i = 0; i < summary->updated.count; i++) {
+    const xg_instruction *updated = summary->updated.items[i];
     aliases[i] = updated ? outline->parameters[updated->id]->attributes.number : -1;
     any |= updated != NULL;
   }
-  return any ? (xg_list){plan->updated.count, aliases} : XG_EMPTY_LIST;
+  return any ? (xg_list){summary->updated.count, aliases} : XG_EMPTY_LIST;
 }
 
 static xg_computation *build_body(outliner *outline, xg_group *group,
                                   xg_fusion_attributes *attributes) {
   xg_computation *body = xg_computation_create(outline->graph->computation->module, "fused");
-  for (int i = 0; i < group->plan.inputs.count; i++) {
-    const xg_instruction *input = group->plan.inputs.items[i];
+  for (int i = 0; i < group->summary.inputs.count; i++) {
+    const xg_instruction *input = group->summary.inputs.items[i];
     outline->parameters[input->id] = xg_build_parameter(body, input->shape);
   }
   xg_group_vector sections =
-      group->companions.count ? group->companions : (xg_group_vector){&group, 1, 1};
+      group->sections.count ? group->sections : (xg_group_vector){&group, 1, 1};
   xg_section_choice *choices =
       XG_NEW_ARRAY(&outline->graph->trials, xg_section_choice, sections.count);
   xg_instruction_vector results = {0};
   for (int i = 0; i < sections.count; i++) {
-    const xg_group_plan *section = &sections.items[i]->plan;
+    const xg_group_summary *section = &sections.items[i]->summary;
     copy_section(outline, body, section, &results);
     choices[i] = section->choice;
   }
@@ -87,35 +88,35 @@ static xg_computation *build_body(outliner *outline, xg_group *group,
       results.count == 1 ? results.items[0] : xg_build_tuple(body, results.count, results.items);
   *attributes = xg_configure_kernel(
       outline->graph->target, (xg_kernel_outline){.body = body,
-                                                  .aliases = find_aliases(outline, &group->plan),
+                                                  .aliases = find_aliases(outline, &group->summary),
                                                   .choices = choices,
                                                   .choice_count = sections.count});
   return body;
 }
 
 // The output that names a fusion: the last that the front end has named, or else the very last.
-static xg_instruction *namesake(const xg_group_plan *plan) {
-  for (int i = plan->outputs.count - 1; i >= 0; i--)
-    if (plan->outputs.items[i]->source) return plan->outputs.items[i];
-  return plan->outputs.items[plan->outputs.count - 1];
+static xg_instruction *namesake(const xg_group_summary *summary) {
+  for (int i = summary->outputs.count - 1; i >= 0; i--)
+    if (summary->outputs.items[i]->source) return summary->outputs.items[i];
+  return summary->outputs.items[summary->outputs.count - 1];
 }
 
 static void outline_group(outliner *outline, xg_group *group) {
   xg_computation *computation = outline->graph->computation;
   xg_fusion_attributes *attributes = XG_NEW(xg_arena_of(computation), xg_fusion_attributes);
   xg_computation *body = build_body(outline, group, attributes);
-  const xg_group_plan *plan = &group->plan;
-  computation->origin = namesake(plan);
+  const xg_group_summary *summary = &group->summary;
+  computation->origin = namesake(summary);
   xg_instruction *fusion = xg_append(computation, XG_OPCODE_FUSION, body->root->shape,
-                                     plan->inputs.count, plan->inputs.items);
+                                     summary->inputs.count, summary->inputs.items);
   xg_set_called(xg_arena_of(computation), fusion, 1, &body);
   fusion->attributes.fusion = attributes;
   fusion->name =
       xg_arena_printf(xg_arena_of(computation), "%s_%s", attributes->family,
                       computation->origin->name ? computation->origin->name
                                                 : xg_opcode_name(computation->origin->opcode));
-  for (int i = 0; i < plan->outputs.count; i++)
-    outline->replacements[plan->outputs.items[i]->id] = xg_build_result(computation, fusion, i);
+  for (int i = 0; i < summary->outputs.count; i++)
+    outline->replacements[summary->outputs.items[i]->id] = xg_build_result(computation, fusion, i);
   computation->origin = NULL;
 }
 

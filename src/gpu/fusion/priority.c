@@ -2,7 +2,7 @@
 // it saves. Each round ranks all producers, and checks each again when its turn comes.
 #include "gpu/fusion/strategy.h"
 
-enum { MAX_ROUNDS = 8 };
+enum { MAX_ROUNDS = 8 };  // Keeps the search linear.
 
 typedef struct {
   xg_group *producer;

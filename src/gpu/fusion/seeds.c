@@ -4,13 +4,17 @@
 #include "gpu/fusion/graph.h"
 #include "gpu/kernels/launch/step.h"
 
-enum { MAX_CLUSTER = 400, MAX_FREE_CHAIN = 8, MAX_CHOICES = 16 };
+enum {
+  MAX_CLUSTER = 400,   // Half of a group's members, so that two clusters can still merge.
+  MAX_FREE_CHAIN = 8,  // Every reader copies the chain, so a long one would be quadratic.
+  MAX_CHOICES = 16,    // Operands, each of which takes a trial.
+};
 
 // How much of what a group reads it computes for itself from the start.
 typedef struct {
   enum { TAKES_FREE, TAKES_VIEWS, TAKES_CONSTANTS } level;
-  uint64_t shunned;  // The anchor's operands, of the first 64, that it reads from memory even so.
-} appetite;
+  uint64_t excluded;  // The anchor's operands, of the first 64, that it reads from memory even so.
+} seed_extent;
 
 typedef struct {
   xg_fusion_graph *graph;
@@ -73,14 +77,14 @@ static void find_anchors(seeding *seeds, bool clusters) {
 }
 
 static bool belongs(const seeding *seeds, const xg_instruction *instruction,
-                    const xg_instruction *anchor, appetite takes) {
+                    const xg_instruction *anchor, seed_extent takes) {
   if (seeds->anchors[instruction->id] == anchor || is_scalar_constant(instruction)) return true;
   return seeds->free_chain[instruction->id] &&
          (takes.level == TAKES_FREE || (takes.level == TAKES_VIEWS && xg_is_view(instruction)));
 }
 
 static xg_instruction_vector gather_members(seeding *seeds, xg_instruction *anchor,
-                                            xg_instruction_vector outputs, appetite takes) {
+                                            xg_instruction_vector outputs, seed_extent takes) {
   xg_fusion_graph *graph = seeds->graph;
   xg_instruction_vector members = {0};
   XG_PUSH(&graph->trials, &members, anchor);
@@ -88,8 +92,8 @@ static xg_instruction_vector gather_members(seeding *seeds, xg_instruction *anch
   for (int i = 0; i < members.count; i++) {
     for (int j = 0; j < members.items[i]->operand_count; j++) {
       xg_instruction *operand = members.items[i]->operands[j];
-      bool is_shunned = i == 0 && j < 64 && (takes.shunned >> j & 1);
-      if (is_shunned || graph->marks[operand->id] == seen ||
+      bool is_excluded = i == 0 && j < 64 && (takes.excluded >> j & 1);
+      if (is_excluded || graph->marks[operand->id] == seen ||
           !belongs(seeds, operand, anchor, takes))
         continue;
       graph->marks[operand->id] = seen;
@@ -102,53 +106,54 @@ static xg_instruction_vector gather_members(seeding *seeds, xg_instruction *anch
   return members;
 }
 
-static xg_group *new_group(xg_fusion_graph *graph, int position, const xg_group_plan *plan) {
+static xg_group *new_group(xg_fusion_graph *graph, int position, const xg_group_summary *summary) {
   xg_group *group = XG_NEW(&graph->arena, xg_group);
   group->position = position;
   XG_PUSH(&graph->arena, &graph->groups, group);
-  xg_adopt_plan(graph, group, plan);
+  xg_adopt_summary(graph, group, summary);
   return group;
 }
 
 static void add_fixed_group(xg_fusion_graph *graph, xg_instruction *instruction) {
-  xg_group_plan plan = {0};
-  XG_PUSH(&graph->trials, &plan.outputs, instruction);
+  xg_group_summary summary = {0};
+  XG_PUSH(&graph->trials, &summary.outputs, instruction);
   int seen = ++graph->clock;
   for (int i = 0; i < instruction->operand_count; i++) {
     if (graph->marks[instruction->operands[i]->id] != seen)
-      XG_PUSH(&graph->trials, &plan.inputs, instruction->operands[i]);
+      XG_PUSH(&graph->trials, &summary.inputs, instruction->operands[i]);
     graph->marks[instruction->operands[i]->id] = seen;
   }
-  new_group(graph, instruction->id, &plan)->is_launch =
+  new_group(graph, instruction->id, &summary)->is_launch =
       xg_is_step(instruction) || instruction->called_count > 0;
 }
 
-static bool plan_seed(seeding *seeds, xg_instruction *anchor, xg_instruction_vector outputs,
-                      appetite takes, xg_group_plan *out_plan) {
-  return xg_plan_group(seeds->graph, gather_members(seeds, anchor, outputs, takes), outputs,
-                       out_plan);
+static bool summarize_seed(seeding *seeds, xg_instruction *anchor, xg_instruction_vector outputs,
+                           seed_extent takes, xg_group_summary *out_summary) {
+  return xg_summarize_group(seeds->graph, gather_members(seeds, anchor, outputs, takes), outputs,
+                            out_summary);
 }
 
 // A hero may need some operands in memory, as a scatter does the array that it updates. That is no
 // reason to leave the others there.
-static bool plan_choosy_seed(seeding *seeds, xg_instruction *anchor, xg_instruction_vector outputs,
-                             xg_group_plan *out_plan) {
+static bool summarize_partial_seed(seeding *seeds, xg_instruction *anchor,
+                                   xg_instruction_vector outputs, xg_group_summary *out_summary) {
   if (!xg_owning_family(anchor) || anchor->operand_count > MAX_CHOICES) return false;
-  appetite takes = {.level = TAKES_FREE};
+  seed_extent takes = {.level = TAKES_FREE};
   for (int i = 0; i < anchor->operand_count; i++)
-    if (seeds->free_chain[anchor->operands[i]->id]) takes.shunned |= (uint64_t)1 << i;
-  bool is_planned = false;
+    if (seeds->free_chain[anchor->operands[i]->id]) takes.excluded |= (uint64_t)1 << i;
+  bool is_legal = false;
   for (int i = 0; i < anchor->operand_count; i++) {
-    appetite more = {TAKES_FREE, takes.shunned & ~((uint64_t)1 << i)};
-    if (more.shunned == takes.shunned || !plan_seed(seeds, anchor, outputs, more, out_plan))
+    seed_extent more = {TAKES_FREE, takes.excluded & ~((uint64_t)1 << i)};
+    if (more.excluded == takes.excluded ||
+        !summarize_seed(seeds, anchor, outputs, more, out_summary))
       continue;
     takes = more;
-    is_planned = true;
+    is_legal = true;
   }
-  return is_planned;
+  return is_legal;
 }
 
-static xg_status add_fusible_group(seeding *seeds, xg_instruction *anchor, appetite takes) {
+static xg_status add_fusible_group(seeding *seeds, xg_instruction *anchor, seed_extent takes) {
   xg_fusion_graph *graph = seeds->graph;
   xg_instruction_vector outputs = {0};
   if (xg_is_tuple(anchor->shape)) {
@@ -158,11 +163,11 @@ static xg_status add_fusible_group(seeding *seeds, xg_instruction *anchor, appet
   }
   if (outputs.count == 0) return XG_OK;
   for (; takes.level <= TAKES_CONSTANTS; takes.level++) {
-    xg_group_plan plan;
-    if (!plan_seed(seeds, anchor, outputs, takes, &plan) &&
-        !(takes.level == TAKES_FREE && plan_choosy_seed(seeds, anchor, outputs, &plan)))
+    xg_group_summary summary;
+    if (!summarize_seed(seeds, anchor, outputs, takes, &summary) &&
+        !(takes.level == TAKES_FREE && summarize_partial_seed(seeds, anchor, outputs, &summary)))
       continue;
-    xg_group *group = new_group(graph, anchor->id, &plan);
+    xg_group *group = new_group(graph, anchor->id, &summary);
     group->is_fusible = group->is_launch = true;
     return XG_OK;
   }
@@ -220,7 +225,8 @@ xg_status xg_build_fusion_graph(xg_fusion_graph *graph, bool clusters) {
                    XG_NEW_ARRAY(&graph->arena, int, count)};
   measure_free_chains(&seeds);
   find_anchors(&seeds, clusters);
-  new_group(graph, count, &(xg_group_plan){.inputs = {&computation->root, 1, 1}});  // The caller.
+  new_group(graph, count,
+            &(xg_group_summary){.inputs = {&computation->root, 1, 1}});  // The caller.
   for (int id = count - 1; id >= 0; id--) {
     xg_instruction *instruction = computation->instructions.items[id];
     if (stays_as_it_is(instruction)) {
@@ -228,7 +234,7 @@ xg_status xg_build_fusion_graph(xg_fusion_graph *graph, bool clusters) {
         add_fixed_group(graph, instruction);
     } else if (instruction->opcode != XG_OPCODE_GET_TUPLE_ELEMENT) {
       XG_TRY(add_fusible_group(&seeds, instruction,
-                               (appetite){.level = clusters ? TAKES_FREE : TAKES_CONSTANTS}));
+                               (seed_extent){.level = clusters ? TAKES_FREE : TAKES_CONSTANTS}));
     }
     xg_arena_reset(&graph->trials);
   }

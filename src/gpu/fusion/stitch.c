@@ -12,8 +12,16 @@
 //  4. What is left and independent is fused horizontally.
 #include "gpu/fusion/strategy.h"
 
-enum { MAX_ROUNDS = 9, HEAVY_ROUNDS = 1, MAX_SIBLINGS = 6, MAX_PARTNERS = 24 };
-enum { EXPENSIVE_ELEMENT = 12, MANY_OPERATIONS = 100000 };
+// These bound the search, so that it stays near linear. They are guesses.
+enum { MAX_ROUNDS = 9, MAX_SIBLINGS = 6, MAX_PARTNERS = 24 };
+enum {
+  HEAVY_ROUNDS = 1,
+  HEAVY_LAUNCHES = 4,        // A heavy group's time is mostly its own work, not its launch.
+  EXPENSIVE_ELEMENT = 12,    // Instructions: one division or exponential.
+  MANY_OPERATIONS = 100000,  // Fewer take a block well under a microsecond.
+  // More readers than two, which together would read its extra inputs at least so often.
+  MANY_READERS = 3,
+};
 
 // Moves among groups that have not changed since `settled` were already considered.
 static bool any_changed(const xg_group *group, xg_group_vector others, int settled) {
@@ -23,26 +31,29 @@ static bool any_changed(const xg_group *group, xg_group_vector others, int settl
 }
 
 static bool is_heavy(const xg_fusion_graph *graph, const xg_group *group) {
-  return group->plan.cost.seconds > 4 * graph->target->launch_seconds;
+  return group->summary.cost.seconds > HEAVY_LAUNCHES * graph->target->costs->launch_seconds;
 }
 
 // A value made from more than its own size hands all those inputs on to every reader, and a
 // running sum would do so again and again. A small, expensive one would be worked out in each,
 // only to save a launch. If its first reader can write it as cheaply, it is left for that.
 static bool is_better_written(xg_fusion_graph *graph, const xg_absorption *move) {
-  const xg_group_plan *plan = &move->producer->plan;
-  double growth = (double)xg_total_bytes(plan->inputs) / (double)xg_total_bytes(plan->outputs) - 1;
-  bool spreads_inputs = move->readers.count >= 3 && growth * (move->readers.count - 1) >= 3;
-  bool repeats_work = move->readers.count >= 2 && plan->arithmetic >= EXPENSIVE_ELEMENT &&
-                      plan->cost.operations >= MANY_OPERATIONS &&
-                      plan->cost.seconds < 1.5 * graph->target->launch_seconds;
+  const xg_group_summary *summary = &move->producer->summary;
+  double growth =
+      (double)xg_total_bytes(summary->inputs) / (double)xg_total_bytes(summary->outputs) - 1;
+  bool spreads_inputs =
+      move->readers.count >= MANY_READERS && growth * (move->readers.count - 1) >= MANY_READERS;
+  bool repeats_work = move->readers.count >= 2 && summary->arithmetic >= EXPENSIVE_ELEMENT &&
+                      summary->cost.operations >= MANY_OPERATIONS &&
+                      summary->cost.seconds < 1.5 * graph->target->costs->launch_seconds;
   if (!spreads_inputs && !repeats_work) return false;
   xg_group *first = move->readers.items[0];
   for (int i = 1; i < move->readers.count; i++)
     if (move->readers.items[i]->position < first->position) first = move->readers.items[i];
   xg_merger merger;
+  const double nearly_all = 0.95;  // Closer than the cost model can tell apart.
   return xg_propose_merger(graph, move->producer, first, &merger) &&
-         merger.seconds_saved > 0.95 * move->seconds_saved;
+         merger.seconds_saved > nearly_all * move->seconds_saved;
 }
 
 static bool absorb_producers(xg_fusion_graph *graph, int settled) {
@@ -69,7 +80,7 @@ static void attach_epilogues(xg_fusion_graph *graph) {
     xg_group *product = groups.items[i];
     xg_absorption move;
     xg_arena_reset(&graph->trials);
-    if (product->is_fusible && product->plan.choice.family->joins_heroes &&
+    if (product->is_fusible && product->summary.choice.family->joins_heroes &&
         xg_propose_absorption(graph, product, &move) && move.seconds_saved > 0)
       xg_absorb(graph, &move);
   }
@@ -87,13 +98,13 @@ static xg_group_vector find_partners(xg_fusion_graph *graph, xg_group *group) {
   xg_group_vector partners = {0};
   int64_t largest = 0;
   group->mark = ++graph->clock;
-  for (int i = 0; i < group->plan.inputs.count; i++) {
-    const xg_instruction *input = group->plan.inputs.items[i];
+  for (int i = 0; i < group->summary.inputs.count; i++) {
+    const xg_instruction *input = group->summary.inputs.items[i];
     largest = xg_max(largest, xg_shape_bytes(input->shape));
     add_partner(graph, &partners, graph->home[input->id]);
   }
-  for (int i = 0; i < group->plan.inputs.count; i++) {
-    const xg_instruction *input = group->plan.inputs.items[i];
+  for (int i = 0; i < group->summary.inputs.count; i++) {
+    const xg_instruction *input = group->summary.inputs.items[i];
     if (xg_shape_bytes(input->shape) < largest / 4) continue;
     xg_group_vector readers = graph->readers[input->id];
     for (int j = 0; j < readers.count && j < MAX_SIBLINGS; j++)
@@ -142,15 +153,16 @@ static bool merge_neighbours(xg_fusion_graph *graph, agenda due) {
 
 static bool recompute_large_outputs(xg_fusion_graph *graph, int settled) {
   xg_group_vector groups = xg_ordered_groups(graph);
-  double least_bytes = graph->target->launch_seconds * graph->target->bytes_per_second;
+  double least_bytes =
+      graph->target->costs->launch_seconds * graph->target->costs->bytes_per_second;
   bool changed = false;
   for (int i = groups.count - 1; i >= 0; i--) {
     xg_group *group = groups.items[i];
     xg_arena_reset(&graph->trials);
     if (!group->is_fusible || !any_changed(group, xg_readers_of(graph, group), settled)) continue;
-    for (int j = group->plan.outputs.count - 1; j >= 0; j--) {
+    for (int j = group->summary.outputs.count - 1; j >= 0; j--) {
       xg_recomputation move;
-      if ((double)xg_shape_bytes(group->plan.outputs.items[j]->shape) < least_bytes ||
+      if ((double)xg_shape_bytes(group->summary.outputs.items[j]->shape) < least_bytes ||
           !xg_propose_recomputation(graph, group, j, &move) || move.absorption.seconds_saved <= 0)
         continue;
       xg_recompute(graph, &move);

@@ -4,7 +4,7 @@
 #define XG_GPU_PASSES_PASSES_H
 
 #include "core/ir/graph.h"
-#include "gpu/target/target.h"
+#include "gpu/cost/kernel.h"
 
 // Finds attention and its gradient by their dataflow, and leaves fusions that never write the
 // scores to memory (see kernels/attention/hero.h).

@@ -4,8 +4,8 @@
 //
 // The slots come first in the address space, smallest first. So the caller's buffers serve as
 // scratch whenever their own values do not need them, and only the rest is temporary memory.
-#include "gpu/planning/layout.h"
 #include "gpu/planning/occupancy.h"
+#include "gpu/planning/scheduling.h"
 
 typedef struct buffer {
   int index;
@@ -70,7 +70,7 @@ static void make_buffers(assigner *self) {
 }
 
 // Whether `later` starts by reading the last value of `earlier`, which nothing else still needs.
-static bool hands_over(const assigner *self, const buffer *earlier, const buffer *later) {
+static bool donates(const assigner *self, const buffer *earlier, const buffer *later) {
   int index = earlier->last->index;
   return self->last_positions[index] == later->lifetime.first &&
          self->others_retired[index] < later->lifetime.first &&
@@ -78,12 +78,12 @@ static bool hands_over(const assigner *self, const buffer *earlier, const buffer
 }
 
 static bool can_precede(const assigner *self, const buffer *earlier, const buffer *later) {
-  return earlier->lifetime.last < later->lifetime.first || hands_over(self, earlier, later);
+  return earlier->lifetime.last < later->lifetime.first || donates(self, earlier, later);
 }
 
 // A buffer joins a pinned one only if it fits between that slot's input and its output.
 static bool can_join(const assigner *self, const buffer *earlier, const buffer *later) {
-  if (!hands_over(self, earlier, later)) return false;
+  if (!donates(self, earlier, later)) return false;
   if (earlier->slot && later->slot) return earlier->slot == later->slot;
   if (earlier->slot) return can_precede(self, later, buffer_of(self, earlier->slot->output->value));
   if (later->slot && later->slot->input)
@@ -211,6 +211,7 @@ static int64_t pack(const assigner *self, const packing *job, int64_t byte_limit
     buffer *next = job->free.items[i];
     int64_t lowest = first_address_that_fits(job->regions, slot_count, next->bytes);
     next->address = xg_find_room(occupancy, next->lifetime, lowest, next->bytes);
+    assert(next->address % XG_BUFFER_ALIGNMENT == 0 && next->lifetime.first <= next->lifetime.last);
     xg_occupy(occupancy, next->lifetime, next->address,
               next->address + xg_round_up(next->bytes, XG_BUFFER_ALIGNMENT));
     needed = xg_max(needed, next->address + next->bytes - job->regions[slot_count].address);
@@ -219,7 +220,7 @@ static int64_t pack(const assigner *self, const packing *job, int64_t byte_limit
   return needed;
 }
 
-static packing prepare_packing(assigner *self, xg_assignment *assignment) {
+static packing prepare_packing(assigner *self, xg_buffer_assignment *assignment) {
   const xg_flow *flow = self->flow;
   packing job = {.regions = arrange_regions(self)};
   for (int i = 0; i < flow->slots.count; i++)
@@ -243,7 +244,7 @@ static int64_t least_temporary_bytes(assigner *self) {
   for (int i = 0; i < self->flow->values.count; i++) {
     const buffer *next = &self->buffers[i];
     if (next->bytes == 0 || next->joined) continue;
-    // A pinned buffer may touch its neighbour in the slot, where they hand over.
+    // A pinned buffer may touch its neighbour in the slot, where one is donated to the other.
     bool is_arrival = next->slot && next->slot->input && next->first != next->slot->input;
     int first = next->lifetime.first;
     if (is_arrival)
@@ -257,7 +258,7 @@ static int64_t least_temporary_bytes(assigner *self) {
   return peak;
 }
 
-static bool place_buffers(assigner *self, int64_t byte_limit, xg_assignment *assignment) {
+static bool place_buffers(assigner *self, int64_t byte_limit, xg_buffer_assignment *assignment) {
   static int (*const orders[])(const void *, const void *) = {
       by_size_then_start, by_size_then_length, by_start_then_size};
   packing job = prepare_packing(self, assignment);
@@ -278,15 +279,16 @@ static bool place_buffers(assigner *self, int64_t byte_limit, xg_assignment *ass
 }
 
 bool xg_assign_buffers(xg_arena *arena, const xg_flow *flow, const xg_schedule *schedule,
-                       int64_t byte_limit, xg_assignment *out_assignment) {
+                       int64_t byte_limit, xg_buffer_assignment *out_assignment) {
   assigner self = {.flow = flow, .schedule = schedule};
   self.buffers = XG_NEW_ARRAY(&self.scratch, buffer, flow->values.count);
   self.last_positions = XG_NEW_ARRAY(&self.scratch, int, flow->values.count);
   self.others_retired = XG_NEW_ARRAY(&self.scratch, int, flow->values.count);
   make_buffers(&self);
   share_in_place(&self);
-  xg_assignment assignment = {.addresses = XG_NEW_ARRAY(arena, int64_t, flow->values.count),
-                              .slot_addresses = XG_NEW_ARRAY(arena, int64_t, flow->slots.count)};
+  xg_buffer_assignment assignment = {
+      .addresses = XG_NEW_ARRAY(arena, int64_t, flow->values.count),
+      .slot_addresses = XG_NEW_ARRAY(arena, int64_t, flow->slots.count)};
   bool fits = place_buffers(&self, byte_limit, &assignment);
   if (fits) *out_assignment = assignment;
   xg_arena_release(&self.scratch);

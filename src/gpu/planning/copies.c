@@ -56,34 +56,34 @@ static void copy_for_update(copier *self, const xg_flow_value *value, int first_
 
 // Marks the values on each path of in-place updates from a buffer's input to its own output.
 static bool *find_homeward_values(copier *self) {
-  bool *is_homeward = XG_NEW_ARRAY(&self->arena, bool, self->flow->values.count);
+  bool *reaches_slot = XG_NEW_ARRAY(&self->arena, bool, self->flow->values.count);
   for (int i = 0; i < self->flow->slots.count; i++) {
     const xg_flow_slot *slot = &self->flow->slots.items[i];
     if (slot->output->value->first != slot->input) continue;
     for (const xg_flow_value *value = slot->output->value; value; value = value->updates)
-      is_homeward[value->index] = true;
+      reaches_slot[value->index] = true;
   }
-  return is_homeward;
+  return reaches_slot;
 }
 
 // Of the outputs that want a value's buffer, the one that gets it.
-static const xg_flow_value *choose_heir(const xg_flow_value *value, const bool *is_homeward) {
-  const xg_flow_value *heir = NULL;
+static const xg_flow_value *choose_update(const xg_flow_value *value, const bool *reaches_slot) {
+  const xg_flow_value *in_place = NULL;
   for (int i = 0; !value->is_read_only && i < value->uses.count; i++) {
     const xg_flow_value *update = value->uses.items[i]->update;
-    if (update && !(heir && is_homeward[heir->index])) heir = update;
+    if (update && !(in_place && reaches_slot[in_place->index])) in_place = update;
   }
-  return heir;
+  return in_place;
 }
 
 static void separate_updates(copier *self) {
-  const bool *is_homeward = find_homeward_values(self);
+  const bool *reaches_slot = find_homeward_values(self);
   for (int i = 0; i < self->flow->values.count; i++) {
     const xg_flow_value *value = self->flow->values.items[i];
-    const xg_flow_value *heir = choose_heir(value, is_homeward);
+    const xg_flow_value *in_place = choose_update(value, reaches_slot);
     for (int j = 0; j < value->uses.count; j++) {
       const xg_flow_value *update = value->uses.items[j]->update;
-      if (update && update != heir) copy_for_update(self, value, j);
+      if (update && update != in_place) copy_for_update(self, value, j);
     }
   }
 }
@@ -205,8 +205,8 @@ static void save_old_value(copier *self, xg_overwrite overwrite) {
 }
 
 // Either side could take the copy. An update that ends in the buffer where it began keeps that.
-static void settle_update(copier *self, xg_overwrite overwrite, bool is_homeward) {
-  if (is_homeward) {
+static void settle_update(copier *self, xg_overwrite overwrite, bool reaches_slot) {
+  if (reaches_slot) {
     save_old_value(self, overwrite);
     return;
   }
@@ -216,12 +216,12 @@ static void settle_update(copier *self, xg_overwrite overwrite, bool is_homeward
 }
 
 static void settle_updates(copier *self) {
-  const bool *is_homeward = find_homeward_values(self);
+  const bool *reaches_slot = find_homeward_values(self);
   xg_overwrite_vector overwrites = xg_forced_overwrites(self->flow);
   for (int i = 0; i < overwrites.count; i++) {
     xg_overwrite overwrite = overwrites.items[i];
     if (!overwrite.slot && comes_too_early(overwrite))
-      settle_update(self, overwrite, is_homeward[overwrite.after->index]);
+      settle_update(self, overwrite, reaches_slot[overwrite.after->index]);
   }
 }
 

@@ -6,7 +6,7 @@
 // rule forks the streams from stream 0 and joins them to it again.
 #include <string.h>
 
-#include "gpu/planning/layout.h"
+#include "gpu/planning/scheduling.h"
 
 typedef struct {
   const xg_schedule *schedule;
@@ -54,17 +54,17 @@ static int latest_unordered(const int *hazards, const int *clock, int stream_cou
   return latest;
 }
 
-xg_status xg_place_events(xg_arena *arena, xg_layout *layout) {
-  int count = layout->flow->nodes.count, stream_count = layout->schedule.stream_count;
-  layout->waits = XG_NEW_ARRAY(arena, xg_int_vector, count);
+xg_status xg_place_events(xg_arena *arena, xg_scheduled_routine *scheduled) {
+  int count = scheduled->flow->nodes.count, stream_count = scheduled->schedule.stream_count;
+  scheduled->waits = XG_NEW_ARRAY(arena, xg_int_vector, count);
   if (stream_count == 1) return XG_OK;
   int *hazards = NULL;
-  XG_TRY(xg_find_hazards(arena, layout, &hazards));
-  clock_table clocks = create_clocks(arena, layout->flow, &layout->schedule);
+  XG_TRY(xg_find_hazards(arena, scheduled, &hazards));
+  clock_table clocks = create_clocks(arena, scheduled->flow, &scheduled->schedule);
   for (int position = 0; position < count; position++, hazards += stream_count) {
     const int *clock = tick(&clocks, position);
     for (int awaited; (awaited = latest_unordered(hazards, clock, stream_count)) >= 0;) {
-      XG_PUSH(arena, &layout->waits[position], awaited);
+      XG_PUSH(arena, &scheduled->waits[position], awaited);
       learn(&clocks, position, awaited);
     }
   }
@@ -95,23 +95,23 @@ xg_schedule xg_retire_safely(xg_arena *arena, const xg_flow *flow, const xg_sche
   return safe;
 }
 
-static xg_status check_ordering(xg_arena *arena, const xg_layout *layout) {
-  int *hazards = NULL, stream_count = layout->schedule.stream_count;
-  XG_TRY(xg_find_hazards(arena, layout, &hazards));
-  clock_table clocks = create_clocks(arena, layout->flow, &layout->schedule);
-  for (int position = 0; position < layout->flow->nodes.count; position++) {
+static xg_status check_ordering(xg_arena *arena, const xg_scheduled_routine *scheduled) {
+  int *hazards = NULL, stream_count = scheduled->schedule.stream_count;
+  XG_TRY(xg_find_hazards(arena, scheduled, &hazards));
+  clock_table clocks = create_clocks(arena, scheduled->flow, &scheduled->schedule);
+  for (int position = 0; position < scheduled->flow->nodes.count; position++) {
     const int *clock = tick(&clocks, position);
-    for (int i = 0; i < layout->waits[position].count; i++)
-      learn(&clocks, position, layout->waits[position].items[i]);
+    for (int i = 0; i < scheduled->waits[position].count; i++)
+      learn(&clocks, position, scheduled->waits[position].items[i]);
     int racing = latest_unordered(hazards + (size_t)position * stream_count, clock, stream_count);
     if (racing >= 0) return xg_internal("step %d races with step %d", position, racing);
   }
   return XG_OK;
 }
 
-static xg_status check_forced_buffers(const xg_layout *layout) {
-  const xg_flow *flow = layout->flow;
-  const int64_t *addresses = layout->assignment.addresses;
+static xg_status check_forced_buffers(const xg_scheduled_routine *scheduled) {
+  const xg_flow *flow = scheduled->flow;
+  const int64_t *addresses = scheduled->assignment.addresses;
   for (int i = 0; i < flow->values.count; i++) {
     const xg_flow_value *updated = flow->values.items[i]->updates;
     if (updated && (updated->is_read_only || addresses[updated->index] != addresses[i]))
@@ -120,7 +120,7 @@ static xg_status check_forced_buffers(const xg_layout *layout) {
   for (int i = 0; i < flow->slots.count; i++) {
     const xg_flow_value *input = flow->slots.items[i].input;
     const xg_flow_value *output = flow->slots.items[i].output->value;
-    int64_t address = layout->assignment.slot_addresses[i];
+    int64_t address = scheduled->assignment.slot_addresses[i];
     if (output->is_read_only || addresses[output->index] != address ||
         (input && addresses[input->index] != address))
       return xg_internal("an output is not in its caller's buffer");
@@ -128,10 +128,10 @@ static xg_status check_forced_buffers(const xg_layout *layout) {
   return XG_OK;
 }
 
-xg_status xg_check_layout(const xg_layout *layout) {
-  XG_TRY(check_forced_buffers(layout));
+xg_status xg_verify_schedule(const xg_scheduled_routine *scheduled) {
+  XG_TRY(check_forced_buffers(scheduled));
   xg_arena arena = {0};
-  xg_status status = check_ordering(&arena, layout);
+  xg_status status = check_ordering(&arena, scheduled);
   xg_arena_release(&arena);
   return status;
 }

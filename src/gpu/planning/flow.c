@@ -75,13 +75,13 @@ bool xg_may_take_over(const xg_flow_value *output, const xg_flow_value *operand)
 // The node under construction made the value's latest uses.
 static bool all_uses_permit(const xg_flow_value *value, const xg_flow_value *output) {
   for (int i = value->uses.count - 1; i >= 0 && value->uses.items[i]->node == output->producer; i--)
-    if (!contains(value->uses.items[i]->heirs, output)) return false;
+    if (!contains(value->uses.items[i]->may_alias, output)) return false;
   return true;
 }
 
 static void permit_sharing(xg_flow *flow, xg_flow_use *use, xg_flow_value *output, bool required) {
   if (output->bytes == 0 || output->bytes != use->value->bytes) return;
-  XG_PUSH(flow->arena, &use->heirs, output);
+  XG_PUSH(flow->arena, &use->may_alias, output);
   if (!required) return;
   use->update = output;
   output->updates = use->value;
@@ -103,8 +103,8 @@ static void add_sharing(xg_flow *flow, xg_flow_node *node) {
   }
   for (int i = 0; i < node->operand_count; i++) {
     const xg_flow_use *use = &node->operands[i];
-    for (int j = 0; !use->is_repeat && j < use->heirs.count; j++) {
-      xg_flow_value *output = use->heirs.items[j];
+    for (int j = 0; !use->is_repeat && j < use->may_alias.count; j++) {
+      xg_flow_value *output = use->may_alias.items[j];
       if (all_uses_permit(use->value, output)) XG_PUSH(flow->arena, &output->donors, use->value);
     }
   }

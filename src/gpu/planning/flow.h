@@ -16,10 +16,10 @@ typedef XG_VECTOR(xg_flow_value *) xg_flow_values;
 typedef struct {
   xg_flow_node *node;
   xg_flow_value *value;
-  xg_instruction **source;  // The operand that spells this use, and no other.
-  xg_flow_value *update;    // The node's output that must take this operand's buffer, or NULL.
-  xg_flow_values heirs;     // The outputs that may, as far as this operand is concerned.
-  bool is_repeat;           // An earlier operand of the node has the same value.
+  xg_instruction **source;   // The operand that spells this use, and no other.
+  xg_flow_value *update;     // The node's output that must take this operand's buffer, or NULL.
+  xg_flow_values may_alias;  // The outputs that may, as far as this operand is concerned.
+  bool is_repeat;            // An earlier operand of the node has the same value.
 } xg_flow_use;
 
 struct xg_flow_value {

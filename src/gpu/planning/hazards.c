@@ -3,7 +3,7 @@
 // have been read for the last time, which makes this the check on buffer assignment as well.
 #include <string.h>
 
-#include "gpu/planning/layout.h"
+#include "gpu/planning/scheduling.h"
 
 typedef struct {
   int64_t begin, end;
@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
   xg_arena *arena;
-  const xg_layout *layout;
+  const xg_scheduled_routine *scheduled;
   XG_VECTOR(stretch) stretches;  // Sorted and disjoint.
   int **last_accesses;           // By value and then by stream, once it has been displaced.
 } address_map;
@@ -23,7 +23,7 @@ static void note_access(const xg_schedule *schedule, int *latest, const xg_flow_
 }
 
 static const int *last_accesses(address_map *map, const xg_flow_value *value) {
-  const xg_schedule *schedule = &map->layout->schedule;
+  const xg_schedule *schedule = &map->scheduled->schedule;
   int **latest = &map->last_accesses[value->index];
   if (*latest) return *latest;
   *latest = XG_NEW_ARRAY(map->arena, int, schedule->stream_count);
@@ -35,12 +35,12 @@ static const int *last_accesses(address_map *map, const xg_flow_value *value) {
 
 static xg_status displace(address_map *map, const xg_flow_value *old, const xg_flow_value *new,
                           int *hazards) {
-  const xg_layout *layout = map->layout;
+  const xg_scheduled_routine *scheduled = map->scheduled;
   const int *latest = last_accesses(map, old);
-  int position = layout->schedule.positions[new->producer->index];
-  bool is_in_place = xg_may_take_over(new, old) && layout->assignment.addresses[old->index] ==
-                                                       layout->assignment.addresses[new->index];
-  for (int i = 0; i < layout->schedule.stream_count; i++) {
+  int position = scheduled->schedule.positions[new->producer->index];
+  bool is_in_place = xg_may_take_over(new, old) && scheduled->assignment.addresses[old->index] ==
+                                                       scheduled->assignment.addresses[new->index];
+  for (int i = 0; i < scheduled->schedule.stream_count; i++) {
     if (latest[i] > position || (latest[i] == position && !is_in_place && latest[i] > 0))
       return xg_internal("step %d writes over a live value", position);
     if (latest[i] < position) hazards[i] = (int)xg_max(hazards[i], latest[i]);
@@ -79,7 +79,7 @@ static void splice(address_map *map, int first, int limit, stretch written) {
 }
 
 static xg_status write_value(address_map *map, const xg_flow_value *value, int *hazards) {
-  int64_t begin = map->layout->assignment.addresses[value->index];
+  int64_t begin = map->scheduled->assignment.addresses[value->index];
   stretch written = {begin, begin + value->bytes, value};
   int first = first_ending_after(map, begin), limit = first;
   for (; limit < map->stretches.count && map->stretches.items[limit].begin < written.end; limit++)
@@ -88,10 +88,11 @@ static xg_status write_value(address_map *map, const xg_flow_value *value, int *
   return XG_OK;
 }
 
-xg_status xg_find_hazards(xg_arena *arena, const xg_layout *layout, int **out_hazards) {
-  const xg_flow *flow = layout->flow;
-  const xg_schedule *schedule = &layout->schedule;
-  address_map map = {.arena = arena, .layout = layout};
+xg_status xg_find_hazards(xg_arena *arena, const xg_scheduled_routine *scheduled,
+                          int **out_hazards) {
+  const xg_flow *flow = scheduled->flow;
+  const xg_schedule *schedule = &scheduled->schedule;
+  address_map map = {.arena = arena, .scheduled = scheduled};
   map.last_accesses = XG_NEW_ARRAY(arena, int *, flow->values.count);
   map.stretches.capacity = flow->values.count;
   map.stretches.items = XG_NEW_ARRAY(arena, stretch, map.stretches.capacity);

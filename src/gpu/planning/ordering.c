@@ -3,8 +3,8 @@
 //
 // Outputs count as memory from when they are written and donated inputs until they are dead, since
 // their buffers are lent to other values for the rest of the time.
-#include "gpu/planning/layout.h"
 #include "gpu/planning/queue.h"
+#include "gpu/planning/scheduling.h"
 
 static int64_t kept_output_bytes(const xg_flow_node *node) {
   int64_t bytes = 0;
@@ -75,15 +75,15 @@ static xg_flow_node **order_nodes(xg_arena *arena, const xg_flow *flow, base_ord
 
 // Which ready nodes go ahead of the base order.
 typedef enum {
-  NO_HURRY,
-  HURRY_IF_FREEING,      // Those that free as much as they make.
-  HURRY_IF_NEARLY_FREE,  // Also those that make little, since they may let others free a lot.
+  NO_PRIORITY,
+  FREEING_FIRST,      // Those that free as much as they make.
+  NEARLY_FREE_FIRST,  // Also those that make little, since they may let others free a lot.
   LEAST_GROWTH_FIRST,
-} hurry;
+} priority;
 
 typedef struct {
   xg_arena *arena;
-  hurry hurry;
+  priority priority;
   int64_t tolerance;
   int *ranks, *missing;  // By node.
   int64_t *growth;       // By node: what running it now would add to the live bytes.
@@ -96,7 +96,7 @@ typedef struct {
 static void offer(list_scheduler *self, xg_flow_node *node) {
   if (self->missing[node->index] > 0) return;
   int64_t growth = self->growth[node->index];
-  int64_t key = self->hurry == LEAST_GROWTH_FIRST ? growth : growth > self->tolerance;
+  int64_t key = self->priority == LEAST_GROWTH_FIRST ? growth : growth > self->tolerance;
   xg_enqueue(self->arena, &self->ready, (xg_queue_entry){key, self->ranks[node->index], node});
 }
 
@@ -125,22 +125,22 @@ static void finish(list_scheduler *self, const xg_flow_node *node) {
 }
 
 static void count_readers(list_scheduler *self, const xg_flow *flow) {
-  enum { NEARLY_FREE_FRACTION = 16 };
+  enum { NEARLY_FREE_FRACTION = 16 };  // Of the largest value: too little to set the peak.
   for (int i = 0; i < flow->values.count; i++) {
     const xg_flow_value *value = flow->values.items[i];
     for (int j = 0; j < value->uses.count; j++)
       self->readers_left[i] += !value->uses.items[j]->is_repeat;
     credit_last_reader(self, value);
-    if (self->hurry == HURRY_IF_NEARLY_FREE && xg_needs_space(value))
+    if (self->priority == NEARLY_FREE_FIRST && xg_needs_space(value))
       self->tolerance = xg_max(self->tolerance, value->bytes / NEARLY_FREE_FRACTION);
   }
 }
 
-static xg_flow_node **hurry_nodes(xg_arena *arena, const xg_flow *flow, xg_flow_node *const *base,
-                                  hurry which) {
+static xg_flow_node **list_schedule(xg_arena *arena, const xg_flow *flow, xg_flow_node *const *base,
+                                    priority which) {
   int count = flow->nodes.count;
   list_scheduler self = {.arena = arena,
-                         .hurry = which,
+                         .priority = which,
                          .ranks = XG_NEW_ARRAY(arena, int, count),
                          .missing = xg_count_predecessors(arena, flow),
                          .growth = XG_NEW_ARRAY(arena, int64_t, count),
@@ -158,25 +158,26 @@ static xg_flow_node **hurry_nodes(xg_arena *arena, const xg_flow *flow, xg_flow_
     XG_PUSH(arena, &order, node);
     finish(&self, node);
   }
+  assert(order.count == count && "the flow has no cycle");
   return order.items;
 }
 
 xg_flow_node **xg_propose_order(xg_arena *arena, const xg_flow *flow, int heuristic) {
   static const struct {
     base_order base;
-    hurry hurry;
+    priority priority;
   } heuristics[] = {
-      {AS_WRITTEN, NO_HURRY},
-      {EXPANSIONS_LATE, HURRY_IF_FREEING},
-      {EXPANSIONS_LATE, HURRY_IF_NEARLY_FREE},
-      {DEPTH_FIRST, HURRY_IF_FREEING},
-      {DEPTH_FIRST_BACKWARDS, HURRY_IF_NEARLY_FREE},
+      {AS_WRITTEN, NO_PRIORITY},
+      {EXPANSIONS_LATE, FREEING_FIRST},
+      {EXPANSIONS_LATE, NEARLY_FREE_FIRST},
+      {DEPTH_FIRST, FREEING_FIRST},
+      {DEPTH_FIRST_BACKWARDS, NEARLY_FREE_FIRST},
       {AS_WRITTEN, LEAST_GROWTH_FIRST},
   };
   if (heuristic >= XG_LENGTH(heuristics)) return NULL;
   xg_flow_node **base = order_nodes(arena, flow, heuristics[heuristic].base);
-  hurry which = heuristics[heuristic].hurry;
-  return which == NO_HURRY ? base : hurry_nodes(arena, flow, base, which);
+  priority which = heuristics[heuristic].priority;
+  return which == NO_PRIORITY ? base : list_schedule(arena, flow, base, which);
 }
 
 xg_schedule xg_serial_schedule(xg_arena *arena, const xg_flow *flow, xg_flow_node **order) {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "gpu/planning/layout.h"
+#include "gpu/planning/scheduling.h"
 
 static xg_interface separate_buffers(xg_arena *arena, const xg_computation *computation) {
   xg_interface interface = {.output_count = xg_result_count(computation->root->shape)};
@@ -35,7 +35,7 @@ static xg_step_facts describe_copy(const xg_target *target, const xg_instruction
   double filling_bytes =
       (double)target->multiprocessors * target->threads_per_multiprocessor * XG_VECTOR_BYTES;
   xg_step_cost cost = {
-      .seconds = target->launch_seconds + 2 * bytes / target->bytes_per_second,
+      .seconds = target->costs->launch_seconds + 2 * bytes / target->costs->bytes_per_second,
       .bytes = 2 * bytes,
       .utilization = fmin(1, fmax(1.0 / target->multiprocessors, bytes / filling_bytes)),
   };
@@ -54,9 +54,10 @@ static xg_step_facts describe_control(xg_planner *planner, const xg_instruction 
       XG_PUSH(planner->arena, &facts.sharing,
               (xg_sharing_rule){output, first_input + input, XG_SHARING_REQUIRED});
     }
-    if (!callee->layout) continue;
-    facts.scratch_bytes = xg_max(facts.scratch_bytes, callee->layout->assignment.temporary_bytes);
-    facts.cost.seconds = fmax(facts.cost.seconds, callee->layout->schedule.seconds);
+    if (!callee->scheduled) continue;
+    facts.scratch_bytes =
+        xg_max(facts.scratch_bytes, callee->scheduled->assignment.temporary_bytes);
+    facts.cost.seconds = fmax(facts.cost.seconds, callee->scheduled->schedule.seconds);
   }
   if (xg_is_counted_loop(control)) facts.cost.seconds *= (double)control->attributes.number;
   return facts;

@@ -17,12 +17,12 @@ typedef struct {
   bool *stays;     // For each output, whether it is left where it lies and so has no buffer.
 } xg_interface;
 
-typedef struct xg_layout xg_layout;
+typedef struct xg_scheduled_routine xg_scheduled_routine;
 
 typedef struct {
   xg_computation *computation;
   xg_interface interface;
-  xg_layout *layout;  // NULL until it is laid out.
+  xg_scheduled_routine *scheduled;  // NULL until it is scheduled.
 } xg_routine;
 
 typedef struct {

@@ -2,9 +2,9 @@
 #include "gpu/planning/planning.h"
 
 #include "gpu/kernels/library/library.h"
-#include "gpu/planning/layout.h"
+#include "gpu/planning/scheduling.h"
 
-enum { MOST_RECOMPUTATION_ROUNDS = 64 };
+enum { MOST_REMATERIALIZATION_ROUNDS = 64 };
 
 typedef XG_VECTOR(xg_routine *) routine_vector;
 
@@ -67,16 +67,16 @@ static int64_t signature_bytes(const xg_plan *plan) {
 }
 
 // Returns the entry's temporary bytes.
-static int64_t lay_out_routines(xg_planner *planner, routine_vector routines, int stream_limit) {
+static int64_t schedule_routines(xg_planner *planner, routine_vector routines, int stream_limit) {
   for (int i = 0; i < routines.count; i++)
-    routines.items[i]->layout = xg_lay_out(planner, routines.items[i], stream_limit);
-  return xg_routine_of(planner, planner->module->entry)->layout->assignment.temporary_bytes;
+    routines.items[i]->scheduled = xg_schedule_routine(planner, routines.items[i], stream_limit);
+  return xg_routine_of(planner, planner->module->entry)->scheduled->assignment.temporary_bytes;
 }
 
-static bool recompute_in_routines(xg_planner *planner, routine_vector routines, int64_t bytes) {
+static bool rematerialize_in_routines(xg_planner *planner, routine_vector routines, int64_t bytes) {
   bool changed = false;
   for (int i = 0; i < routines.count; i++)
-    changed |= xg_recompute_values(planner, routines.items[i]->layout, bytes);
+    changed |= xg_rematerialize(planner, routines.items[i]->scheduled, bytes);
   return changed;
 }
 
@@ -94,22 +94,22 @@ static int64_t workspace_bytes(const xg_planner *planner) {
 }
 
 // Past the limit, gives up overlap first, and then recomputes values.
-static xg_status lay_out_within_limit(xg_planner *planner, routine_vector routines,
-                                      int64_t fixed_bytes) {
+static xg_status schedule_within_limit(xg_planner *planner, routine_vector routines,
+                                       int64_t fixed_bytes) {
   const xg_target *target = planner->target;
   int64_t needed, least_needed = INT64_MAX;
   for (int streams = target->stream_limit; streams > 1; streams /= 2) {
-    needed = fixed_bytes + lay_out_routines(planner, routines, streams);
+    needed = fixed_bytes + schedule_routines(planner, routines, streams);
     if (target->memory_limit == 0) return XG_OK;
     needed += (streams - 1) * workspace_bytes(planner);
     if (needed <= target->memory_limit) return XG_OK;
     least_needed = xg_min(least_needed, needed);
   }
-  for (int round = 0; round < MOST_RECOMPUTATION_ROUNDS; round++) {
-    needed = fixed_bytes + lay_out_routines(planner, routines, 1);
+  for (int round = 0; round < MOST_REMATERIALIZATION_ROUNDS; round++) {
+    needed = fixed_bytes + schedule_routines(planner, routines, 1);
     if (target->memory_limit == 0 || needed <= target->memory_limit) return XG_OK;
     least_needed = xg_min(least_needed, needed);
-    if (!recompute_in_routines(planner, routines, needed - target->memory_limit)) break;
+    if (!rematerialize_in_routines(planner, routines, needed - target->memory_limit)) break;
   }
   return xg_unsupported(
       "the module needs %lld bytes of device memory (%lld for arguments and results), but the "
@@ -122,20 +122,20 @@ static const char *kind_of_step(xg_arena *arena, const xg_instruction *step) {
   return xg_arena_printf(arena, "%s_fusion", step->attributes.fusion->family);
 }
 
-static void name_steps(xg_arena *arena, const xg_layout *layout, int *step_count) {
-  for (int i = 0; i < layout->flow->nodes.count; i++) {
-    xg_instruction *step = layout->schedule.order[i]->instruction;
+static void name_steps(xg_arena *arena, const xg_scheduled_routine *scheduled, int *step_count) {
+  for (int i = 0; i < scheduled->flow->nodes.count; i++) {
+    xg_instruction *step = scheduled->schedule.order[i]->instruction;
     if (step)
       step->name = xg_arena_printf(arena, "%s_%d", kind_of_step(arena, step), (*step_count)++);
   }
 }
 
 static xg_status finish_routine(xg_planner *planner, const xg_routine *routine, int *step_count) {
-  xg_layout *layout = routine->layout;
-  XG_TRY(xg_place_events(planner->arena, layout));
-  XG_TRY(xg_check_layout(layout));
-  xg_adopt_order(layout->flow, layout->schedule.order);
-  name_steps(planner->module->arena, layout, step_count);
+  xg_scheduled_routine *scheduled = routine->scheduled;
+  XG_TRY(xg_place_events(planner->arena, scheduled));
+  XG_TRY(xg_verify_schedule(scheduled));
+  xg_adopt_order(scheduled->flow, scheduled->schedule.order);
+  name_steps(planner->module->arena, scheduled, step_count);
   return XG_OK;
 }
 
@@ -149,11 +149,11 @@ static xg_status plan_steps(xg_planner *planner, xg_kernel_set *kernels, xg_plan
     xg_insert_copies(planner, routines.items[i]);
     xg_merge_copies(planner, routines.items[i]);
   }
-  XG_TRY(lay_out_within_limit(planner, routines, signature_bytes(plan)));
+  XG_TRY(schedule_within_limit(planner, routines, signature_bytes(plan)));
   int step_count = 0;
   for (int i = routines.count - 1; i >= 0; i--)
     XG_TRY(finish_routine(planner, routines.items[i], &step_count));
-  return xg_lower_layouts(planner, kernels, plan);
+  return xg_lower_schedules(planner, kernels, plan);
 }
 
 xg_status xg_plan_module_steps(xg_module *module, const xg_target *target, xg_kernel_set *kernels,

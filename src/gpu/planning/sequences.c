@@ -1,8 +1,8 @@
-// Writes the plan's sequences from the layouts, callers first, since only the caller knows where a
-// routine's inputs, outputs and temporary memory really lie.
+// Writes the plan's sequences from the schedules, callers first, since only the caller knows where
+// a routine's inputs, outputs and temporary memory really lie.
 #include <string.h>
 
-#include "gpu/planning/layout.h"
+#include "gpu/planning/scheduling.h"
 
 typedef struct pooled_constant {
   const void *data;
@@ -62,7 +62,7 @@ static xg_status write_constants(plan_writer *writer) {
   return XG_OK;
 }
 
-// A stretch of a layout's address space, and the caller's memory behind it.
+// A stretch of a routine's address space, and the caller's memory behind it.
 typedef struct {
   int64_t address;
   xg_slice slice;
@@ -73,13 +73,14 @@ static int by_address(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-static const region *map_regions(xg_arena *arena, const xg_layout *layout, frame memory) {
-  const xg_flow *flow = layout->flow;
+static const region *map_regions(xg_arena *arena, const xg_scheduled_routine *scheduled,
+                                 frame memory) {
+  const xg_flow *flow = scheduled->flow;
   region *regions = XG_NEW_ARRAY(arena, region, flow->slots.count + 1);
   for (int i = 0; i < flow->slots.count; i++)
-    regions[i] = (region){layout->assignment.slot_addresses[i],
+    regions[i] = (region){scheduled->assignment.slot_addresses[i],
                           memory.outputs[xg_output_of_slot(flow, &flow->slots.items[i])]};
-  regions[flow->slots.count] = (region){layout->assignment.temporary_address, memory.temporary};
+  regions[flow->slots.count] = (region){scheduled->assignment.temporary_address, memory.temporary};
   qsort(regions, (size_t)flow->slots.count, sizeof *regions, by_address);
   return regions;
 }
@@ -101,9 +102,10 @@ static xg_slice slice_at(const region *regions, int last_region, int64_t address
 }
 
 // By value.
-static const xg_slice *locate_values(plan_writer *writer, const xg_layout *layout, frame memory) {
-  const xg_flow *flow = layout->flow;
-  const region *regions = map_regions(writer->planner->arena, layout, memory);
+static const xg_slice *locate_values(plan_writer *writer, const xg_scheduled_routine *scheduled,
+                                     frame memory) {
+  const xg_flow *flow = scheduled->flow;
+  const region *regions = map_regions(writer->planner->arena, scheduled, memory);
   xg_slice *slices = XG_NEW_ARRAY(writer->planner->arena, xg_slice, flow->values.count);
   for (int i = 0; i < flow->values.count; i++) {
     const xg_flow_value *value = flow->values.items[i];
@@ -114,7 +116,7 @@ static const xg_slice *locate_values(plan_writer *writer, const xg_layout *layou
       slices[i] = memory.inputs[value->input];
     else
       slices[i] =
-          slice_at(regions, flow->slots.count, layout->assignment.addresses[i], value->bytes);
+          slice_at(regions, flow->slots.count, scheduled->assignment.addresses[i], value->bytes);
   }
   return slices;
 }
@@ -139,7 +141,7 @@ static void set_buffers(xg_arena *arena, xg_step *step, int count, const xg_slic
   step->buffer_count = count;
 }
 
-static xg_sequence write_sequence(plan_writer *writer, const xg_layout *layout,
+static xg_sequence write_sequence(plan_writer *writer, const xg_scheduled_routine *scheduled,
                                   const xg_slice *slices);
 
 static void write_control(plan_writer *writer, const xg_instruction *control,
@@ -156,7 +158,8 @@ static void write_control(plan_writer *writer, const xg_instruction *control,
   }
   step->sequences = XG_NEW_ARRAY(writer->arena, xg_sequence, control->called_count);
   for (int i = first_callee; i < control->called_count; i++) {
-    const xg_layout *callee = xg_routine_of(writer->planner, control->called[i])->layout;
+    const xg_scheduled_routine *callee =
+        xg_routine_of(writer->planner, control->called[i])->scheduled;
     frame memory = {buffers->operands + xg_first_input(control, i), buffers->outputs,
                     buffers->scratch};
     const xg_slice *slices = locate_values(writer, callee, memory);
@@ -195,25 +198,26 @@ static xg_step event_step(xg_step_kind kind, int stream, int event) {
 }
 
 // By position: the event that is recorded after it, or -1.
-static const int *number_events(xg_arena *arena, const xg_layout *layout, int *out_count) {
-  int count = layout->flow->nodes.count;
+static const int *number_events(xg_arena *arena, const xg_scheduled_routine *scheduled,
+                                int *out_count) {
+  int count = scheduled->flow->nodes.count;
   int *events = XG_NEW_ARRAY(arena, int, count);
   for (int position = 0; position < count; position++)
-    for (int i = 0; i < layout->waits[position].count; i++)
-      events[layout->waits[position].items[i]] = true;
+    for (int i = 0; i < scheduled->waits[position].count; i++)
+      events[scheduled->waits[position].items[i]] = true;
   for (int i = 0; i < count; i++) events[i] = events[i] ? (*out_count)++ : -1;
   return events;
 }
 
-static xg_sequence write_sequence(plan_writer *writer, const xg_layout *layout,
+static xg_sequence write_sequence(plan_writer *writer, const xg_scheduled_routine *scheduled,
                                   const xg_slice *slices) {
-  xg_sequence sequence = {.stream_count = layout->schedule.stream_count};
-  const int *events = number_events(writer->planner->arena, layout, &sequence.event_count);
+  xg_sequence sequence = {.stream_count = scheduled->schedule.stream_count};
+  const int *events = number_events(writer->planner->arena, scheduled, &sequence.event_count);
   step_vector steps = {0};
-  for (int position = 0; position < layout->flow->nodes.count; position++) {
-    const xg_flow_node *node = layout->schedule.order[position];
-    int stream = layout->schedule.streams[node->index];
-    const xg_int_vector *waits = &layout->waits[position];
+  for (int position = 0; position < scheduled->flow->nodes.count; position++) {
+    const xg_flow_node *node = scheduled->schedule.order[position];
+    int stream = scheduled->schedule.streams[node->index];
+    const xg_int_vector *waits = &scheduled->waits[position];
     for (int i = 0; i < waits->count; i++)
       XG_PUSH(writer->arena, &steps, event_step(XG_STEP_WAIT, stream, events[waits->items[i]]));
     if (is_launched(node)) {
@@ -236,9 +240,9 @@ static const xg_slice *whole_arrays(xg_arena *arena, xg_space space, const xg_pl
   return slices;
 }
 
-xg_status xg_lower_layouts(xg_planner *planner, xg_kernel_set *kernels, xg_plan *plan) {
+xg_status xg_lower_schedules(xg_planner *planner, xg_kernel_set *kernels, xg_plan *plan) {
   plan_writer writer = {planner, planner->module->arena, kernels, plan, {0}, {0}};
-  const xg_layout *entry = xg_routine_of(planner, planner->module->entry)->layout;
+  const xg_scheduled_routine *entry = xg_routine_of(planner, planner->module->entry)->scheduled;
   plan->temporary_bytes = entry->assignment.temporary_bytes;
   frame memory = {
       whole_arrays(planner->arena, XG_SPACE_ARGUMENT, plan->arguments, plan->argument_count),

@@ -4,10 +4,11 @@
 // A node follows a predecessor onto its stream where it can, which takes no event.
 #include <math.h>
 
-#include "gpu/planning/layout.h"
 #include "gpu/planning/queue.h"
+#include "gpu/planning/scheduling.h"
 
 // A kernel that uses this much of the device runs alone, and none counts for less than the least.
+// The first is a guess: what ran beside it would only take turns with it.
 static const double filling_utilization = 0.75, least_utilization = 1e-3;
 
 typedef struct {
@@ -54,6 +55,7 @@ static int choose_stream(const device_model *self, const xg_flow_node *node) {
 }
 
 static void start(device_model *self, xg_flow_node *node, int stream) {
+  assert(!self->is_started[node->index] && self->missing[node->index] == 0);
   xg_schedule *schedule = &self->schedule;
   double begin = self->now;
   for (int i = 0; i < node->predecessors.count; i++) {
@@ -121,7 +123,7 @@ xg_schedule xg_partition_streams(xg_arena *arena, const xg_target *target, const
                        .serial = serial,
                        .stream_limit = stream_limit,
                        .window = window,
-                       .event_seconds = target->launch_seconds / 2,
+                       .event_seconds = target->costs->launch_seconds / 2,
                        .streams = XG_NEW_ARRAY(arena, stream_state, stream_limit),
                        .finishes = XG_NEW_ARRAY(arena, double, count),
                        .missing = xg_count_predecessors(arena, flow),

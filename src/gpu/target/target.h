@@ -3,9 +3,11 @@
 #define XG_GPU_TARGET_TARGET_H
 
 #include "core/base/status.h"
+#include "core/ir/attributes.h"
 
 enum { XG_WARP_SIZE = 32, XG_SECTOR_BYTES = 32, XG_VECTOR_BYTES = 16 };
 
+typedef struct xg_cost_table xg_cost_table;
 typedef struct xg_tuning xg_tuning;
 
 typedef struct {
@@ -14,10 +16,7 @@ typedef struct {
   int multiprocessors, threads_per_multiprocessor;
   int64_t shared_bytes_per_block;  // The most that a kernel may opt in to.
   int64_t cache_bytes;
-  double bytes_per_second;
-  double operations_per_second;         // f32 instructions, over all threads.
-  double tensor_operations_per_second;  // 16-bit multiplies and adds, counted apart.
-  double launch_seconds;
+  const xg_cost_table *costs;  // How fast it is (see cost/table.h).
 
   bool deterministic;
   bool highest_precision;  // No TF32, whatever a dot says.
@@ -30,7 +29,9 @@ static inline bool xg_has_asynchronous_copies(const xg_target *target) {
   return target->architecture >= 80;
 }
 
-// Describes the best-known device of an architecture, with default options.
-xg_status xg_target_describe(int architecture, xg_target *out_target);
+// Whether tensor cores may drop bits of a product's factors or of their sums, as TF32 and fp8 do.
+static inline bool xg_allows_reduced_precision(const xg_target *target, xg_precision precision) {
+  return !target->highest_precision && precision != XG_PRECISION_HIGHEST;
+}
 
 #endif

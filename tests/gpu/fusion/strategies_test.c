@@ -1,6 +1,7 @@
 // How many kernels each strategy makes, and that all of them are right.
 #include <string.h>
 
+#include "core/text/printer.h"
 #include "support/modules.h"
 #include "support/run.h"
 
@@ -127,17 +128,59 @@ START_TEST(a_donated_array_is_updated_in_place_unless_the_update_reads_elsewhere
 }
 END_TEST
 
+#define PRODUCT(operand) \
+  "d = f32[512,512] dot(" operand ", x), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n"
+
+static const struct {
+  const char *text, *remark;
+} remarks[] = {
+    {"e = tanh(x)\n" PRODUCT("e"), "a library call reads it"},
+    {"e = tanh(y) flat = f32[512,512] reshape(e)\n" PRODUCT("flat"), "a library call reads it"},
+    // The kernel's other output is the result.
+    {"e = tanh(x) other = add(e, x)\n" PRODUCT("e") "r = tuple(d, other)",
+     "a library call reads it"},
+};
+
 START_TEST(a_remark_says_why_an_array_stays_in_memory) {
-  xg_compiler_options options = {0};
-  xg_compilation compilation;
-  XG_ASSERT_OK(xg_target_describe(90, &options.target));
-  xg_module *module = parse_module(
-      "x = f32[512,512] parameter(0) e = tanh(x)\n"
-      "d = f32[512,512] dot(e, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}");
-  XG_ASSERT_OK(xg_compile_module(module, &options, &compilation));
-  const xg_instruction *product = xg_output(module->entry, 0), *kernel = product->operands[0];
-  ck_assert_ptr_null(product->remark);
-  ck_assert_ptr_nonnull(strstr(kernel->called[0]->root->remark, "library call"));
+  const char *text = xg_arena_printf(
+      &test_arena, "x = f32[512,512] parameter(0) y = f32[8,64,512] parameter(1)\n%s",
+      remarks[_i].text);
+  test_run run = compile_text(text, (test_options){0}, XG_STAGE_PLAN);
+  int found = 0;
+  XG_EACH(step, run.module->entry) {
+    for (int i = 0; step->opcode == XG_OPCODE_FUSION && i < xg_output_count(step->called[0]); i++) {
+      const xg_instruction *output = xg_output(step->called[0], i);
+      if (!output->remark) continue;
+      ck_assert_str_eq(output->remark, remarks[_i].remark);
+      found++;
+    }
+  }
+  ck_assert_int_eq(found, 1);
+}
+END_TEST
+
+START_TEST(a_fusion_prints_its_kernel_configuration) {
+  test_run run = compile_text(
+      "x = f32[65536] parameter(0) y = f32[65536] parameter(1) r = tuple(tanh(x), tanh(y))",
+      (test_options){0}, XG_STAGE_PLAN);
+  xg_text text = {0};
+  xg_module_print(&text, run.module);
+  ck_assert_ptr_nonnull(strstr(xg_text_string(&text),
+                               "\"sections\":[{\"family\":\"loop\",\"outputs\":1,\"blocks\":64,"
+                               "\"threads\":256,\"lanes\":4,\"trips\":1,\"count\":2}]"));
+  xg_text_release(&text);
+}
+END_TEST
+
+START_TEST(any_strategy_can_have_all_passes) {
+  static const char text[] =
+      "x = f32[2,256] parameter(0) w = f32[256,256] parameter(1)\n"
+      "d = f32[2,256] dot(tanh(x), w), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+  xg_compiler_options options = {
+      .fusion = "priority", .runs_all_passes = _i, .stage = XG_STAGE_PTX};
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &options.target));
+  ck_assert_int_eq(
+      count_fusions(run_text(text, (test_options){.compiler = &options}).module, "thin"), _i);
 }
 END_TEST
 
@@ -246,5 +289,7 @@ XG_TEST_SUITE(strategies, cases) {
   tcase_add_test(cases, a_scatter_into_zeros_still_reads_its_updates_through_views);
   tcase_add_test(cases, scatters_into_the_same_zeros_copy_nothing);
   tcase_add_test(cases, readers_of_state_that_never_changes_share_a_launch);
-  tcase_add_test(cases, a_remark_says_why_an_array_stays_in_memory);
+  tcase_add_loop_test(cases, a_remark_says_why_an_array_stays_in_memory, 0, XG_LENGTH(remarks));
+  tcase_add_test(cases, a_fusion_prints_its_kernel_configuration);
+  tcase_add_loop_test(cases, any_strategy_can_have_all_passes, 0, 2);
 }

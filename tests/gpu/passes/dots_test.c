@@ -236,7 +236,9 @@ START_TEST(padding_changes_no_result) {
                           "tuple(v, g) }";
   xg_compiler_options options = {.stage = XG_STAGE_PTX};
   XG_ASSERT_OK(xg_target_describe(90, &options.target));
-  options.target.tensor_operations_per_second = 1e9;
+  xg_cost_table costs = *options.target.costs;
+  costs.tensor_operations_per_second = 1e9;
+  options.target.costs = &costs;
   const xg_plan_gemm *gemm = only_gemm(run_text(text, (test_options){.compiler = &options}).plan);
   ck_assert_int_eq(gemm->m, 2052);
   ck_assert_int_eq(gemm->k, 20);

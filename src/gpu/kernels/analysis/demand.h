@@ -1,7 +1,8 @@
-// What a family's plan uses to say which elements its threads ask for, and to learn what follows.
+// What a family uses to say which elements its threads ask for, and to learn what follows.
 #ifndef XG_GPU_KERNELS_ANALYSIS_DEMAND_H
 #define XG_GPU_KERNELS_ANALYSIS_DEMAND_H
 
+#include "gpu/cost/operations.h"
 #include "gpu/kernels/analysis/section.h"
 
 // Tags of variables in the analysis. Every higher bit belongs to one serial loop.
@@ -45,11 +46,7 @@ int xg_warp_sectors(xg_expression offset, int element_bytes);
 // The most lanes for which every array that carries much of the traffic takes one access.
 int xg_preferred_lanes(const xg_section *section);
 
-// The time of two kinds of work that a kernel does side by side.
-double xg_overlapped_seconds(double memory, double arithmetic);
 // Turns demands and the family's figures into section->cost.
 void xg_estimate_cost(xg_section *section);
-// Roughly the machine instructions for one element, loops apart.
-double xg_operation_weight(const xg_instruction *instruction);
 
 #endif

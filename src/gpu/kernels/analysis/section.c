@@ -2,7 +2,7 @@
 
 #include "gpu/kernels/analysis/family.h"
 
-enum { TYPICAL_LANES = 4 };
+enum { TYPICAL_LANES = 4 };  // A vector of f32.
 
 // From instruction ids to node positions, by open addressing. Proposals share it.
 struct xg_section_lookup {
@@ -141,6 +141,7 @@ static bool configure(xg_section *section, int hero, xg_section_choice choice) {
   if (!choice.family->configure(section, hero < 0 ? NULL : &section->nodes[hero], choice.variant))
     return false;
   if (!updates_are_safe(section) || section->blocks > INT32_MAX) return false;
+  assert(section->blocks >= 1 && section->threads % XG_WARP_SIZE == 0);
   xg_estimate_cost(section);
   return true;
 }

@@ -9,9 +9,8 @@
 #ifndef XG_GPU_KERNELS_ANALYSIS_SECTION_H
 #define XG_GPU_KERNELS_ANALYSIS_SECTION_H
 
+#include "gpu/cost/kernel.h"
 #include "gpu/indexing/index.h"
-#include "gpu/target/target.h"
-#include "streams/plan.h"
 
 enum { XG_BLOCK_THREADS = 256 };  // Sections can share a kernel if their blocks are equally large.
 

@@ -3,8 +3,7 @@
 #define XG_GPU_KERNELS_ANALYSIS_STEP_FACTS_H
 
 #include "core/ir/graph.h"
-#include "gpu/target/target.h"
-#include "streams/plan.h"
+#include "gpu/cost/kernel.h"
 
 typedef enum {
   XG_SHARING_FORBIDDEN,  // The output must not overlap the operand.

@@ -13,11 +13,7 @@ enum {
   // Waits for memory that nothing overlaps: filling and draining, and handing over between blocks.
   SERIAL_STEPS = 2,
   MERGING_STEPS = 3,
-  CACHE_SPEEDUP = 4,  // Over memory, for tiles that other blocks have just read.
 };
-
-// Of the data sheet's rate. On recent devices only larger instructions than mma.sync reach it.
-static const double tensor_core_efficiency = 0.4;
 
 static bool owns(const xg_instruction *instruction) {
   return xg_has_family(instruction, XG_ATTENTION_HERO_FAMILY);
@@ -49,7 +45,7 @@ static void add_costs(xg_section *section, const xg_attention_plan *plan) {
   const xg_target *target = section->target;
   int depth = xg_multiplications_per_score(plan);
   section->extra_seconds = score_count(plan) * depth * xg_type_bytes(plan->type) /
-                           (target->tensor_operations_per_second * tensor_core_efficiency);
+                           (target->costs->tensor_operations_per_second * target->costs->mma_share);
   section->tensor_operations = 2 * score_count(plan) * depth;
   section->extra_operations = score_count(plan) * plan->weight / 2;
   section->serial_steps = SERIAL_STEPS + (plan->splits > 1 ? MERGING_STEPS : 0);
@@ -58,8 +54,7 @@ static void add_costs(xg_section *section, const xg_attention_plan *plan) {
     xg_matrix matrix = xg_attention_matrix(section->arena, plan, plan->streamed[i], NULL);
     if (!xg_input_behind_views(section, matrix.array))
       section->extra_seconds += (double)xg_shape_bytes(plan->streamed[i]->shape) *
-                                (double)plan->row_tiles /
-                                (CACHE_SPEEDUP * target->bytes_per_second);
+                                (double)plan->row_tiles / target->costs->l2_bytes_per_second;
   }
 }
 

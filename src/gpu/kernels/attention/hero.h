@@ -13,7 +13,7 @@
 #define XG_GPU_KERNELS_ATTENTION_HERO_H
 
 #include "core/ir/graph.h"
-#include "gpu/target/target.h"
+#include "gpu/cost/kernel.h"
 
 #define XG_ATTENTION_HERO_FAMILY "scores"
 

@@ -131,12 +131,12 @@ int64_t xg_attention_weight(const xg_attention_plan *plan) {
 
 bool xg_estimate_attention(const xg_target *target, const xg_instruction *hero,
                            double *out_seconds) {
-  const double step_seconds = 0.5e-6;  // For one tile of columns, if no other block hides it.
   xg_attention_plan plan;
   xg_target untuned = *target;
   untuned.tuning = NULL;
   if (!xg_plan_attention(&untuned, hero, &plan)) return false;
-  *out_seconds = target->launch_seconds +
-                 (double)xg_ceil_divide(plan.column_tiles, plan.splits) * step_seconds;
+  *out_seconds =
+      target->costs->launch_seconds +
+      (double)xg_ceil_divide(plan.column_tiles, plan.splits) * target->costs->pipeline_seconds;
   return true;
 }

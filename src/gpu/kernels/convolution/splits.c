@@ -7,10 +7,6 @@
 #include "gpu/kernels/reduction/handover.h"
 
 enum { MOST_CHILDREN = 8 };
-// The waits for a level's ticket, and for the sums of each child.
-static const double level_seconds = 1.2e-6, child_seconds = 0.3e-6;
-// One multiprocessor alone gets this many times its share of the bandwidth.
-static const double lone_speedup = 3;
 
 typedef struct {
   int64_t levels, children;
@@ -33,11 +29,14 @@ static int64_t slot_bytes(xg_split_sums split, int64_t threads) {
 double xg_joining_seconds(const xg_target *target, xg_split_sums split, int64_t threads) {
   if (split.splits == 1) return 0;
   tree shape = shape_tree(split.splits);
-  double lone_bandwidth = lone_speedup * target->bytes_per_second / target->multiprocessors;
-  double child = child_seconds + (double)slot_bytes(split, threads) / lone_bandwidth;
+  double lone_bandwidth = target->costs->lone_bandwidth_factor * target->costs->bytes_per_second /
+                          target->multiprocessors;
+  double child =
+      target->costs->memory_latency_seconds + (double)slot_bytes(split, threads) / lone_bandwidth;
   double all_leaves = (double)(split.tiles * split.splits) * (double)slot_bytes(split, threads);
-  return (double)shape.levels * (level_seconds + (double)shape.children * child) +
-         all_leaves / target->bytes_per_second;
+  return (double)shape.levels *
+             (target->costs->block_wait_seconds + (double)shape.children * child) +
+         all_leaves / target->costs->bytes_per_second;
 }
 
 void xg_plan_splits(xg_section *section, xg_split_sums *split) {

@@ -41,7 +41,7 @@ static bool plan_reductions(xg_section *section, tiled_plan *plan) {
 static double exposed_seconds(const xg_target *target, const tiled_plan *plan) {
   const xg_convolution_problem *problem = &plan->problem;
   double bytes = (double)xg_shape_bytes(problem->input) + (double)xg_shape_bytes(problem->kernel);
-  return plan->tiling.seconds - fmin(plan->tiling.seconds, bytes / target->bytes_per_second);
+  return plan->tiling.seconds - fmin(plan->tiling.seconds, bytes / target->costs->bytes_per_second);
 }
 
 static bool plan_tiled(xg_section *section, xg_node *hero, int variant) {

@@ -23,14 +23,6 @@ typedef struct {
   int64_t splits;
 } tile_config;
 
-// mma.sync reaches about this share of the newest tensor cores' peak.
-static const double tensor_efficiency = 0.6;
-static const double cache_speed = 2;  // Over that of memory.
-static const double shared_bytes_per_instruction = 1;
-// One block alone on a multiprocessor cannot hide its barriers.
-static const double lone_block_slowdown = 1.3;
-static const double block_seconds = 0.5e-6;  // To fill the pipeline and write the results.
-
 static const struct {
   int rows, columns, warp_rows, warp_columns;
 } shapes[] = {
@@ -52,10 +44,10 @@ static double step_seconds(const xg_target *target, xg_type type, const xg_tilin
   double filled = (double)(tiling->rows + tiling->columns) * STEP_BYTES;
   double loaded = (double)(tiling->warp_rows + tiling->warp_columns) * STEP_BYTES *
                   tiling->threads / XG_WARP_SIZE;
-  double tensor = products / (target->tensor_operations_per_second * tensor_efficiency);
-  double shared =
-      (filled + loaded) / (target->operations_per_second * shared_bytes_per_instruction);
-  double cache = filled / (target->bytes_per_second * cache_speed);
+  double tensor =
+      products / (target->costs->tensor_operations_per_second * target->costs->mma_share);
+  double shared = (filled + loaded) / target->costs->shared_bytes_per_second;
+  double cache = filled / target->costs->l2_bytes_per_second;
   return fmax(tensor, fmax(shared, cache)) * target->multiprocessors;
 }
 
@@ -63,9 +55,10 @@ static double product_seconds(const xg_target *target, const xg_convolution_prob
                               const xg_tiling *tiling) {
   int64_t turns =
       xg_ceil_divide(xg_splits_of(problem, tiling).tiles * tiling->splits, target->multiprocessors);
-  double block = block_seconds + (double)tiling->steps_per_split *
-                                     step_seconds(target, problem->input->type, tiling);
-  return block * (turns == 1 ? lone_block_slowdown : (double)turns);
+  double block =
+      target->costs->pipeline_seconds +
+      (double)tiling->steps_per_split * step_seconds(target, problem->input->type, tiling);
+  return block * (turns == 1 ? target->costs->lone_block_factor : (double)turns);
 }
 
 static void print_tiles(xg_text *text, const xg_backend_config *base) {

@@ -11,7 +11,7 @@ xg_step_cost xg_joint_cost(const xg_target *target, xg_section_vector sections) 
   double longest = 0, work = 0;
   for (int i = 0; i < sections.count; i++) {
     const xg_step_cost *cost = &sections.items[i]->cost;
-    double seconds = cost->seconds - target->launch_seconds;
+    double seconds = cost->seconds - target->costs->launch_seconds;
     longest = fmax(longest, seconds);
     work += seconds * cost->utilization;
     total.bytes += cost->bytes;
@@ -19,7 +19,7 @@ xg_step_cost xg_joint_cost(const xg_target *target, xg_section_vector sections) 
     total.recomputed_operations += cost->recomputed_operations;
     total.utilization = fmin(1, total.utilization + cost->utilization);
   }
-  total.seconds = target->launch_seconds + fmax(longest, work);
+  total.seconds = target->costs->launch_seconds + fmax(longest, work);
   return total;
 }
 
@@ -59,6 +59,7 @@ void xg_append_section_key(xg_text *key, const xg_section *section) {
 }
 
 int64_t xg_section_weight(const xg_section *section) {
+  // Instructions of PTX, rounded from typical kernels. They only balance the work of compiling.
   enum { ENTRY = 20, HERO = 60, OWNED_HERO = 400, HANDOVER = 200, PER_OPERATION = 2 };
   int64_t heroes = section->heroes.count * (int64_t)HERO;
   if (section->family->owns) heroes += OWNED_HERO - HERO;

@@ -24,9 +24,11 @@ static bool overlap(xg_slice left, xg_slice right) {
 }
 
 static xg_slice take_part(xg_slice *whole, int64_t size, int64_t alignment) {
+  assert(size <= whole->size && "buffer assignment has read the same sections");
   xg_slice part = *whole;
   part.size = size;
   whole->offset += xg_round_up(size, alignment);
+  whole->size -= xg_round_up(size, alignment);
   return part;
 }
 
@@ -194,6 +196,7 @@ static xg_kernel_source make_source(xg_arena *arena, xg_kernel_set *kernels,
   };
   for (int i = 0; i < classes.count; i++) {
     const xg_section *section = classes.items[i]->section;
+    assert(section->threads == source.threads && "the blocks of a launch are equally large");
     source.buffer_count += classes.items[i]->buffers.count;
     source.resident_blocks = (int)xg_max(source.resident_blocks, section->resident_blocks);
     source.weight += xg_section_weight(section);

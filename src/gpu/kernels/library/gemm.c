@@ -1,9 +1,7 @@
 // A product step as one cuBLAS call. cuBLAS is column-major, so the axis of the result that is
 // contiguous becomes its rows, and the operand that has that axis becomes its A.
-#include <math.h>
-
 #include "core/passes/toolkit.h"
-#include "gpu/kernels/analysis/demand.h"
+#include "gpu/cost/library.h"
 #include "gpu/kernels/library/library.h"
 
 void xg_print_gemm_config(xg_text *text, const xg_backend_config *base) {
@@ -88,7 +86,7 @@ static void read_epilogue(const xg_instruction *step, gemm_call *call) {
 }
 
 static bool allows_tf32(const xg_target *target, const xg_instruction *dot) {
-  return !target->highest_precision && dot->attributes.dot->precision != XG_PRECISION_HIGHEST &&
+  return xg_allows_reduced_precision(target, dot->attributes.dot->precision) &&
          target->architecture >= 80 && xg_component_type(xg_type_of(dot->operands[0])) == XG_F32;
 }
 
@@ -124,54 +122,6 @@ static gemm_call describe_call(xg_arena *arena, const xg_target *target,
   return call;
 }
 
-static bool uses_tensor_cores(const xg_plan_gemm *gemm) {
-  return xg_type_bits(gemm->a.type) <= 16 || gemm->allow_tf32;
-}
-
-static double operations_per_second(const xg_target *target, const xg_plan_gemm *gemm) {
-  const double efficiency = 0.7;
-  int bits = xg_type_bits(xg_component_type(gemm->a.type));
-  return efficiency * (uses_tensor_cores(gemm) ? target->tensor_operations_per_second * 16 / bits
-                                               : 2 * target->operations_per_second * 32 / bits);
-}
-
-// Tiles are computed whole, except by the plain kernels that take one vector.
-static double padded_operations(const xg_plan_gemm *gemm) {
-  enum { SMALLEST_TILE = 32, SMALLEST_DEPTH = 16 };
-  bool is_tiled = xg_min(gemm->m, gemm->n) > 1 || xg_type_bits(gemm->a.type) <= 16;
-  int64_t tile = is_tiled ? SMALLEST_TILE : 1;
-  return (double)gemm->batch * (double)xg_round_up(gemm->m, tile) *
-         (double)xg_round_up(gemm->n, tile) * (double)xg_round_up(gemm->k, SMALLEST_DEPTH) *
-         (xg_is_complex(gemm->a.type) ? 8 : 2);
-}
-
-// cuBLAS gives a block to each tile of the result. Where that leaves the device idle it may split
-// the contraction, and then adds the parts in a second launch.
-static xg_step_cost estimate(const xg_target *target, const xg_plan_gemm *gemm) {
-  enum { TILE = 64, BYTES_FOR_ONE_BLOCK = 64 << 10, RESIDENT_BLOCKS = 8 };
-  const double least_block_seconds = 2e-6;
-  double m = (double)gemm->m, n = (double)gemm->n, k = (double)gemm->k, batch = (double)gemm->batch;
-  double results = m * n * (gemm->beta != 0 ? 2 : 1);
-  xg_step_cost cost = {
-      .bytes = batch *
-               ((m + n) * k * xg_type_bytes(gemm->a.type) + results * xg_type_bytes(gemm->d.type)),
-      .operations = batch * m * n * k * (xg_is_complex(gemm->a.type) ? 8 : 2),
-  };
-  double busy_seconds =
-      xg_overlapped_seconds(padded_operations(gemm) / operations_per_second(target, gemm),
-                            cost.bytes / target->bytes_per_second);
-  double rounds = batch * ceil(m / TILE) * ceil(n / TILE) / target->multiprocessors;
-  // However small the matrices of a batch are, each keeps a block for a while.
-  busy_seconds = fmax(
-      busy_seconds, floor(batch / target->multiprocessors / RESIDENT_BLOCKS) * least_block_seconds);
-  double whole = fmin(1, rounds);
-  double split = fmin(1, cost.bytes / BYTES_FOR_ONE_BLOCK / target->multiprocessors);
-  double split_seconds = target->launch_seconds + busy_seconds / split;
-  cost.utilization = split_seconds < busy_seconds / whole ? split : whole;
-  cost.seconds = target->launch_seconds + fmin(split_seconds, busy_seconds / whole);
-  return cost;
-}
-
 static xg_plan_gemm sketch_call(xg_arena *arena, const xg_target *target,
                                 const xg_instruction *dot) {
   xg_product_sizes sizes = xg_sizes_of_product(arena, dot);
@@ -186,19 +136,18 @@ static xg_plan_gemm sketch_call(xg_arena *arena, const xg_target *target,
 
 double xg_gemm_seconds(xg_arena *arena, const xg_target *target, const xg_instruction *dot) {
   xg_plan_gemm gemm = sketch_call(arena, target, dot);
-  return estimate(target, &gemm).seconds;
+  return xg_gemm_cost(target, &gemm).seconds;
 }
 
 double xg_tensor_core_seconds(xg_arena *arena, const xg_target *target, const xg_instruction *dot) {
   xg_plan_gemm gemm = sketch_call(arena, target, dot);
-  if (!uses_tensor_cores(&gemm) || xg_min(gemm.m, gemm.n) == 1) return 0;
-  return padded_operations(&gemm) / operations_per_second(target, &gemm);
+  return xg_gemm_tensor_seconds(target, &gemm);
 }
 
 xg_step_facts xg_describe_gemm(xg_arena *arena, const xg_target *target,
                                const xg_instruction *step) {
   gemm_call call = describe_call(arena, target, step);
-  xg_step_facts facts = {.cost = estimate(target, &call.gemm), .destroyed_operand = -1};
+  xg_step_facts facts = {.cost = xg_gemm_cost(target, &call.gemm), .destroyed_operand = -1};
   int residual = call.operands[XG_GEMM_C];
   bool has_other_role = residual == call.operands[XG_GEMM_A] ||
                         residual == call.operands[XG_GEMM_B] ||

@@ -57,8 +57,9 @@ static xg_step_facts estimate(const xg_target *target, const xg_instruction *ste
       .bytes = (double)xg_shape_bytes(step->shape), .operations = operations, .utilization = 1};
   for (int i = 0; i < step->operand_count; i++)
     cost.bytes += (double)xg_shape_bytes(step->operands[i]->shape);
-  cost.seconds = target->launch_seconds + fmax(cost.bytes / target->bytes_per_second,
-                                               operations / target->operations_per_second);
+  cost.seconds =
+      target->costs->launch_seconds + fmax(cost.bytes / target->costs->bytes_per_second,
+                                           operations / target->costs->operations_per_second);
   return (xg_step_facts){.cost = cost, .destroyed_operand = -1};
 }
 

@@ -17,8 +17,6 @@ enum {
   LEAST_FILLED_BYTES = 256 << 10,
 };
 
-static const double task_seconds = 0.1e-6;
-
 typedef struct {
   xg_arena *arena;
   xg_resident_config *config;
@@ -203,7 +201,7 @@ static bool beats_launches(const xg_target *target, const xg_resident_config *co
       bytes += (1 + is_written(config, i, &is_copied)) * (double)xg_shape_bytes(state->tuple[i]);
   }
   return config->trip_seconds <
-         config->launches * target->launch_seconds + bytes / target->bytes_per_second;
+         config->launches * target->costs->launch_seconds + bytes / target->costs->bytes_per_second;
 }
 
 static void print_config(xg_text *text, const xg_backend_config *base) {
@@ -237,7 +235,8 @@ xg_resident_config *xg_configure_resident_loop(xg_arena *arena, const xg_target 
   carry_state(&self, next, state->tuple_count);
   int64_t waves =
       xg_ceil_divide(config->tiles, (int64_t)BLOCKS_PER_MULTIPROCESSOR * target->multiprocessors);
-  config->trip_seconds = (double)waves * (double)(config->blocks + 1) * task_seconds;
+  config->trip_seconds =
+      (double)waves * (double)(config->blocks + 1) * target->costs->block_phase_seconds;
   bool fits = config->tiles <= INT32_MAX && config->weight <= MAX_WEIGHT &&
               place_storages(&self, state->tuple_count);
   return fits && beats_launches(target, config) ? config : NULL;

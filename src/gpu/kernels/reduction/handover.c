@@ -3,7 +3,6 @@
 #include <math.h>
 
 enum { LONGEST_SERIAL_FOLD = 32, TICKET_BYTES = 4 };
-static const double round_seconds = 1.2e-6;
 
 // How the last block walks the partial results.
 typedef struct {
@@ -39,7 +38,8 @@ void xg_plan_handover(xg_section *section, const xg_handover *handover) {
   section->scratch_bytes = array_length(handover, walk) * xg_partial_bytes(handover->heroes);
   section->counter_bytes = handover->groups * (walk.clusters + 1) * TICKET_BYTES;
   section->extra_bytes += (double)section->scratch_bytes;
-  section->extra_seconds += round_seconds * (walk.clusters > 1 ? 2 : 1);
+  section->extra_seconds +=
+      section->target->costs->block_wait_seconds * (walk.clusters > 1 ? 2 : 1);
 }
 
 static xg_partials scratch_partials(xg_elemental *emitter, const xg_handover *handover,

@@ -18,7 +18,6 @@ enum {
   SERIAL_FOLD = 8,  // Reductions this short are left to single threads.
   SHORT_LOOP = 4,   // Trips that take no longer than a handover would.
 };
-static const double fold_seconds = 0.4e-6, handover_seconds = 1.2e-6;
 
 static xg_type sum_type_of(const xg_thin_product *product) {
   return xg_is_float(product->hero->shape->type) ? XG_F32 : XG_S32;
@@ -84,8 +83,8 @@ static bool suits_tensor_cores(const xg_target *target, const xg_thin_product *p
   if (type != product->vectors.array->shape->type || product->extent.rows <= xg_type_bytes(type))
     return false;
   if (sum_type_of(product) == XG_S32) return type == XG_S8 && target->architecture >= 80;
-  bool forbids_tf32 = target->highest_precision || product->wants_highest;
-  return xg_has_tensor_cores_for(target, type) && !(type == XG_F32 && forbids_tf32);
+  bool allows_tf32 = xg_allows_reduced_precision(target, product->precision);
+  return xg_has_tensor_cores_for(target, type) && (type != XG_F32 || allows_tf32);
 }
 
 // What a patch's depths must be a multiple of for every product's mma, or zero if one has none.
@@ -244,7 +243,7 @@ static void reserve_memory(xg_section *section, const xg_thin_plan *plan) {
       section->blocks * plan->product_count * rows * plan->width * (int64_t)sizeof(float);
   section->counter_bytes = groups * (int64_t)sizeof(uint32_t);
   section->extra_bytes += (double)section->scratch_bytes;
-  section->extra_seconds += handover_seconds;
+  section->extra_seconds += section->target->costs->block_wait_seconds;
 }
 
 // For each weight: a share of a load, and either packing and a share of an mma for every eight
@@ -311,8 +310,8 @@ static void demand_fold(xg_section *section, const xg_instruction *reduce) {
                xg_folded_index(&section->algebra, reduce, result, position),
                (double)(results * length) * (double)section->blocks);
   xg_demand_at(section, reduce->operands[1], XG_SCALAR_INDEX, 1);
-  section->extra_seconds +=
-      fold_seconds * (double)xg_ceil_divide(results * length, ELEMENTS_PER_TRIP);
+  section->extra_seconds += section->target->costs->memory_latency_seconds *
+                            (double)xg_ceil_divide(results * length, ELEMENTS_PER_TRIP);
   section->shared_bytes += SHARED_BYTES;
 }
 

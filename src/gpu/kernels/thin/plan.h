@@ -39,7 +39,7 @@ typedef struct {
   xg_thin_operand vectors, weights;
   xg_thin_extent extent;
   int64_t depth;
-  bool wants_highest;
+  xg_precision precision;
 } xg_thin_product;
 
 typedef struct {

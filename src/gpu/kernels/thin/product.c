@@ -24,7 +24,7 @@ xg_thin_product xg_describe_thin_product(xg_arena *arena, const xg_instruction *
                  .columns = xg_max(sizes.left, sizes.right),
                  .is_transposed = side == 0 && sizes.right > 1},
       .depth = sizes.depth,
-      .wants_highest = dot->attributes.dot->precision == XG_PRECISION_HIGHEST,
+      .precision = dot->attributes.dot->precision,
   };
 }
 

@@ -51,7 +51,7 @@ static double estimate_unfused_seconds(const xg_region *region) {
   const xg_target *target = region->survey->target;
   double bytes = (double)xg_element_count(region->products[0].dot->shape) * UNFUSED_BYTES_PER_SCORE;
   return (2 * region->product_count + region->fold_count) *
-         (target->launch_seconds + bytes / target->bytes_per_second);
+         (target->costs->launch_seconds + bytes / target->costs->bytes_per_second);
 }
 
 static bool outline_if_faster(xg_region *region) {

@@ -54,8 +54,7 @@ bool xg_is_recomputed_side(xg_region *region, const xg_instruction *side) {
 
 // Whether the tensor cores may round the dot's f32 operands.
 static bool may_round(const xg_region *region, const xg_instruction *dot) {
-  return !region->survey->target->highest_precision &&
-         dot->attributes.dot->precision != XG_PRECISION_HIGHEST;
+  return xg_allows_reduced_precision(region->survey->target, dot->attributes.dot->precision);
 }
 
 // TF32 holds either 16-bit type exactly.

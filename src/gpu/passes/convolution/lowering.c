@@ -21,10 +21,9 @@ static bool is_machine_float(xg_type type) {
 
 static bool may_use_tensor_cores(const xg_target *target, const xg_convolution_problem *problem) {
   xg_type type = problem->input->type;
-  bool forbids_tf32 =
-      target->highest_precision || problem->numbers->precision == XG_PRECISION_HIGHEST;
+  bool allows_tf32 = xg_allows_reduced_precision(target, problem->numbers->precision);
   return type == problem->kernel->type && xg_has_tensor_cores_for(target, type) &&
-         problem->output->type != XG_F64 && !(type == XG_F32 && forbids_tf32);
+         problem->output->type != XG_F64 && (type != XG_F32 || allows_tf32);
 }
 
 // Fragments would be mostly padding with narrower groups than these.
@@ -64,9 +63,9 @@ static bool prefers_library(const xg_target *target, const xg_instruction *convo
   double bytes = (double)xg_shape_bytes(problem->input) + (double)xg_shape_bytes(problem->kernel) +
                  (double)xg_shape_bytes(problem->output);
   double tensor_seconds = xg_multiplication_count(problem) * xg_type_bytes(problem->input->type) /
-                          target->tensor_operations_per_second;
-  bool is_better =
-      !is_tiled || !has_whole_vectors(problem) || tensor_seconds > bytes / target->bytes_per_second;
+                          target->costs->tensor_operations_per_second;
+  bool is_better = !is_tiled || !has_whole_vectors(problem) ||
+                   tensor_seconds > bytes / target->costs->bytes_per_second;
   return xg_choose(target, "convolution in cuBLAS", convolution, 2, is_better);
 }
 

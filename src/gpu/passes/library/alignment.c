@@ -7,9 +7,6 @@
 #include "gpu/passes/library/operations.h"
 #include "gpu/target/tuning.h"
 
-// How much longer the arithmetic takes without alignment. An assumption, on the cautious side.
-static const double unaligned_slowdown = 2.5;
-
 enum { RESULT = 2, ARRAY_COUNT };
 
 typedef struct {
@@ -66,7 +63,8 @@ static double padding_seconds(const xg_target *target, const padding_plan *plan)
     double bytes = (double)xg_shape_bytes(plan->arrays[i]->shape) * (1 + growth_of(plan, i));
     bool may_fuse = i == RESULT || xg_is_computed_in_passing(plan->arrays[i]);
     if (growth_of(plan, i) > 1)
-      seconds += (target->launch_seconds + bytes / target->bytes_per_second) / (1 + may_fuse);
+      seconds += (target->costs->launch_seconds + bytes / target->costs->bytes_per_second) /
+                 (1 + may_fuse);
   }
   return seconds;
 }
@@ -94,7 +92,8 @@ static xg_instruction *align_product(xg_computation *computation, xg_instruction
   padding_plan plan = plan_padding(arena, dot);
   double cost = padding_seconds(self->target, &plan);
   if (cost == 0) return NULL;
-  bool pays = cost < aligned * (unaligned_slowdown - growth_of(&plan, 0) * growth_of(&plan, 1));
+  bool pays = cost < aligned * (self->target->costs->unaligned_product_factor -
+                                growth_of(&plan, 0) * growth_of(&plan, 1));
   if (!xg_choose(self->target, "padding", dot, 2, pays)) return NULL;
   self->has_padded = true;
   return build_padded(computation, dot, &plan);

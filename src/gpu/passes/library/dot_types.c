@@ -138,9 +138,8 @@ static bool takes_fp8(const product *self) {
                  (left == XG_F8E5M2 && right == XG_F8E4M3FN);
   bool is_aligned = (self->free_sizes[0] | self->free_sizes[1] | self->depth) % FP8_MULTIPLE == 0;
   // Tensor cores keep fewer bits of an fp8 sum than f32 has.
-  bool wants_highest = self->target->highest_precision ||
-                       self->dot->attributes.dot->precision == XG_PRECISION_HIGHEST;
-  return are_fp8 && is_aligned && self->batch == 1 && !wants_highest &&
+  bool may_round = xg_allows_reduced_precision(self->target, self->dot->attributes.dot->precision);
+  return are_fp8 && is_aligned && self->batch == 1 && may_round &&
          self->target->architecture >= FP8_ARCHITECTURE;
 }
 

@@ -7,8 +7,8 @@
 #include "gpu/passes/loops/axes.h"
 
 typedef struct {
-  const xg_instruction *predicate;  // In the condition.
-  const xg_instruction **twins;     // By id in the condition: an equal value in the body.
+  const xg_instruction *predicate;     // In the condition.
+  const xg_instruction **equivalents;  // By id in the condition: an equal value in the body.
 } matcher;
 
 static bool have_equal_keys(const xg_instruction *left, const xg_instruction *right) {
@@ -24,13 +24,13 @@ static bool have_equal_keys(const xg_instruction *left, const xg_instruction *ri
 // Recurses as deep as the condition, which the caller's limit on instructions bounds.
 static bool is_same_value(matcher *self, const xg_instruction *in_condition,
                           const xg_instruction *in_body) {
-  if (self->twins[in_condition->id] == in_body) return true;
+  if (self->equivalents[in_condition->id] == in_body) return true;
   if (in_condition->operand_count != in_body->operand_count ||
       !have_equal_keys(in_condition, in_body))
     return false;
   for (int i = 0; i < in_body->operand_count; i++)
     if (!is_same_value(self, in_condition->operands[i], in_body->operands[i])) return false;
-  self->twins[in_condition->id] = in_body;
+  self->equivalents[in_condition->id] = in_body;
   return true;
 }
 

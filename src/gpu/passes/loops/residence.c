@@ -7,9 +7,14 @@
 #include "gpu/passes/loops/tiling.h"
 #include "gpu/passes/passes.h"
 
-enum { MAX_INSTRUCTIONS = 2000, LARGEST_COMPUTED_ARRAY = 1 << 14, SHARED_MEMORY_GAIN = 8 };
+enum {
+  MAX_INSTRUCTIONS = 2000,           // More would pass the limit on a resident loop's code anyway.
+  LARGEST_COMPUTED_ARRAY = 1 << 14,  // Elements. Even as bytes, more do not fit shared memory.
+  // A multiprocessor's shared memory over its share of memory's rate: 250 and 30 GB/s on an H100.
+  SHARED_MEMORY_GAIN = 8,
+};
 
-// A quick look, which spares most loops the trial.
+// A cheap test, which spares most loops the trial.
 static bool is_promising(const xg_computation *part, int64_t largest_array) {
   XG_EACH(instruction, part) {
     if (!xg_is_computed_in_full(instruction)) continue;
@@ -33,9 +38,8 @@ static bool fuse_a_copy(xg_computation **part, const xg_target *target) {
 // One multiprocessor, on which spreading work over more blocks gains nothing.
 static const xg_target *share_of(xg_arena *arena, const xg_target *target) {
   xg_target *share = XG_COPY_ARRAY(arena, target, 1);
-  share->multiprocessors = 1;
-  share->operations_per_second /= target->multiprocessors;
-  share->bytes_per_second *= (double)SHARED_MEMORY_GAIN / target->multiprocessors;
+  double bytes_per_second = target->costs->bytes_per_second / target->multiprocessors;
+  xg_resize_target(arena, share, 1, SHARED_MEMORY_GAIN * bytes_per_second, target->cache_bytes);
   return share;
 }
 

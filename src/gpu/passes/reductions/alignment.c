@@ -53,8 +53,9 @@ static xg_instruction *split(xg_computation *computation, xg_instruction *reduce
   if (reduce->opcode != XG_OPCODE_REDUCE || reduce->operand_count != 2) return NULL;
   const xg_instruction *lead = self->leads[self->web_of_input[reduce->id]];
   const xg_shape *input = reduce->operands[0]->shape;
-  double pass_seconds = (double)xg_shape_bytes(input) / self->target->bytes_per_second;
-  if (!lead || pass_seconds < self->target->launch_seconds || !xg_has_idempotent_start(reduce))
+  double pass_seconds = (double)xg_shape_bytes(input) / self->target->costs->bytes_per_second;
+  if (!lead || pass_seconds < self->target->costs->launch_seconds ||
+      !xg_has_idempotent_start(reduce))
     return NULL;
   xg_list rows = lead->dimensions,
           kept = xg_list_complement(xg_arena_of(computation), rows, input->rank);

@@ -3,7 +3,7 @@
 // Operands are positions in their computation. A tuple's shape is left empty.
 #include <inttypes.h>
 
-#include "api/tools/tools.h"
+#include "api/compiler/compile.h"
 #include "core/text/names.h"
 #include "core/text/values.h"
 
@@ -77,12 +77,14 @@ void xg_print_graph(xg_text *text, const xg_module *module, const xg_target *tar
   bool *holds_steps = XG_NEW_ARRAY(&printer.scratch, bool, module->computation_count);
   for (int i = 0; i < control.count; i++) holds_steps[control.items[i]->id] = true;
   printer.names = xg_choose_names(&printer.scratch, module, all);
+  xg_text_append(text, "{\"device\":{\"model\":");
+  xg_text_append_json_string(text, target->model);
   xg_text_printf(text,
-                 "{\"device\":{\"model\":\"%s\",\"bytes_per_second\":%.0f,"
+                 ",\"bytes_per_second\":%.0f,"
                  "\"operations_per_second\":%.0f,\"tensor_operations_per_second\":%.0f},\n"
                  "\"entry\":%d,\"computations\":{",
-                 target->model, target->bytes_per_second, target->operations_per_second,
-                 target->tensor_operations_per_second, module->entry->id);
+                 target->costs->bytes_per_second, target->costs->operations_per_second,
+                 target->costs->tensor_operations_per_second, module->entry->id);
   for (int i = 0; i < all.count; i++) {
     xg_text_append(text, i ? ",\n" : "\n");
     print_computation(&printer, all.items[i], holds_steps[all.items[i]->id]);

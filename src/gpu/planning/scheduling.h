@@ -1,6 +1,6 @@
 // When and where a routine's nodes run, and where its values lie.
-#ifndef XG_GPU_PLANNING_LAYOUT_H
-#define XG_GPU_PLANNING_LAYOUT_H
+#ifndef XG_GPU_PLANNING_SCHEDULING_H
+#define XG_GPU_PLANNING_SCHEDULING_H
 
 #include "gpu/planning/flow.h"
 
@@ -19,12 +19,12 @@ typedef struct {
   int64_t *addresses;       // By value, for those that need space.
   int64_t *slot_addresses;  // By slot.
   int64_t temporary_address, temporary_bytes;
-} xg_assignment;
+} xg_buffer_assignment;
 
-struct xg_layout {
+struct xg_scheduled_routine {
   const xg_flow *flow;
   xg_schedule schedule;
-  xg_assignment assignment;
+  xg_buffer_assignment assignment;
   xg_int_vector *waits;   // By position: the positions on other streams that it waits for.
   int callee_streams;     // The most streams that a callee adds to these.
   bool spent_on_overlap;  // Here or in a callee, overlap cost memory.
@@ -35,8 +35,9 @@ static inline bool xg_is_huge(const xg_flow *flow) { return flow->nodes.count > 
 // What another attempt would have to achieve to be worth making.
 static inline int64_t xg_worthwhile_bytes(int64_t best) { return best - 1 - best / 256; }
 
-// layout.c: the best schedule that it finds, on at most `stream_limit` streams, callees' too.
-xg_layout *xg_lay_out(xg_planner *planner, const xg_routine *routine, int stream_limit);
+// scheduling.c: the best schedule that it finds, on at most `stream_limit` streams, callees' too.
+xg_scheduled_routine *xg_schedule_routine(xg_planner *planner, const xg_routine *routine,
+                                          int stream_limit);
 
 // ordering.c: orders for one stream that tend to keep few bytes live. NULL past the last.
 xg_flow_node **xg_propose_order(xg_arena *arena, const xg_flow *flow, int heuristic);
@@ -44,7 +45,7 @@ xg_schedule xg_serial_schedule(xg_arena *arena, const xg_flow *flow, xg_flow_nod
 
 // buffers.c: fails if it would take more temporary memory than `byte_limit`.
 bool xg_assign_buffers(xg_arena *arena, const xg_flow *flow, const xg_schedule *schedule,
-                       int64_t byte_limit, xg_assignment *out_assignment);
+                       int64_t byte_limit, xg_buffer_assignment *out_assignment);
 
 // streams.c: overlaps nodes that are fewer than `window` places apart in the serial order. A node
 // retires when it is expected to finish.
@@ -55,20 +56,21 @@ xg_schedule xg_partition_streams(xg_arena *arena, const xg_target *target, const
 // takes no event.
 xg_schedule xg_retire_safely(xg_arena *arena, const xg_flow *flow, const xg_schedule *schedule);
 // Sets `waits` to the fewest that order every pair of conflicting accesses.
-xg_status xg_place_events(xg_arena *arena, xg_layout *layout);
+xg_status xg_place_events(xg_arena *arena, xg_scheduled_routine *scheduled);
 // Checks that no live value is written over, that every forced buffer is honoured, and that every
 // pair of conflicting accesses is ordered.
-xg_status xg_check_layout(const xg_layout *layout);
+xg_status xg_verify_schedule(const xg_scheduled_routine *scheduled);
 
 // hazards.c: for each position and stream, the last position on that stream that must finish
-// first, at [position * stream_count + stream]. Fails if the layout writes over a live value.
-xg_status xg_find_hazards(xg_arena *arena, const xg_layout *layout, int **out_hazards);
+// first, at [position * stream_count + stream]. Fails if a step writes over a live value.
+xg_status xg_find_hazards(xg_arena *arena, const xg_scheduled_routine *scheduled,
+                          int **out_hazards);
 
-// recomputation.c: computes cheap values again after the peak of a serial layout, in place of
+// rematerialization.c: computes cheap values again after the peak of a serial schedule, in place of
 // keeping them, to save about `bytes`. Returns whether it changed the computation.
-bool xg_recompute_values(xg_planner *planner, const xg_layout *layout, int64_t bytes);
+bool xg_rematerialize(xg_planner *planner, const xg_scheduled_routine *scheduled, int64_t bytes);
 
-// sequences.c: turns the layouts into the plan's steps and constants.
-xg_status xg_lower_layouts(xg_planner *planner, xg_kernel_set *kernels, xg_plan *plan);
+// sequences.c: turns the scheduled routines into the plan's steps and constants.
+xg_status xg_lower_schedules(xg_planner *planner, xg_kernel_set *kernels, xg_plan *plan);
 
 #endif

@@ -1,5 +1,5 @@
 // Memory and streams. Products stand in for steps, since they never fuse or work in place.
-#include "gpu/planning/layout.h"
+#include "gpu/planning/scheduling.h"
 
 #include "support/run.h"
 
@@ -82,26 +82,26 @@ START_TEST(chains_and_filling_kernels_stay_in_line) {
 }
 END_TEST
 
-static xg_layout *checked_layout(const char *text, int stream_limit) {
+static xg_scheduled_routine *checked_schedule(const char *text, int stream_limit) {
   xg_target *target = XG_NEW(&test_arena, xg_target);
   XG_ASSERT_OK(xg_target_describe(90, target));
   xg_planner planner = {.arena = &test_arena, .module = parse_text(text), .target = target};
-  xg_layout *layout =
-      xg_lay_out(&planner, xg_routine_of(&planner, planner.module->entry), stream_limit);
-  XG_ASSERT_OK(xg_place_events(&test_arena, layout));
-  XG_ASSERT_OK(xg_check_layout(layout));
-  return layout;
+  xg_scheduled_routine *scheduled =
+      xg_schedule_routine(&planner, xg_routine_of(&planner, planner.module->entry), stream_limit);
+  XG_ASSERT_OK(xg_place_events(&test_arena, scheduled));
+  XG_ASSERT_OK(xg_verify_schedule(scheduled));
+  return scheduled;
 }
 
 START_TEST(every_wait_is_needed) {
-  xg_layout *layout = checked_layout(towers(6, 4, 64, 64), 4);
+  xg_scheduled_routine *scheduled = checked_schedule(towers(6, 4, 64, 64), 4);
   int waits = 0;
-  for (int position = 0; position < layout->flow->nodes.count; position++) {
-    xg_int_vector *awaited = &layout->waits[position];
+  for (int position = 0; position < scheduled->flow->nodes.count; position++) {
+    xg_int_vector *awaited = &scheduled->waits[position];
     for (int i = 0; i < awaited->count; i++, waits++) {
       int needed = awaited->items[i];
       awaited->items[i] = position;
-      XG_ASSERT_FAILS(xg_check_layout(layout), "races with");
+      XG_ASSERT_FAILS(xg_verify_schedule(scheduled), "races with");
       awaited->items[i] = needed;
     }
   }
@@ -110,18 +110,18 @@ START_TEST(every_wait_is_needed) {
 END_TEST
 
 START_TEST(the_check_finds_overlapping_values) {
-  xg_layout *layout = checked_layout(towers(1, 3, 64, 32), 1);
+  xg_scheduled_routine *scheduled = checked_schedule(towers(1, 3, 64, 32), 1);
   int64_t *first =
-      &layout->assignment.addresses[layout->schedule.order[1]->outputs.items[0]->index];
+      &scheduled->assignment.addresses[scheduled->schedule.order[1]->outputs.items[0]->index];
   int64_t *second =
-      &layout->assignment.addresses[layout->schedule.order[2]->outputs.items[0]->index];
+      &scheduled->assignment.addresses[scheduled->schedule.order[2]->outputs.items[0]->index];
   *second = *first + MATRIX_BYTES - 4;
-  XG_ASSERT_FAILS(xg_check_layout(layout), "writes over a live value");
+  XG_ASSERT_FAILS(xg_verify_schedule(scheduled), "writes over a live value");
 }
 END_TEST
 
-START_TEST(large_graphs_are_laid_out) {
-  ck_assert_int_eq(checked_layout(towers(1, 5000, 64, 32), 8)->assignment.temporary_bytes,
+START_TEST(large_graphs_are_scheduled) {
+  ck_assert_int_eq(checked_schedule(towers(1, 5000, 64, 32), 8)->assignment.temporary_bytes,
                    2 * MATRIX_BYTES);
 }
 END_TEST
@@ -169,7 +169,7 @@ START_TEST(a_limit_too_low_says_what_is_needed) {
 }
 END_TEST
 
-XG_TEST_SUITE(layout, cases) {
+XG_TEST_SUITE(scheduling, cases) {
   tcase_add_test(cases, towers_are_finished_one_at_a_time);
   tcase_add_test(cases, results_serve_as_scratch);
   tcase_add_test(cases, equal_constants_are_stored_once);
@@ -179,7 +179,7 @@ XG_TEST_SUITE(layout, cases) {
   tcase_add_test(cases, chains_and_filling_kernels_stay_in_line);
   tcase_add_test(cases, every_wait_is_needed);
   tcase_add_test(cases, the_check_finds_overlapping_values);
-  tcase_add_test(cases, large_graphs_are_laid_out);
+  tcase_add_test(cases, large_graphs_are_scheduled);
   tcase_add_test(cases, a_memory_limit_recomputes_values);
   tcase_add_loop_test(cases, a_memory_limit_counts_the_workspaces_of_overlap, 0, 2);
   tcase_add_test(cases, a_limit_too_low_says_what_is_needed);

@@ -1,0 +1,51 @@
+#include "gpu/cost/operations.h"
+
+#include "gpu/indexing/index.h"
+
+// Counted in the machine code for f32, and rounded.
+enum {
+  MULTIPLY_ADD_WITH_LOADS = 4,  // Two loads, an index and the multiply-add.
+  BOUNDS_CHECK = 3,             // An index, a comparison and a select.
+  SHORT_FUNCTION = 12,          // Division, roots, exponentials and logarithms.
+  LONG_FUNCTION = 48,           // Those of libdevice that reduce their argument's range.
+};
+
+static double computation_weight(const xg_computation *computation) {
+  double weight = 0;
+  XG_EACH(instruction, computation) {
+    weight += xg_operation_weight(instruction);
+  }
+  return weight;
+}
+
+// 64-bit operations issue at half the rate, and some 16-bit ones take two lanes at once.
+static double plain_weight(int bits) { return bits > 32 ? 2 : bits == 16 ? 0.75 : 1; }
+
+// For f64 libdevice has polynomials where f32 has one instruction of the special-function unit.
+// A result of 16 bits takes that instruction with no correction.
+static double function_weight(xg_opcode opcode, int bits) {
+  bool is_long = opcode == XG_OPCODE_POWER || opcode == XG_OPCODE_SINE ||
+                 opcode == XG_OPCODE_COSINE || opcode == XG_OPCODE_TAN || opcode == XG_OPCODE_ATAN2;
+  double precision_factor = bits > 32 ? 5 : bits <= 16 ? 0.5 : 1;
+  return precision_factor * (is_long ? LONG_FUNCTION : SHORT_FUNCTION);
+}
+
+double xg_operation_weight(const xg_instruction *instruction) {
+  xg_opcode opcode = instruction->opcode;
+  switch (opcode) {
+    case XG_OPCODE_CONVOLUTION:
+      return MULTIPLY_ADD_WITH_LOADS * (double)xg_fold_length(instruction);
+    case XG_OPCODE_REDUCE:
+    case XG_OPCODE_REDUCE_WINDOW:
+      return computation_weight(instruction->called[0]) * (double)xg_fold_length(instruction);
+    case XG_OPCODE_PAD:
+    case XG_OPCODE_DYNAMIC_UPDATE_SLICE:
+    case XG_OPCODE_GATHER: return BOUNDS_CHECK;
+    case XG_OPCODE_CONCATENATE:
+    case XG_OPCODE_IOTA: return 1;
+    default: break;
+  }
+  if (!xg_has_trait(opcode, XG_ELEMENTWISE)) return 0;
+  int bits = xg_type_bits(instruction->operands[instruction->operand_count - 1]->shape->type);
+  return xg_has_trait(opcode, XG_EXPENSIVE) ? function_weight(opcode, bits) : plain_weight(bits);
+}

@@ -1,0 +1,74 @@
+// Every speed and latency that the cost model knows, in one table for each device.
+//
+// A row's source is one of:
+//  - "sheet": NVIDIA's data sheet for the device;
+//  - "H200": a probe or a kernel timed on an H200, taken to hold for other devices too;
+//  - "guess": chosen so that the right kernels win, and never measured on its own.
+#ifndef XG_GPU_COST_TABLE_H
+#define XG_GPU_COST_TABLE_H
+
+#include "gpu/target/target.h"
+
+// What a row is proportional to, between two devices of one architecture.
+typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESSORS } xg_scaling;
+
+// X(name, scaling, value). A name ends in its unit. A value may use the data sheet's `memory`
+// (bytes a second), `instructions` (f32, a second) and `tensor` (16-bit operations a second).
+// clang-format off
+#define XG_COSTS(X, memory, instructions, tensor)                                                   \
+  /* Sheet: the memory's peak. */                                                                  \
+  X(bytes_per_second, WITH_MEMORY, memory)                                                         \
+  /* Sheet: f32 instructions, over all threads. */                                                 \
+  X(operations_per_second, WITH_MULTIPROCESSORS, instructions)                                     \
+  /* Sheet: 16-bit multiplies and adds, counted apart. */                                          \
+  X(tensor_operations_per_second, WITH_MULTIPROCESSORS, tensor)                                    \
+  /* H200: mma.sync peaks at 560 of 989 TFLOP/s. */                                                \
+  X(mma_share, NOT, 0.57)                                                                          \
+  /* H200: cuBLAS's large products. */                                                             \
+  X(library_share, NOT, 0.7)                                                                       \
+  /* Guess: cuBLAS's kernels for sizes that are not in whole vectors. */                           \
+  X(unaligned_product_factor, NOT, 2.5)                                                            \
+  /* Sheet: shared memory moves 128 bytes a clock, one for each f32 lane. */                       \
+  X(shared_bytes_per_second, WITH_MULTIPROCESSORS, instructions)                                   \
+  /* Guess: loads through L1 reach a part of that. */                                              \
+  X(l1_bytes_per_second, WITH_MULTIPROCESSORS, 0.6 * (instructions))                               \
+  /* Guess: sectors that a warp asks for one by one. */                                            \
+  X(scattered_bytes_per_second, WITH_MULTIPROCESSORS, 0.15 * (instructions))                       \
+  /* H200: 6.4 TB/s beside 33.5 T instructions a second. */                                        \
+  X(l2_bytes_per_second, WITH_MULTIPROCESSORS, 0.19 * (instructions))                              \
+  /* Guess: one multiprocessor alone draws so many times its even share of the memory's rate. */   \
+  X(lone_bandwidth_factor, NOT, 2)                                                                 \
+  /* Guess: the part of the shorter of arithmetic and memory that the longer does not hide. */     \
+  X(unhidden_share, NOT, 0.4)                                                                      \
+  /* Guess: a multiprocessor's only block cannot hide its barriers. */                             \
+  X(lone_block_factor, NOT, 1.3)                                                                   \
+  /* Guess: from the end of a kernel to the end of an empty one that waits for it. */              \
+  X(launch_seconds, NOT, 2e-6)                                                                     \
+  /* H200: a dependent load from memory takes 362 ns. */                                           \
+  X(memory_latency_seconds, NOT, 0.4e-6)                                                           \
+  /* H200: for the last block of several to see their results. */                                  \
+  X(block_wait_seconds, NOT, 1.2e-6)                                                               \
+  /* Guess: to fill and drain a pipeline of tiles, which nothing overlaps. */                      \
+  X(pipeline_seconds, NOT, 0.5e-6)                                                                 \
+  /* Guess: a block's work between two barriers, on shared memory. */                              \
+  X(block_phase_seconds, NOT, 0.1e-6)                                                              \
+  /* Guess: the least that a matrix of a batch keeps one of cuBLAS's blocks. */                    \
+  X(library_block_seconds, NOT, 2e-6)                                                              \
+  /* Guess: what compile time and the instruction cache make one more instruction worth. */        \
+  X(duplicated_instruction_seconds, NOT, 4e-9)
+// clang-format on
+
+#define XG_AS_COST_FIELD(name, scaling, value) double name;
+struct xg_cost_table {
+  XG_COSTS(XG_AS_COST_FIELD, , , )
+};
+
+// Describes the best-known device of an architecture, with default options.
+xg_status xg_target_describe(int architecture, xg_target *out_target);
+// Makes the target that of another device of its architecture, and scales its table to suit.
+void xg_resize_target(xg_arena *arena, xg_target *target, int multiprocessors,
+                      double bytes_per_second, int64_t cache_bytes);
+// Of its size and its whole table, for the key of a cache.
+uint64_t xg_hash_device(const xg_target *target);
+
+#endif
