@@ -74,16 +74,21 @@ XG_API xg_status xg_arrays_download(xg_buffer *const *buffers, int count, xg_str
 XG_API xg_status xg_arrays_write(const xg_arrays *arrays, const char *path);
 XG_API char *xg_arrays_summarize(const xg_arrays *arrays);  // A line each. Free it with xg_free.
 
-// Integers must be equal, and NaNs and infinities in the same places. If neither `relative` nor
-// `absolute` is set, errors are measured against |expected| plus the array's typical magnitude,
-// and may reach what the narrowest type in the module explains.
+// Unless `relative` or `absolute` is set, two elements may differ by what rounding explains.
 typedef struct {
   size_t struct_size;
-  const double *relative, *absolute;  // |actual - expected| <= absolute + relative * |expected|
-  const xg_executable *executable;    // What made the results, if it may have used TF32.
-  // Set if `expected` is the reference's for these. Unless a tolerance is given, results may then
-  // also lie between those and what the module gives with its 16-bit floats kept in f32.
+  // |actual - expected| <= absolute + relative * |expected|. Integers must then be equal, and NaNs
+  // and infinities in the same places.
+  const double *relative, *absolute;
+  const xg_executable *executable;  // What made the results, if it may have used TF32.
+  // What the module ran on. Each element's limit is then found by running the reference evaluator a
+  // few times, with its roundings perturbed. Without them, errors are measured against |expected|
+  // plus the array's typical magnitude, and may reach what the narrowest arithmetic behind that
+  // result explains.
   const xg_arrays *arguments;
+  // If set, it gets NULL, or lines to free with xg_free: what an agreement rests on, and warnings,
+  // as of results that are all NaN.
+  char **out_remarks;
 } xg_compare_options;
 
 // `out_difference` is NULL if they agree, and otherwise text to free with xg_free.

@@ -51,7 +51,8 @@ xg_status fail(xg_code code, const char *format, ...) __attribute__((format(prin
 // Makes a lack of memory the device's failure. A module that is too large is refused before that.
 xg_status blame_device(xg_status status);
 void notify(const char *format, ...) __attribute__((format(printf, 1, 2)));  // A line on stderr.
-void *allocate_array(int count, size_t item_size);                           // Zeroed.
+void notify_lines(const char *lines);               // Likewise for each. Accepts NULL.
+void *allocate_array(int count, size_t item_size);  // Zeroed.
 
 typedef struct {
   char text[32];
@@ -90,11 +91,10 @@ void release_binding(binding *bound);
 // ---- run.c
 
 xg_status run_module(invocation *state);
-// Within the user's tolerances. `out_difference` is NULL, or text to free with xg_free.
+// Within the user's tolerances. Both texts are NULL, or to be freed with xg_free. `out_remarks` may
+// be NULL.
 xg_status find_difference(const invocation *state, const xg_arrays *actual,
-                          const xg_arrays *expected, char **out_difference);
-// Sets `reference`, unless that is done.
-xg_status evaluate_reference(invocation *state);
+                          const xg_arrays *expected, char **out_difference, char **out_remarks);
 
 // ---- bench.c
 

@@ -1,6 +1,7 @@
 // Errors, notes, and numbers for people.
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/cli.h"
 
@@ -29,6 +30,14 @@ void notify(const char *format, ...) {
   vfprintf(stderr, format, arguments);
   fputc('\n', stderr);
   va_end(arguments);
+}
+
+void notify_lines(const char *lines) {
+  while (lines && *lines) {
+    int length = (int)strcspn(lines, "\n");
+    notify("%.*s", length, lines);
+    lines += length + (lines[length] != '\0');
+  }
 }
 
 void *allocate_array(int count, size_t item_size) {

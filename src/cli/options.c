@@ -126,7 +126,7 @@ static const option options[] = {
   {"check", FLAG(check), "compare the results with the reference evaluator's"},
   {"expect", "FILE", read_word, AT(expect), "compare the results with those in a file"},
   {"rtol", "X", read_tolerance, AT(relative_tolerance), "allow |error| <= atol + rtol * |expected|, instead of"},
-  {"atol", "X", read_tolerance, AT(absolute_tolerance), "  what the module's types explain"},
+  {"atol", "X", read_tolerance, AT(absolute_tolerance), "  what rounding explains"},
   {.help = "Running"},
   {"device", "auto|cuda[:N]|sim|reference", read_device, AT(device), "auto takes a GPU, or else the simulator"},
   {"graphs", "on|off", read_choice, AT(graphs), "replay the run as a CUDA graph (default: on)"},

@@ -50,38 +50,43 @@ static xg_status run_on_device(invocation *state) {
   return state->comparison ? run_contenders(state) : XG_OK;
 }
 
+// The reference does some billions of operations a second, and judging runs it several times. What
+// was simulated or evaluated once is affordable, but a GPU's work may take the host hours.
+static bool can_afford_reference(const invocation *state) {
+  const double most_operations = 1e10;
+  return state->given.check || state->hardware.backend != XG_BACKEND_CUDA ||
+         describe_executable(state->executable).operations <= most_operations;
+}
+
 xg_status find_difference(const invocation *state, const xg_arrays *actual,
-                          const xg_arrays *expected, char **out_difference) {
+                          const xg_arrays *expected, char **out_difference, char **out_remarks) {
   const optional_real *relative = &state->given.relative_tolerance;
   const optional_real *absolute = &state->given.absolute_tolerance;
-  xg_compare_options options = {
-      .struct_size = sizeof options,
-      .relative = relative->is_set ? &relative->value : NULL,
-      .absolute = absolute->is_set ? &absolute->value : NULL,
-      .executable = state->device ? state->executable : NULL,
-      .arguments = expected == state->reference ? state->arguments : NULL};
+  xg_compare_options options = {.struct_size = sizeof options,
+                                .relative = relative->is_set ? &relative->value : NULL,
+                                .absolute = absolute->is_set ? &absolute->value : NULL,
+                                .executable = state->device ? state->executable : NULL,
+                                .arguments = can_afford_reference(state) ? state->arguments : NULL,
+                                .out_remarks = out_remarks};
   return xg_arrays_compare(state->source, actual, expected, &options, out_difference);
 }
 
-xg_status evaluate_reference(invocation *state) {
-  if (state->reference) return XG_OK;
-  return xg_arrays_evaluate(state->source, state->arguments, &state->reference);
-}
-
 static xg_status compare_with(invocation *state, const xg_arrays *expected, const char *subject) {
-  char *difference;
-  TRY(find_difference(state, state->results, expected, &difference));
+  char *difference, *remarks;
+  TRY(find_difference(state, state->results, expected, &difference, &remarks));
   notify("results %s %s", difference ? "differ from" : "match", subject);
   if (difference) fputs(difference, stderr);
+  notify_lines(remarks);
   state->results_differ |= difference != NULL;
   xg_free(difference);
+  xg_free(remarks);
   return XG_OK;
 }
 
 static xg_status judge_results(invocation *state) {
   if (state->expected) TRY(compare_with(state, state->expected, state->given.expect));
   if (!state->given.check) return XG_OK;
-  TRY(evaluate_reference(state));
+  TRY(xg_arrays_evaluate(state->source, state->arguments, &state->reference));
   return compare_with(state, state->reference, "the reference");
 }
 

@@ -32,6 +32,12 @@ static const struct {
      "  sum = bf16[40] reduce(e, bf16[] constant(0)), dimensions={1}, to_apply=add\n"
      "  out = bf16[40,16] dot(e, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n"
      "  ROOT both = tuple(sum, out) }\n"},
+    {"masked.hlo",
+     "x = f32[4,4] parameter(0) scale = f32[4,4] broadcast(f32[] constant(1.25)), dimensions={}\n"
+     "row = s32[4,4] iota(), iota_dimension=0\ncolumn = s32[4,4] iota(), iota_dimension=1\n"
+     "keeps = compare(row, column), direction=GE\n"
+     "low = f32[4,4] broadcast(f32[] constant(-1e30)), dimensions={}\n"
+     "y = select(keeps, multiply(x, scale), low)\n"},
     {"wrong.hlo", "x = f32[3] parameter(0)\ny = f32[4] negate(x)\n"},
     {"elided.hlo", "x = f32[30] constant({...})\ny = f32[30] negate(x)\n"},
     {"foreign.hlo", "y = f32[3] custom-call(), custom_call_target=\"lapack_sgetrf\"\n"},
@@ -102,7 +108,9 @@ static const struct {
     {"run subtract.hlo --check --seed=7 --arch=sm_120", 0, "results match the reference"},
     {"for n in 87 103 110 121; do run fma.hlo --check --arch=sm_$n || exit; done", 0, "results match"},
     {"run product.hlo --check", 0, "results match the reference"},
-    {"run attention.hlo --check", 0, "results match the reference"},
+    {"run attention.hlo --check", 0, "match the reference\nxla-gpu-run: that rests on a second"},
+    {"run attention.hlo --device=reference --output=a.npz && run attention.hlo --expect=a.npz", 0, "results match"},
+    {"echo 'y = log(f32[2] constant({-1, -2}))' | run - --check", 0, "warning: result 0 is all NaN"},
     {"run attention.hlo --compare-fusion | grep -c agree", 0, "3\n"},
     {"run product.hlo --autotune --check", 0, "nothing can be timed"},
     {"run product.hlo --check --matmul-precision=highest --rtol=1e-5 --atol=1e-5", 0, "match"},
@@ -149,7 +157,7 @@ static const struct {
     {"run fma.hlo --compile-only --fusion=none --save=s && run s --compare-fusion | grep baseline", 0, "stitch          1"},
     {"run fma.hlo --report=page --sample=1 && grep -c sector_bytes page", 0, "not compared: --sample"},
 
-    {"run attention.hlo --device=reference --output=a.npz && run attention.hlo --expect=a.npz", 1, "differ"},
+    {"run masked.hlo --device=reference --output=a.npz && sed s/1.25/1.26/ masked.hlo | run - --expect=a.npz", 1, "10 of 16 elements differ"},
     {"run fma.hlo --compare-fusion --rtol=0 --output=old.npz", 1, "results of none differ from those of stitch"},
     {"run subtract.hlo --inputs=in.npz --expect=near.npz --output=old.npz", 1, "element [1] is 4, expected 4.09"},
 

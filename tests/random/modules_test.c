@@ -106,6 +106,10 @@ static void check_run(const random_program *program, const char *text, const set
         find_difference(run.results.items[i], expected.items[i], program->results.items[i]);
     ck_assert_msg(!difference, "%s: result %d: %s", describe(drawn), i, difference);
   }
+  // The generator bounds whole arrays, by the worst case. This judges each element by itself.
+  xg_checked_run checked = {program->module, &program->arguments,
+                            .allows_tf32 = may_use_tf32(&drawn->compiler.target)};
+  assert_only_rounding_differs(run.results, expected, checked, describe(drawn));
 }
 
 // Strategies often agree on a small module, and the same final module need not run twice.

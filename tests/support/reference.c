@@ -17,17 +17,30 @@ xg_literal_vector random_arguments(const xg_module *module, uint64_t seed) {
   return arguments;
 }
 
-xg_literal_vector evaluate_module(const xg_module *module, xg_literal_vector arguments) {
+static const xg_module *evaluable(const xg_module *module) {
   xg_module *plain = xg_module_clone(&test_arena, module);
   XG_ASSERT_OK(xg_expand_opaque_operations(plain, NULL));
+  return plain;
+}
+
+xg_literal_vector evaluate_module(const xg_module *module, xg_literal_vector arguments) {
   xg_literal_vector results = {0};
-  XG_ASSERT_OK(xg_evaluate(&test_arena, plain->entry, arguments.items, &results));
+  XG_ASSERT_OK(xg_evaluate(&test_arena, evaluable(module)->entry, arguments.items, &results));
   return results;
 }
 
 xg_literal_vector evaluate_text(const char *text, uint64_t seed) {
   const xg_module *module = parse_text(text);
   return evaluate_module(module, random_arguments(module, seed));
+}
+
+void assert_only_rounding_differs(xg_literal_vector actual, xg_literal_vector expected,
+                                  xg_checked_run run, const char *subject) {
+  ck_assert_int_eq(actual.count, expected.count);
+  run.module = evaluable(run.module);
+  xg_verdict verdict = xg_judge_results(&run, actual, expected);
+  ck_assert_msg(!verdict.differences.length, "%.900s%.3000s", verdict.differences.data, subject);
+  xg_verdict_release(&verdict);
 }
 
 void assert_results_agree(xg_literal_vector actual, xg_literal_vector expected, double tolerance,

@@ -14,7 +14,10 @@ xg_literal_vector evaluate_module(const xg_module *module, xg_literal_vector arg
 // On the random arguments of that seed.
 xg_literal_vector evaluate_text(const char *text, uint64_t seed);
 
-// `tolerance` applies where it is looser than a result's own type's. `subject` names the case.
+// Judges two lists of a module's results as --check does. `subject` names the case.
+void assert_only_rounding_differs(xg_literal_vector actual, xg_literal_vector expected,
+                                  xg_checked_run run, const char *subject);
+// By a fixed tolerance, which applies where it is looser than a result's own type's.
 void assert_results_agree(xg_literal_vector actual, xg_literal_vector expected, double tolerance,
                           const char *subject);
 

@@ -148,6 +148,10 @@ xg_status run_plan(test_run *run, test_options options) {
   return run_with(gpu, run, &options);
 }
 
+bool may_use_tf32(const xg_target *target) {
+  return !target->highest_precision && target->architecture >= 80;
+}
+
 test_run run_text(const char *text, test_options options) {
   const xg_module *original = parse_text(text);
   test_run run = compile_text(text, options, XG_STAGE_PTX);
@@ -156,11 +160,11 @@ test_run run_text(const char *text, test_options options) {
   xg_status status = run_plan(&run, options);
   ck_assert_msg(!status, "%.1500s\n%.2000s", xg_status_message(status), text);
   xg_target target = compiler_options(&options, XG_STAGE_PTX).target;
-  if (options.tolerance == 0)
-    options.tolerance =
-        xg_module_tolerance(original, !target.highest_precision && target.architecture >= 80);
-  assert_results_agree(run.results, evaluate_module(original, run.arguments), options.tolerance,
-                       text);
+  xg_literal_vector expected = evaluate_module(original, run.arguments);
+  if (options.tolerance > 0) assert_results_agree(run.results, expected, options.tolerance, text);
+  assert_only_rounding_differs(
+      run.results, expected,
+      (xg_checked_run){original, &run.arguments, .allows_tf32 = may_use_tf32(&target)}, text);
   return run;
 }
 

@@ -27,7 +27,7 @@ typedef struct {
   int runs;                     // Each from the same arguments. Default: 1.
   uint64_t seed;                // Of the random arguments.
   xg_literal_vector arguments;  // Instead of random ones.
-  double tolerance;             // Default: xg_module_tolerance.
+  double tolerance;             // A fixed one that the results must meet as well.
 } test_options;
 
 typedef struct {
@@ -40,6 +40,7 @@ typedef struct {
 
 // A GPU runs the PTX of any older architecture, but not that of a newer one.
 int runnable_architecture(int wanted);
+bool may_use_tf32(const xg_target *target);
 
 test_run run_text(const char *text, test_options options);
 // Only compiles, as far as `stage`.

@@ -7,7 +7,6 @@
 #include "api/compiler/tuning_search.h"
 
 #include "core/evaluator/checking/checking.h"
-#include "core/literal/comparison.h"
 #include "core/text/parser.h"
 
 enum { RACES = 11, MOST_LOST_RACES = 1 };
@@ -24,7 +23,7 @@ typedef struct {
   xg_event start, end;
   buffer_vector arguments, results;
   xg_literal_vector expected, actual;
-  xg_tolerance tolerance;
+  const double *tolerances;  // By result.
   xg_executable *best, *challenger;
 } search;
 
@@ -56,8 +55,8 @@ static xg_status make_arguments(search *self, xg_arena *scratch) {
   xg_module *module = NULL;
   XG_TRY(xg_module_parse(scratch, job->text, job->size, parsing, &module));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
-  self->tolerance.least =
-      tolerance_margin * xg_module_tolerance(module, !job->compiler.target.highest_precision);
+  self->tolerances =
+      xg_result_tolerances(&self->arena, module, !job->compiler.target.highest_precision);
   xg_literal_vector values = {0};
   XG_TRY(xg_random_arguments(scratch, module->entry, 0, &values));
   for (int i = 0; i < values.count; i++)
@@ -100,7 +99,8 @@ static bool results_agree(const search *self) {
   xg_text difference = {0};
   bool agree = true;
   for (int i = 0; i < self->actual.count && agree; i++)
-    agree = xg_literals_agree(&self->actual.items[i], &self->expected.items[i], self->tolerance,
+    agree = xg_literals_agree(&self->actual.items[i], &self->expected.items[i],
+                              (xg_tolerance){.least = tolerance_margin * self->tolerances[i]},
                               &difference);
   xg_text_release(&difference);
   return agree;

@@ -73,14 +73,14 @@ xg_status xg_arrays_random(xg_source *source, uint64_t seed, xg_arrays **out_arg
                           out_arguments);
 }
 
-xg_status xg_arrays_evaluate_module(const xg_module *module, const xg_arrays *arguments,
-                                    xg_arrays *results) {
-  xg_shape_vector shapes = xg_argument_shapes(&results->arena, module->entry);
+xg_status xg_arrays_check_arguments(const xg_arrays *arguments, const xg_module *module) {
+  xg_arena scratch = {0};
+  xg_shape_vector shapes = xg_argument_shapes(&scratch, module->entry);
   bool matches = shapes.count == arguments->list.count;
   for (int i = 0; matches && i < shapes.count; i++)
     matches = xg_shape_equal(shapes.items[i], arguments->list.items[i].shape);
-  if (!matches) return xg_invalid("the arrays are not the module's arguments");
-  return xg_evaluate(&results->arena, module->entry, arguments->list.items, &results->list);
+  xg_arena_release(&scratch);
+  return matches ? XG_OK : xg_invalid("the arrays are not the module's arguments");
 }
 
 xg_status xg_arrays_evaluate(xg_source *source, const xg_arrays *arguments,
@@ -89,8 +89,10 @@ xg_status xg_arrays_evaluate(xg_source *source, const xg_arrays *arguments,
   const xg_module *module = NULL;
   XG_TRY(xg_source_module(source, &module));
   xg_arrays *results = xg_allocate_handle(sizeof *results);
-  return xg_arrays_finish(results, xg_arrays_evaluate_module(module, arguments, results),
-                          out_results);
+  xg_status status = xg_arrays_check_arguments(arguments, module);
+  if (!status)
+    status = xg_evaluate(&results->arena, module->entry, arguments->list.items, &results->list);
+  return xg_arrays_finish(results, status, out_results);
 }
 
 static xg_status download(xg_arrays *arrays, const xg_buffer *buffer, xg_stream stream) {

@@ -55,7 +55,7 @@ bool xg_source_is_saved(const xg_source *source) {
   return source && xg_saved_recognize(source->file.data, source->file.size);
 }
 
-xg_status xg_source_parse(xg_arena *arena, const xg_source *source, xg_module **out_module) {
+static xg_status parse_source(xg_arena *arena, const xg_source *source, xg_module **out_module) {
   xg_saved saved = {.source = source->file.data, .source_size = source->file.size};
   if (xg_source_is_saved(source))
     XG_TRY(xg_status_annotate(
@@ -73,7 +73,7 @@ xg_status xg_source_parse(xg_arena *arena, const xg_source *source, xg_module **
 
 xg_status xg_source_module(xg_source *source, const xg_module **out_module) {
   XG_REQUIRE(source);
-  if (!source->module) XG_TRY(xg_source_parse(&source->arena, source, &source->module));
+  if (!source->module) XG_TRY(parse_source(&source->arena, source, &source->module));
   *out_module = source->module;
   return XG_OK;
 }

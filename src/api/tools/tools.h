@@ -19,9 +19,6 @@ struct xg_source {
 // The module with XLA's opaque operations expanded, which is what the reference evaluator runs.
 xg_status xg_source_module(xg_source *source, const xg_module **out_module);
 
-// Another copy of it, which the caller may change.
-xg_status xg_source_parse(xg_arena *arena, const xg_source *source, xg_module **out_module);
-
 struct xg_arrays {
   xg_arena arena;
   xg_literal_vector list;  // Its shapes are in the arena too, and its data there or in the files.
@@ -33,9 +30,8 @@ struct xg_arrays {
 xg_status xg_arrays_open_file(xg_arrays *arrays, const char *path,
                               xg_stored_array_vector *out_stored);
 
-// Runs the reference evaluator, and appends to `results`.
-xg_status xg_arrays_evaluate_module(const xg_module *module, const xg_arrays *arguments,
-                                    xg_arrays *results);
+// Fails unless the arrays have the shapes of the module's arguments.
+xg_status xg_arrays_check_arguments(const xg_arrays *arguments, const xg_module *module);
 
 // Returns the list through `out_arrays` if `status` is success, and otherwise destroys it.
 xg_status xg_arrays_finish(xg_arrays *arrays, xg_status status, xg_arrays **out_arrays);

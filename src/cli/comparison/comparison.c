@@ -111,35 +111,12 @@ static xg_status measure(const invocation *state, const binding *bound, contende
   return state->given.report ? profile_run(bound, true, &entry->profile) : XG_OK;
 }
 
-static bool matches_reference(invocation *state, const xg_arrays *results) {
-  char *difference = NULL;
-  xg_status status = evaluate_reference(state);
-  if (!status) status = find_difference(state, results, state->reference, &difference);
-  bool matches = !status && !difference;
-  xg_status_free(status);
-  xg_free(difference);
-  return matches;
-}
-
-// Strategies skip different roundings, so two right results may be apart. The reference decides,
-// unless the user has set the limits, or the module ran on a GPU and may be too large for the host.
-static bool are_both_right(invocation *state, const xg_arrays *results) {
-  const settings *given = &state->given;
-  if (given->relative_tolerance.is_set || given->absolute_tolerance.is_set) return false;
-  if (state->hardware.backend == XG_BACKEND_CUDA && !given->check) return false;
-  return matches_reference(state, results) && matches_reference(state, state->results);
-}
-
 static xg_status judge(invocation *state, const binding *bound, contender *entry) {
   xg_arrays *results = NULL;
   char *difference = NULL;
   TRY(queue_run(bound, NULL));
   TRY(xg_arrays_download(bound->results, bound->result_count, NULL, &results));
-  xg_status status = find_difference(state, results, state->results, &difference);
-  if (difference && are_both_right(state, results)) {
-    xg_free(difference);
-    difference = NULL;
-  }
+  xg_status status = find_difference(state, results, state->results, &difference, NULL);
   xg_arrays_destroy(results);
   TRY(status);
   entry->results = difference ? DIFFERS : AGREES;

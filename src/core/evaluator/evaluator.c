@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "core/base/map.h"
-#include "core/evaluator/operations/operations.h"
+#include "core/evaluator/hooks.h"
 #include "core/evaluator/slots.h"
 #include "core/evaluator/view.h"
 
@@ -40,6 +40,7 @@ typedef struct {
   xg_arena arena;
   xg_map frames;  // By computation.
   int64_t live_bytes;
+  xg_evaluator_hooks hooks;
 } evaluator;
 
 static xg_status run_computation(evaluator *state, const xg_computation *computation,
@@ -160,7 +161,10 @@ static xg_status run_operation(evaluator *state, const invocation *call) {
     XG_TRY(prepare_result(state, call, i));
     is_empty &= xg_element_count(evaluation.results[i].shape) == 0;
   }
-  xg_status status = is_empty ? XG_OK : operation(&evaluation);
+  const xg_evaluator_hooks *hooks = &state->hooks;
+  xg_status status = is_empty         ? XG_OK
+                     : hooks->operate ? hooks->operate(hooks->context, operation, &evaluation)
+                                      : operation(&evaluation);
   xg_arena_release(&scratch);
   return status;
 }
@@ -178,13 +182,29 @@ static xg_status forward(evaluator *state, const invocation *call, int count) {
   return XG_OK;
 }
 
+static xg_status run_constant(evaluator *state, const invocation *call) {
+  const xg_literal *literal = call->instruction->attributes.literal;
+  const xg_shape *held = call->literals->shape;
+  if (held->type == literal->shape->type) {
+    call->results[0] = borrow(literal->data);
+    return XG_OK;
+  }
+  XG_TRY(allocate(state, held, &call->results[0]));
+  xg_copy_converted(&(xg_literal){held, call->results[0]->data}, literal);
+  return XG_OK;
+}
+
 static xg_status run_while(evaluator *state, const invocation *call) {
-  for (int count = call->result_count;;) {
+  const xg_evaluator_hooks *hooks = &state->hooks;
+  int count = call->result_count;
+  for (int64_t trip = 1;; trip++) {
     for (int i = 0; i < count; i++) call->results[i] = retain(call->operands[i]);
     array *predicate = NULL;
     XG_TRY(run_computation(state, call->instruction->called[0], call->results, &predicate));
     bool continues = *(const uint8_t *)predicate->data;
     release(state, &predicate, 1);
+    if (continues && hooks->allows_trip)
+      continues = hooks->allows_trip(hooks->context, call->instruction, trip);
     if (!continues) return forward(state, call, count);
     XG_TRY(run_computation(state, call->instruction->called[1], call->operands, call->operands));
   }
@@ -206,9 +226,7 @@ static xg_status run_conditional(evaluator *state, const invocation *call) {
 static xg_status run_instruction(evaluator *state, const invocation *call) {
   const xg_instruction *instruction = call->instruction;
   switch (instruction->opcode) {
-    case XG_OPCODE_CONSTANT:
-      call->results[0] = borrow(instruction->attributes.literal->data);
-      return XG_OK;
+    case XG_OPCODE_CONSTANT: return run_constant(state, call);
     case XG_OPCODE_CALL:
     case XG_OPCODE_FUSION:
       return run_computation(state, instruction->called[0], call->operands, call->results);
@@ -237,7 +255,13 @@ static xg_status run_instruction(evaluator *state, const invocation *call) {
 
 // ---- Computations
 
-static invocation prepare_invocation(xg_arena *arena, const xg_instruction *instruction) {
+static const xg_shape *held_shape(const evaluator *state, xg_arena *arena, const xg_shape *shape) {
+  xg_type type = state->hooks.operate ? xg_widest_type(shape->type) : shape->type;
+  return type == shape->type ? shape : xg_shape_with_type(arena, shape, type);
+}
+
+static invocation prepare_invocation(evaluator *state, const xg_instruction *instruction) {
+  xg_arena *arena = &state->arena;
   xg_shape_vector shapes = {0};
   for (int i = 0; i < instruction->operand_count; i++)
     xg_flatten_to_arrays(arena, instruction->operands[i]->shape, &shapes);
@@ -247,7 +271,8 @@ static invocation prepare_invocation(xg_arena *arena, const xg_instruction *inst
   call.operands = XG_NEW_ARRAY(arena, array *, shapes.count);
   call.results = call.operands + call.operand_count;
   call.literals = XG_NEW_ARRAY(arena, xg_literal, shapes.count);
-  for (int i = 0; i < shapes.count; i++) call.literals[i].shape = shapes.items[i];
+  for (int i = 0; i < shapes.count; i++)
+    call.literals[i].shape = held_shape(state, arena, shapes.items[i]);
   return call;
 }
 
@@ -261,7 +286,7 @@ static const frame *frame_of(evaluator *state, const xg_computation *computation
   fresh->invocations = XG_NEW_ARRAY(arena, invocation, computation->instructions.count);
   XG_EACH(instruction, computation) {
     if (!xg_only_names_slots(instruction))
-      fresh->invocations[instruction->id] = prepare_invocation(arena, instruction);
+      fresh->invocations[instruction->id] = prepare_invocation(state, instruction);
   }
   return fresh;
 }
@@ -314,8 +339,8 @@ static xg_status copy_out(xg_arena *arena, const xg_shape *shape, const void *da
 // Evaluates the computation if there is one, and else the instruction.
 static xg_status evaluate(xg_arena *arena, const xg_computation *computation,
                           const xg_instruction *instruction, const xg_literal *arguments,
-                          xg_literal_vector *out_results) {
-  evaluator state = {0};
+                          xg_evaluator_hooks hooks, xg_literal_vector *out_results) {
+  evaluator state = {.hooks = hooks};
   xg_shape_vector shapes = {0};
   xg_flatten_to_arrays(arena, instruction->shape, &shapes);
   invocation call = {0};
@@ -324,29 +349,37 @@ static xg_status evaluate(xg_arena *arena, const xg_computation *computation,
     call.operands = XG_NEW_ARRAY(&state.arena, array *, call.operand_count + shapes.count);
     call.results = call.operands + call.operand_count;
   } else {
-    call = prepare_invocation(&state.arena, instruction);
+    call = prepare_invocation(&state, instruction);
   }
   for (int i = 0; i < call.operand_count; i++) call.operands[i] = borrow(arguments[i].data);
   xg_status status = computation ? run_computation(&state, computation, call.operands, call.results)
                                  : run_instruction(&state, &call);
   release(&state, call.operands, call.operand_count);
   for (int i = 0; i < shapes.count; i++) {
-    if (!status) status = copy_out(arena, shapes.items[i], call.results[i]->data, out_results);
+    const xg_shape *shape = held_shape(&state, arena, shapes.items[i]);
+    if (!status) status = copy_out(arena, shape, call.results[i]->data, out_results);
     release(&state, &call.results[i], 1);
   }
   xg_arena_release(&state.arena);
   return status;
 }
 
+xg_status xg_evaluate_with_hooks(xg_arena *arena, const xg_computation *computation,
+                                 const xg_literal *arguments, xg_evaluator_hooks hooks,
+                                 xg_literal_vector *out_results) {
+  return evaluate(arena, computation, computation->root, arguments, hooks, out_results);
+}
+
 xg_status xg_evaluate(xg_arena *arena, const xg_computation *computation,
                       const xg_literal *arguments, xg_literal_vector *out_results) {
-  return evaluate(arena, computation, computation->root, arguments, out_results);
+  return xg_evaluate_with_hooks(arena, computation, arguments, (xg_evaluator_hooks){0},
+                                out_results);
 }
 
 xg_status xg_evaluate_instruction(xg_arena *arena, const xg_instruction *instruction,
                                   const xg_literal *operands, xg_literal_vector *out_results) {
   if (instruction->opcode != XG_OPCODE_GET_TUPLE_ELEMENT)
-    return evaluate(arena, NULL, instruction, operands, out_results);
+    return evaluate(arena, NULL, instruction, operands, (xg_evaluator_hooks){0}, out_results);
   for (int i = 0; i < instruction->attributes.number; i++)
     operands += xg_count_arrays(instruction->operands[0]->shape->tuple[i]);
   for (int i = 0; i < xg_count_arrays(instruction->shape); i++)

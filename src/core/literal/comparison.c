@@ -17,12 +17,45 @@ double xg_type_tolerance(xg_type type) {
 }
 
 static bool is_inexact(xg_type type) { return xg_is_float(xg_component_type(type)); }
-static bool is_finite(xg_element value) {
-  return isfinite(value.real) && isfinite(value.imaginary);
-}
 
 static double magnitude(xg_element value) {
   return value.imaginary == 0 ? fabs(value.real) : hypot(value.real, value.imaginary);
+}
+
+double xg_element_magnitude(xg_type type, xg_element value) {
+  return xg_element_distance(type, value, (xg_element){0});
+}
+
+xg_finiteness xg_finiteness_of(xg_type type, xg_element value) {
+  if (!is_inexact(type) || (isfinite(value.real) && isfinite(value.imaginary))) return XG_FINITE;
+  if (xg_is_complex(type) || isnan(value.real)) return XG_NOT_A_NUMBER;
+  return value.real > 0 ? XG_POSITIVE_INFINITY : XG_NEGATIVE_INFINITY;
+}
+
+double xg_element_distance(xg_type type, xg_element left, xg_element right) {
+  if (!is_inexact(type)) {
+    uint64_t x = (uint64_t)left.integer, y = (uint64_t)right.integer;
+    bool is_less = xg_is_signed(type) ? left.integer < right.integer : x < y;
+    return (double)(is_less ? y - x : x - y);
+  }
+  xg_finiteness kind = xg_finiteness_of(type, left);
+  if (kind != xg_finiteness_of(type, right)) return INFINITY;
+  if (kind != XG_FINITE) return 0;
+  return magnitude(
+      (xg_element){.real = left.real - right.real, .imaginary = left.imaginary - right.imaginary});
+}
+
+// The largest magnitude, if several elements have it: a mask's or a padding's. Otherwise zero.
+static double filler_magnitude(const xg_literal *literal) {
+  double largest = 0;
+  int64_t copies = 0;
+  for (int64_t i = 0, count = xg_element_count(literal->shape); i < count; i++) {
+    double size = magnitude(xg_element_load(literal, i));
+    if (!isfinite(size) || size < largest) continue;
+    copies = size == largest ? copies + 1 : 1;
+    largest = size;
+  }
+  return copies > 1 ? largest : 0;
 }
 
 // Positive doubles order as their bits do, so a histogram of the leading bits finds a quantile to
@@ -32,9 +65,10 @@ static double typical_magnitude(const xg_literal *literal) {
   int64_t *histogram = calloc(BUCKETS, sizeof *histogram), total = 0;
   if (!histogram) abort();
   uint64_t bucket = BUCKETS;
+  double filler = filler_magnitude(literal);
   for (int64_t i = 0, count = xg_element_count(literal->shape); i < count; i++) {
     double size = magnitude(xg_element_load(literal, i));
-    if (size == 0 || !isfinite(size)) continue;
+    if (size == 0 || size == filler || !isfinite(size)) continue;
     uint64_t own = xg_float_encode(XG_F64, size) >> BUCKET_SHIFT;
     bucket = own < bucket ? own : bucket;
     histogram[own]++;
@@ -43,21 +77,16 @@ static double typical_magnitude(const xg_literal *literal) {
   for (int64_t rest = (total - 1) * 3 / 4; total && rest >= histogram[bucket]; bucket++)
     rest -= histogram[bucket];
   free(histogram);
-  return total ? xg_float_decode(XG_F64, bucket << BUCKET_SHIFT) : 1;
+  if (total) return xg_float_decode(XG_F64, bucket << BUCKET_SHIFT);
+  return filler > 0 ? fmin(filler, 1) : 1;
 }
 
 // How many times its allowance the element is off by.
 static double excess(xg_type type, xg_element actual, xg_element expected, xg_tolerance tolerance) {
-  if (!is_inexact(type)) return actual.integer == expected.integer ? 0 : INFINITY;
-  if (!is_finite(actual) || !is_finite(expected)) {
-    bool alike = xg_is_complex(type)
-                     ? is_finite(actual) == is_finite(expected)
-                     : actual.real == expected.real || (isnan(actual.real) && isnan(expected.real));
-    return alike ? 0 : INFINITY;
-  }
-  double error = magnitude((xg_element){.real = actual.real - expected.real,
-                                        .imaginary = actual.imaginary - expected.imaginary});
-  return error == 0 ? 0 : error / (tolerance.absolute + tolerance.relative * magnitude(expected));
+  double error = xg_element_distance(type, actual, expected);
+  if (error == 0) return 0;
+  if (!is_inexact(type) || isinf(error)) return INFINITY;
+  return error / (tolerance.absolute + tolerance.relative * magnitude(expected));
 }
 
 static void print_element(xg_text *text, xg_type type, xg_element value, int digits) {
@@ -73,13 +102,15 @@ static void print_element(xg_text *text, xg_type type, xg_element value, int dig
     xg_text_printf(text, "%.*g%+.*gi", digits, value.real, digits, value.imaginary);
 }
 
-static void describe_element(xg_text *text, const xg_literal *actual, const xg_literal *expected,
-                             int64_t offset) {
+void xg_describe_difference(xg_text *text, const xg_literal *actual, const xg_literal *expected,
+                            int64_t differing, int64_t offset) {
   const xg_shape *shape = expected->shape;
   int digits = xg_component_type(shape->type) == XG_F64 ? 17 : 9;
   int64_t strides[XG_MAX_RANK];
   xg_shape_strides(shape, strides);
-  xg_text_append(text, "[");
+  xg_shape_print(text, shape);
+  xg_text_printf(text, ": %" PRId64 " of %" PRId64 " elements differ; element [", differing,
+                 xg_element_count(shape));
   for (int i = 0; i < shape->rank; i++)
     xg_text_printf(text, "%s%" PRId64, i ? "," : "", offset / strides[i] % shape->dimensions[i]);
   xg_text_append(text, "] is ");
@@ -101,9 +132,7 @@ static bool elements_agree(const xg_literal *actual, const xg_literal *expected,
     worst = i;
   }
   if (wrong == 0) return true;
-  xg_shape_print(text, expected->shape);
-  xg_text_printf(text, ": %" PRId64 " of %" PRId64 " elements differ; element ", wrong, count);
-  describe_element(text, actual, expected, worst);
+  xg_describe_difference(text, actual, expected, wrong, worst);
   if (is_inexact(type))
     xg_text_printf(text, " (allowed: %.3g + %.3g * |expected|)", tolerance.absolute,
                    tolerance.relative);

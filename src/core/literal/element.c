@@ -57,6 +57,7 @@ static inline uint16_t round_to_bfloat16(double value) {
 __attribute__((always_inline)) static inline xg_element load_real(xg_type type, const void *data,
                                                                   int64_t offset) {
   if (type == XG_S32) return xg_integer_element(((const int32_t *)data)[offset]);
+  if (type == XG_F64) return xg_real_element(((const double *)data)[offset]);
   float value = type == XG_F32 ? ((const float *)data)[offset]
                 : type == XG_BF16
                     ? float_from_bits((uint32_t)((const uint16_t *)data)[offset] << 16)
@@ -69,6 +70,8 @@ __attribute__((always_inline)) static inline void store_real(xg_type type, void 
                                                              int64_t offset, xg_element element) {
   if (type == XG_S32)
     ((uint32_t *)data)[offset] = (uint32_t)element.integer;
+  else if (type == XG_F64)
+    ((double *)data)[offset] = element.real;
   else if (type == XG_F32 && !isnan(element.real))
     ((float *)data)[offset] = (float)element.real;
   else if (type == XG_BF16 && !isnan(element.real))

@@ -72,32 +72,17 @@ static const struct {
     {"x = bf16[4] parameter(0) y = f32[4] convert(x) z = tanh(y)", false, XG_F32},
     {"x = bf16[4] parameter(0) y = f32[4] convert(tanh(x))", false, XG_BF16},
     {"x = s32[4] parameter(0) y = add(x, x)", true, XG_S32},
+    {"x = f32[4] parameter(0) y = bf16[] parameter(1) z = tuple(tanh(x), tanh(y))", true, XG_F32},
+    {"f { x = f32[4] parameter(0) y = bf16[] parameter(1) ROOT z = tuple(tanh(y), tanh(x)) } "
+     "ENTRY main { x = f32[4] parameter(0) y = bf16[] parameter(1) "
+     "c = (bf16[], f32[4]) call(x, y), to_apply=f ROOT z = f32[4] get-tuple-element(c), index=1 }",
+     true, XG_F32},
 };
 
 START_TEST(tolerance_follows_the_narrowest_arithmetic) {
-  ck_assert(xg_module_tolerance(parse_text(tolerances[_i].text), tolerances[_i].allows_tf32) ==
+  const xg_module *module = parse_text(tolerances[_i].text);
+  ck_assert(xg_result_tolerances(&test_arena, module, tolerances[_i].allows_tf32)[0] ==
             xg_type_tolerance(tolerances[_i].like));
-}
-END_TEST
-
-// In bf16, 256 + 1 is 256.
-START_TEST(skipped_roundings_allow_a_range_and_no_more) {
-  const char *text =
-      "f { a = bf16[5] parameter(0) ROOT b = add(a, bf16[5] constant({1, 1, 1, 1, 1})) } "
-      "ENTRY main { x = bf16[5] constant({256, 256, 256, 256, 256}) "
-      "y = bf16[5] call(x), to_apply=f ROOT z = subtract(y, x) }";
-  xg_module *module = parse_text(text);
-  bool changed = false;
-  XG_ASSERT_OK(xg_skip_roundings(module, &changed));
-  ck_assert(changed);
-  xg_literal_vector allowed = evaluate_module(module, (xg_literal_vector){0});
-  xg_choose_nearest_allowed(evaluate_text("x = bf16[5] constant({-1, 0.5, 1, 2, nan})", 0).items,
-                            evaluate_text(text, 0).items, allowed.items);
-  assert_results_agree(allowed, evaluate_text("x = bf16[5] constant({0, 0.5, 1, 1, 0})", 0), 0,
-                       text);
-
-  XG_ASSERT_OK(xg_skip_roundings(parse_text(DOT), &changed));
-  ck_assert(!changed);
 }
 END_TEST
 
@@ -105,6 +90,5 @@ XG_TEST_SUITE(checking, cases) {
   tcase_add_loop_test(cases, indices_keep_their_promises, 0, 3);
   tcase_add_loop_test(cases, results_stay_finite, 0, XG_LENGTH(partial_functions));
   tcase_add_test(cases, the_seed_decides_the_values);
-  tcase_add_test(cases, skipped_roundings_allow_a_range_and_no_more);
   tcase_add_loop_test(cases, tolerance_follows_the_narrowest_arithmetic, 0, XG_LENGTH(tolerances));
 }

@@ -36,8 +36,9 @@ xg_module *optimize_and_check(const char *text, bool is_exact) {
   xg_module *module = xg_module_clone(&test_arena, original);
   XG_ASSERT_OK(xg_run_passes(module, xg_core_pipeline, NULL, NULL));
   xg_literal_vector arguments = random_arguments(original, 1);
-  assert_results_agree(evaluate_module(module, arguments), evaluate_module(original, arguments),
-                       xg_module_tolerance(original, false), text);
+  assert_only_rounding_differs(evaluate_module(module, arguments),
+                               evaluate_module(original, arguments),
+                               (xg_checked_run){.module = original, .arguments = &arguments}, text);
   if (!is_exact) return module;
   plant_special_values(arguments);
   assert_identical(evaluate_module(module, arguments), evaluate_module(original, arguments), text);

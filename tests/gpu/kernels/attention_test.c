@@ -183,11 +183,7 @@ static const char *text_of(const attention_case *row) {
   return kept;
 }
 
-// A gradient subtracts terms that went through the tensor cores apart. Where a row has few keys
-// they nearly cancel, and leave their roundings.
 static test_run run_case(const attention_case *row, test_options options) {
-  if (row->has_gradient && !options.highest_precision)
-    options.tolerance = strcmp(row->type, "bf16") == 0 ? 4e-2 : 1e-2;
   return run_text(text_of(row), options);
 }
 
