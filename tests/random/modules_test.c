@@ -97,6 +97,9 @@ static const char *find_difference(xg_literal actual, xg_literal expected, accur
 static void check_run(const random_program *program, const char *text, const setting *drawn,
                       xg_literal_vector expected) {
   test_run run = compile_text(text, drawn->run, XG_STAGE_PTX);
+  // ptxas miscompiles sums of its result (gpu/llvm/errata.c), which no simulator would show.
+  for (int i = 0; i < run.plan->module_count; i++)
+    ck_assert_msg(!strstr(run.plan->modules[i].ptx, "mul.hi"), "%s: a mul.hi", describe(drawn));
   run.arguments = program->arguments;
   xg_status status = run_plan(&run, drawn->run);
   ck_assert_msg(!status, "%s: %.2000s", describe(drawn), xg_status_message(status));

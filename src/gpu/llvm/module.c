@@ -13,6 +13,7 @@
 #include <stdio.h>
 
 #include "gpu/llvm/compatibility.h"
+#include "gpu/llvm/errata.h"
 #include "gpu/llvm/libdevice.h"
 
 #define CLEAN_UP "function(sroa,early-cse,simplifycfg,adce,loop-mssa(licm))"
@@ -149,7 +150,7 @@ static xg_status print(lowering *state, xg_text *out_text) {
   if (LLVMTargetMachineEmitToMemoryBuffer(state->machine, state->module, LLVMAssemblyFile, &message,
                                           &ptx))
     return take_message("LLVM cannot write PTX", message);
-  xg_text_append_bytes(out_text, LLVMGetBufferStart(ptx), LLVMGetBufferSize(ptx));
+  xg_append_ptx_avoiding_errata(out_text, LLVMGetBufferStart(ptx), LLVMGetBufferSize(ptx));
   LLVMDisposeMemoryBuffer(ptx);
   return XG_OK;
 }

@@ -82,6 +82,29 @@ static xg_type type_for(xg_expression expression) {
 
 static xg_value emit_sum(xg_elemental *emitter, xg_expression sum, xg_type type);
 
+// value / divisor = value * ceil(2^shift / divisor) >> shift, as long as the rounding of the
+// multiplier adds less than 1 / divisor (Granlund and Montgomery, 1994). LLVM would allow for any
+// 32 bits. With the range known, the product's upper half is mostly the quotient as it stands.
+static xg_value divide_in_range(xg_kernel *kernel, xg_value value, int64_t high, int64_t divisor) {
+  assert(value.type == XG_U32 && high <= INT32_MAX && divisor <= INT32_MAX);
+  int shift = 32;
+  while ((divisor - ((int64_t)1 << shift) % divisor) * high >= (int64_t)1 << shift) shift++;
+  int64_t multiplier = ((int64_t)1 << shift) / divisor + 1;
+  xg_value product = xg_multiply_integer(kernel, xg_cast(kernel, value, XG_U64), multiplier);
+  xg_value upper_half = xg_cast(kernel, xg_shift_right_integer(kernel, product, 32), XG_U32);
+  return xg_shift_right_integer(kernel, upper_half, shift - 32);
+}
+
+static xg_value emit_division(xg_kernel *kernel, const xg_atom *atom, xg_value dividend) {
+  assert(atom->operand->low >= 0);
+  bool is_quotient = atom->kind == XG_ATOM_QUOTIENT;
+  if (dividend.type == XG_U64 || xg_ceil_power_of_two(atom->number) == atom->number)
+    return (is_quotient ? xg_divide_integer : xg_remainder_integer)(kernel, dividend, atom->number);
+  xg_value quotient = divide_in_range(kernel, dividend, atom->operand->high, atom->number);
+  if (is_quotient) return quotient;
+  return xg_subtract(kernel, dividend, xg_multiply_integer(kernel, quotient, atom->number));
+}
+
 static xg_value emit_derived_atom(xg_elemental *emitter, const xg_atom *atom) {
   xg_kernel *kernel = emitter->kernel;
   xg_type type = atom->number > INT32_MAX ? XG_S64 : type_for(atom->operand);
@@ -92,10 +115,7 @@ static xg_value emit_derived_atom(xg_elemental *emitter, const xg_atom *atom) {
     return xg_minimum(kernel, operand, xg_integer(kernel, type, atom->number - 1));
   }
   if (atom->number == 1) return operand;
-  xg_type unsigned_type = type == XG_S32 ? XG_U32 : XG_U64;
-  operand = xg_cast(kernel, operand, unsigned_type);
-  xg_value divisor = xg_integer(kernel, unsigned_type, atom->number);
-  return (atom->kind == XG_ATOM_QUOTIENT ? xg_divide : xg_remainder)(kernel, operand, divisor);
+  return emit_division(kernel, atom, xg_cast(kernel, operand, type == XG_S32 ? XG_U32 : XG_U64));
 }
 
 static xg_value emit_atom(xg_elemental *emitter, const xg_atom *atom) {
