@@ -56,6 +56,7 @@ static const rewrite exact_rewrites[] = {
     {"r = abs(negate(negate(negate(x))))", "abs(x)"},
     {SPLAT(c, 4) "r = divide(x, c)", "multiply(x, 0.25)"},
     {SPLAT(c, 0.3) "r = divide(x, c)", "divide(x, 0.3)"},
+    {SPLAT(c, 61) "r = divide(x, c)", "divide(x, 61)"},
     {"r = divide(x, zeros)", "divide(x, 0)"},
     {SPLAT(c, 2) "r = power(x, c)", "multiply(x, x)"},
     {SPLAT(c, 2.5) "r = power(x, c)", "power(x, 2.5)"},

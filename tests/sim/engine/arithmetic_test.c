@@ -269,14 +269,14 @@ END_TEST
 
 static double reciprocal(double x) { return 1 / x; }
 static double reciprocal_root(double x) { return 1 / sqrt(x); }
-static double third(double x) { return x / 3; }
+static double three_over(double x) { return 3 / x; }
 
 static const struct {
   xg_sim_operation operation;
   double (*exact)(double);
   double ulps, relative, absolute;  // The ISA's bound is one of these.
 } approximations[] = {
-    {XG_SIM_OP_approximate_divide, third, .ulps = 2},
+    {XG_SIM_OP_approximate_divide, three_over, .ulps = 2},
     {XG_SIM_OP_approximate_reciprocal, reciprocal, .ulps = 1},
     {XG_SIM_OP_approximate_exp2, exp2, .ulps = 2},
     {XG_SIM_OP_approximate_root, sqrt, .relative = 0x1p-23},
@@ -292,7 +292,8 @@ START_TEST(approximations_use_their_bound_and_keep_to_it) {
   double worst = 0;
   for (int trial = 0; trial < 20000; trial++) {
     float x = (float)(0.51 + 1.48 * xg_random_fraction(&random));
-    xg_sim_sources in = {.a = f32_bits(x), .b = f32_bits(3)};
+    bool divides = approximations[_i].operation == XG_SIM_OP_approximate_divide;
+    xg_sim_sources in = {.a = f32_bits(divides ? 3 : x), .b = f32_bits(x)};
     double exact = approximations[_i].exact(x);
     double actual = as_f32(
         xg_sim_evaluate(approximations[_i].operation, (xg_sim_form){.type = XG_SIM_F32}, in));
@@ -304,7 +305,21 @@ START_TEST(approximations_use_their_bound_and_keep_to_it) {
 }
 END_TEST
 
+START_TEST(a_value_over_itself_is_not_always_one) {
+  int misses = 0;
+  for (int x = 3; x < 200; x += 2) {
+    xg_sim_sources in = {.a = f32_bits((float)x), .b = f32_bits((float)x)};
+    xg_sim_form form = {.type = XG_SIM_F32, .flags = XG_SIM_FULL};
+    double quotient = as_f32(xg_sim_evaluate(XG_SIM_OP_approximate_divide, form, in));
+    ck_assert(quotient >= 1 - 0x1p-23 && quotient <= 1 + 0x1p-22);
+    misses += quotient < 1;
+  }
+  ck_assert_int_gt(misses, 10);
+}
+END_TEST
+
 XG_TEST_SUITE(engine_arithmetic, cases) {
+  tcase_add_test(cases, a_value_over_itself_is_not_always_one);
   tcase_add_loop_test(cases, computes_as_the_isa_says, 0, XG_LENGTH(rows));
   tcase_add_test(cases, mixes_precisions_from_sm_100);
   tcase_add_test(cases, vectorized_forms_agree_with_the_general_one);

@@ -136,6 +136,15 @@ static bool is_normal_in(xg_type type, double value) {
   return fabs(value) >= ldexp(1, 1 - bias) && fabs(value) <= ldexp(1, bias);
 }
 
+// An f32 near 1 / c for which (n * c) * it rounds to n whenever n * c is exact, or else zero. Half
+// an ulp is at least 2^-25 of n. If c has all 24 bits, n is a power of two, with twice that above.
+static double exact_reciprocal(double divisor) {
+  bool has_all_bits = (int64_t)ldexp(frexp(divisor, &(int){0}), 24) % 2 != 0;
+  float reciprocal = (float)(1 / divisor);
+  if (reciprocal * divisor < 1 - 0x1p-25) reciprocal = nextafterf(reciprocal, 2 * reciprocal);
+  return reciprocal * divisor <= 1 + (has_all_bits ? 0x1p-24 : 0x1p-25) ? reciprocal : 0;
+}
+
 // x / c => x * (1 / c). Exact for a power of two. Otherwise f32 is within 2 ulp, and where |c| > 1
 // no product overflows; 16-bit types multiply in f32, since their own 1 / c would be too coarse.
 static xg_instruction *multiply_by_reciprocal(xg_computation *computation, xg_instruction *divide) {
@@ -147,10 +156,12 @@ static xg_instruction *multiply_by_reciprocal(xg_computation *computation, xg_in
   bool is_exact = fabs(frexp(divisor, &(int){0})) == 0.5 && is_normal_in(type, 1 / divisor);
   if (!is_exact && (type == XG_F64 || fabs(divisor) < 1 || !is_normal_in(XG_F32, 1 / divisor)))
     return NULL;
+  double reciprocal = type == XG_F32 ? exact_reciprocal(divisor) : 1 / divisor;
+  if (reciprocal == 0) return NULL;
   xg_instruction *value =
       xg_build_convert(computation, divide->operands[0], is_exact ? type : XG_F32);
   value = xg_build_binary(computation, XG_OPCODE_MULTIPLY, value,
-                          xg_build_like(computation, value, 1 / divisor));
+                          xg_build_like(computation, value, reciprocal));
   return xg_build_convert(computation, value, type);
 }
 

@@ -158,7 +158,7 @@ xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_plan *plan, 
   while (step->opcode != XG_OPCODE_DOT && step->opcode != XG_OPCODE_DIVIDE)
     step = step->operands[0];
   return step->opcode == XG_OPCODE_DIVIDE
-             ? xg_emit_binary(kernel, XG_OPCODE_DIVIDE, number(kernel, 1), sum)
+             ? xg_emit_reciprocal(kernel, sum)
              : xg_nan_unless_finite(kernel, maximum, number(kernel, 1));
 }
 

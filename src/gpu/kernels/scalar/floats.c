@@ -53,16 +53,10 @@ static xg_value approximate(xg_kernel *kernel, xg_opcode opcode, xg_type final_t
   return (xg_value){0};
 }
 
-// Narrow quotients can be exact ties, which an error of the last place would send either way.
-static xg_value divide(xg_kernel *kernel, xg_type final_type, xg_value left, xg_value right) {
-  if (left.type == XG_F64 || xg_is_small_float(final_type)) return xg_divide(kernel, left, right);
-  return xg_emit_instruction(kernel, "div.full.f32", XG_F32, 2, (xg_value[]){left, right});
-}
-
 static xg_value logistic(xg_kernel *kernel, xg_value value) {
   xg_value negated = xg_apply(kernel, XG_PRIMITIVE_NEGATE, value);
   xg_value denominator = xg_add_integer(kernel, xg_call_math(kernel, "exp", 1, &negated), 1);
-  return divide(kernel, value.type, xg_float(kernel, value.type, 1), denominator);
+  return xg_emit_reciprocal(kernel, denominator);
 }
 
 // Zeros and NaNs are their own signs.
@@ -82,7 +76,7 @@ xg_value xg_emit_float_operation(xg_kernel *kernel, xg_opcode opcode, xg_type fi
     case XG_OPCODE_ADD: return xg_add(kernel, left, right);
     case XG_OPCODE_SUBTRACT: return xg_subtract(kernel, left, right);
     case XG_OPCODE_MULTIPLY: return xg_multiply(kernel, left, right);
-    case XG_OPCODE_DIVIDE: return divide(kernel, final_type, left, right);
+    case XG_OPCODE_DIVIDE: return xg_emit_float_quotient(kernel, final_type, left, right);
     case XG_OPCODE_REMAINDER: return xg_remainder(kernel, left, right);
     case XG_OPCODE_MAXIMUM: return xg_maximum(kernel, left, right);
     case XG_OPCODE_MINIMUM: return xg_minimum(kernel, left, right);

@@ -15,6 +15,11 @@ xg_value xg_emit_integer_operation(xg_kernel *kernel, xg_opcode opcode, xg_value
 // On f32 or f64. The result will be rounded to `final_type`, which may allow a coarser method.
 xg_value xg_emit_float_operation(xg_kernel *kernel, xg_opcode opcode, xg_type final_type,
                                  xg_value left, xg_value right);
+xg_value xg_emit_float_quotient(xg_kernel *kernel, xg_type final_type, xg_value dividend,
+                                xg_value divisor);
+// Of any type. Where its operands come from may allow a cheaper method.
+xg_value xg_emit_divide(xg_kernel *kernel, const xg_instruction *divide, xg_value dividend,
+                        xg_value divisor);
 xg_value xg_emit_reduce_precision(xg_kernel *kernel, xg_value value, int exponent_bits,
                                   int mantissa_bits);
 

@@ -30,6 +30,7 @@ void xg_emit_scalar_call(xg_kernel *kernel, const xg_computation *computation,
 // Single operations, with the same meaning as the instructions.
 xg_value xg_emit_unary(xg_kernel *kernel, xg_opcode opcode, xg_value operand);
 xg_value xg_emit_binary(xg_kernel *kernel, xg_opcode opcode, xg_value left, xg_value right);
+xg_value xg_emit_reciprocal(xg_kernel *kernel, xg_value value);  // 1 / value, in f32 or f64.
 xg_value xg_emit_compare(xg_kernel *kernel, xg_comparison comparison, xg_value left,
                          xg_value right);
 // An integer of the same width that compares as the float does in the total order.

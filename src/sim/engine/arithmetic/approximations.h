@@ -1,8 +1,9 @@
 // The .approx instructions. Each computes its function accurately and then adds an error, drawn
 // from a hash of its input, of up to what the ISA allows less the final rounding.
 //
-// Zeros, infinities and NaNs are exact, as the ISA says. So is a result that is a power of two,
-// and a division by one, since libdevice scales by such values.
+// Zeros, infinities and NaNs are exact, as the ISA says. So are a division by a power of two, and a
+// function's result that is one, since libdevice scales by such values. A quotient that is a power
+// of two is not: the machine multiplies by a reciprocal, and an H200's x / x is not always 1.
 #ifndef XG_SIM_ENGINE_ARITHMETIC_APPROXIMATIONS_H
 #define XG_SIM_ENGINE_ARITHMETIC_APPROXIMATIONS_H
 
@@ -24,12 +25,15 @@ XG_SIM_INLINE double ulp_of(xg_sim_type type, double value) {
 }
 
 // An encoding of `exact` that is off by at most `bound`, or else the nearest one.
-XG_SIM_INLINE uint64_t perturbed(xg_sim_form form, double exact, double bound, double input) {
+XG_SIM_INLINE uint64_t off_by(xg_sim_form form, double exact, double bound, double input) {
   double room = bound - ulp_of(form.type, exact) / 2;
-  bool has_room = (room > 0) & (fabs(exact) > leading_power(exact));
   double value = exact + copysign(room, exact) * noise(input);
   bool overflows = fabs(value) > 0x1.fffffep127;
-  return result_of(form, either(has_room & !overflows, value, exact));
+  return result_of(form, either((room > 0) & !overflows, value, exact));
+}
+
+XG_SIM_INLINE uint64_t perturbed(xg_sim_form form, double exact, double bound, double input) {
+  return off_by(form, exact, either(fabs(exact) > leading_power(exact), bound, 0), input);
 }
 
 // The f64 forms with .ftz look at the upper 32 bits only, and give as many.
@@ -52,8 +56,10 @@ XG_SIM_DEFINE(approximate_divide) {
   double dividend = value_of(form, in.a), divisor = value_of(form, in.b);
   bool vanishes = !(form.flags & XG_SIM_FULL) && fabs(divisor) > 0x1p126;
   double exact = vanishes ? dividend * copysign(0, divisor) : dividend / divisor;
-  double bound = fabs(divisor) > leading_power(divisor) ? 2 * ulp_of(form.type, exact) : 0;
-  return perturbed(form, exact, bound, exact);
+  // Below a power of two the ulp is half as large.
+  double ulps = either(fabs(exact) > leading_power(exact), 2, 1.125);
+  double bound = either(fabs(divisor) > leading_power(divisor), ulps * ulp_of(form.type, exact), 0);
+  return off_by(form, exact, bound, divisor);
 }
 
 XG_SIM_DEFINE(approximate_reciprocal) {
