@@ -1,11 +1,13 @@
 #include "gpu/cost/operations.h"
 
+#include "core/passes/toolkit.h"
 #include "gpu/indexing/index.h"
 
 // Counted in the machine code for f32, and rounded.
 enum {
   MULTIPLY_ADD_WITH_LOADS = 4,  // Two loads, an index and the multiply-add.
   BOUNDS_CHECK = 3,             // An index, a comparison and a select.
+  DIVISION_BY_CONSTANT = 2,     // A product and a fused multiply-add.
   SHORT_FUNCTION = 12,          // Division, roots, exponentials and logarithms.
   LONG_FUNCTION = 48,           // Those of libdevice that reduce their argument's range.
 };
@@ -43,6 +45,10 @@ double xg_operation_weight(const xg_instruction *instruction) {
     case XG_OPCODE_GATHER: return BOUNDS_CHECK;
     case XG_OPCODE_CONCATENATE:
     case XG_OPCODE_IOTA: return 1;
+    case XG_OPCODE_DIVIDE:
+      if (xg_type_of(instruction) == XG_F32 && xg_splat_of(instruction->operands[1]))
+        return DIVISION_BY_CONSTANT;
+      break;
     default: break;
   }
   if (!xg_has_trait(opcode, XG_ELEMENTWISE)) return 0;

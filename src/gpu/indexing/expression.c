@@ -132,7 +132,8 @@ static bool join_some_digits(xg_algebra *algebra, draft *sum) {
     if (low.atom->kind != XG_ATOM_MODULO) continue;
     xg_expression whole = low.atom->operand;
     int64_t base = low.atom->number;
-    xg_expression above = xg_quotient(algebra, whole, base);
+    if (!low.atom->quotient) low.atom->quotient = xg_quotient(algebra, whole, base);
+    xg_expression above = low.atom->quotient;
     if (join_digits(algebra, sum, low, above, whole)) return true;
     for (int j = 0; j < sum->count; j++) {
       xg_term high = sum->terms[j];
@@ -310,6 +311,7 @@ xg_expression xg_clamp_below(xg_algebra *algebra, xg_expression value, int64_t s
 
 // Rebuilds an expression with other atoms.
 typedef struct {
+  int64_t number;  // Zero for xg_resolve, whose results last.
   bool resolves;
   int lane;  // Or -1, to keep lanes.
   const xg_atom *variable;
@@ -339,6 +341,7 @@ static xg_expression rebuild_atom(xg_algebra *algebra, const xg_atom *atom,
 static xg_expression rebuild(xg_algebra *algebra, xg_expression value, const substitution *how) {
   if (how->resolves && value->resolved) return value->resolved;
   if (how->lane >= 0 && value->lanes == 1) return value;
+  if (!how->resolves && value->rebuilt_by == how->number) return value->rebuilt;
   draft sum;
   start_draft(&sum, value->constant);
   for (int i = 0; i < value->term_count; i++) {
@@ -351,8 +354,9 @@ static xg_expression rebuild(xg_algebra *algebra, xg_expression value, const sub
     }
   }
   xg_expression result = finish(algebra, &sum);
-  if (how->resolves) value->resolved = result;
-  return result;
+  if (how->resolves) return value->resolved = result;
+  value->rebuilt_by = how->number;
+  return value->rebuilt = result;
 }
 
 xg_expression xg_resolve(xg_algebra *algebra, xg_expression value) {
@@ -360,15 +364,15 @@ xg_expression xg_resolve(xg_algebra *algebra, xg_expression value) {
 }
 
 xg_expression xg_at_lane(xg_algebra *algebra, xg_expression resolved, int lane) {
-  return rebuild(algebra, resolved, &(substitution){.lane = lane});
+  return rebuild(algebra, resolved, &(substitution){++algebra->substitution_count, .lane = lane});
 }
 
 xg_expression xg_substitute(xg_algebra *algebra, xg_expression value, xg_expression variable,
                             xg_expression replacement) {
   if (variable->term_count == 0) return value;
-  return rebuild(
-      algebra, value,
-      &(substitution){.lane = -1, .variable = variable->terms[0].atom, .replacement = replacement});
+  return rebuild(algebra, value,
+                 &(substitution){++algebra->substitution_count, .lane = -1,
+                                 .variable = variable->terms[0].atom, .replacement = replacement});
 }
 
 int64_t xg_common_factor(xg_expression value, int64_t limit) {

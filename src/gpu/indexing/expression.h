@@ -34,6 +34,13 @@ typedef struct {
   xg_expression operand;
   const xg_expression *per_lane;
   void *binding;  // Free for whoever created the unknown.
+  // Atoms form a graph, in which a chain of reshapes doubles the paths at each link. So whatever
+  // walks it remembers its answers.
+  xg_expression quotient;  // That goes with a remainder, once it has been asked for.
+  struct {
+    int point;  // Plus one, so that zero is none.
+    int64_t value;
+  } sample;  // Its last value, for whoever evaluates expressions.
 } xg_atom;
 
 typedef struct {
@@ -46,6 +53,8 @@ struct xg_sum_of_atoms {
   int lanes;          // One, unless it mentions a lane.
   uint64_t tags;
   xg_expression resolved;
+  xg_expression rebuilt;  // What the substitution of this number made of it.
+  int64_t rebuilt_by;
   int64_t constant;
   int term_count;
   xg_term terms[];  // By atom id, and none with a factor of zero.
@@ -56,6 +65,7 @@ typedef struct {
   xg_arena *arena;
   xg_map expressions, atoms;
   int atom_count;
+  int64_t substitution_count;
 } xg_algebra;
 
 xg_expression xg_number(xg_algebra *algebra, int64_t value);

@@ -18,6 +18,12 @@ uint64_t xg_index_tags(xg_index index) {
   return tags;
 }
 
+xg_index xg_resolve_index(xg_algebra *algebra, xg_index index) {
+  xg_index resolved = xg_new_index(algebra, index.rank);
+  for (int i = 0; i < index.rank; i++) resolved.at[i] = xg_resolve(algebra, index.at[i]);
+  return resolved;
+}
+
 xg_expression xg_linearize(xg_algebra *algebra, xg_index index, xg_list sizes) {
   xg_expression offset = index.rank ? index.at[0] : xg_number(algebra, 0);
   for (int i = 1; i < index.rank; i++)
@@ -213,6 +219,35 @@ xg_padded_index xg_pad_operand_index(xg_algebra *algebra, const xg_instruction *
                      padding->interior + 1);
   }
   return padded;
+}
+
+xg_padded_index xg_concatenate_operand_index(xg_algebra *algebra, const xg_instruction *concatenate,
+                                             xg_index index, int64_t start) {
+  int dimension = (int)concatenate->dimensions.items[0];
+  xg_expression entry = xg_affine(algebra, index.at[dimension], 1, -start);
+  return (xg_padded_index){.index = xg_index_with(algebra, index, dimension, entry)};
+}
+
+static xg_existence existence_below(xg_expression entry, int64_t size) {
+  if (entry->high < 0 || entry->low >= size) return XG_EXISTS_NEVER;
+  return xg_is_within(entry, size) ? XG_EXISTS_ALWAYS : XG_EXISTS_SOMETIMES;
+}
+
+xg_existence xg_existence_in(xg_padded_index padded, const xg_shape *operand) {
+  assert(padded.index.rank == operand->rank);
+  int64_t least = XG_EXISTS_ALWAYS;
+  for (int i = 0; i < operand->rank; i++)
+    least = xg_min(least, existence_below(padded.index.at[i], operand->dimensions[i]));
+  for (int i = 0; i < padded.hole_count; i++)
+    least = xg_min(least, existence_below(padded.holes[i], 1));
+  return (xg_existence)least;
+}
+
+xg_index xg_canonical_index(xg_algebra *algebra, xg_index index, const xg_shape *operand) {
+  for (int i = 0; i < index.rank; i++)
+    if (operand->dimensions[i] == 1)
+      index = xg_index_with(algebra, index, i, xg_number(algebra, 0));
+  return index;
 }
 
 xg_padded_index xg_window_operand_index(xg_algebra *algebra, const xg_instruction *reduce_window,

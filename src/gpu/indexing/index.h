@@ -19,6 +19,7 @@ typedef struct {
 xg_index xg_new_index(xg_algebra *algebra, int rank);  // Its entries are unset.
 bool xg_index_equal(xg_index left, xg_index right);
 uint64_t xg_index_tags(xg_index index);
+xg_index xg_resolve_index(xg_algebra *algebra, xg_index index);
 // Between an index and its row-major offset.
 xg_expression xg_linearize(xg_algebra *algebra, xg_index index, xg_list sizes);
 xg_index xg_delinearize(xg_algebra *algebra, xg_expression offset, xg_list sizes);
@@ -61,6 +62,9 @@ typedef struct {
 
 xg_padded_index xg_pad_operand_index(xg_algebra *algebra, const xg_instruction *pad,
                                      xg_index index);
+// A concatenate's operand that begins at `start`.
+xg_padded_index xg_concatenate_operand_index(xg_algebra *algebra, const xg_instruction *concatenate,
+                                             xg_index index, int64_t start);
 xg_padded_index xg_window_operand_index(xg_algebra *algebra, const xg_instruction *reduce_window,
                                         xg_index index, xg_expression position);
 // Positions run over the window and then, fastest, over a group's input features.
@@ -68,6 +72,13 @@ xg_padded_index xg_convolution_input_index(xg_algebra *algebra, const xg_instruc
                                            xg_index index, xg_expression position);
 xg_index xg_convolution_kernel_index(xg_algebra *algebra, const xg_instruction *convolution,
                                      xg_index index, xg_expression position);
+
+// What the ranges of the index show. An operand that is never read is neither demanded nor emitted.
+typedef enum { XG_EXISTS_NEVER, XG_EXISTS_SOMETIMES, XG_EXISTS_ALWAYS } xg_existence;
+xg_existence xg_existence_in(xg_padded_index padded, const xg_shape *operand);
+// The same element where it exists, with zero for each dimension of one element. All users of a
+// stacked value thus ask for it at one index.
+xg_index xg_canonical_index(xg_algebra *algebra, xg_index index, const xg_shape *operand);
 
 // For a gather, `index` is into the result; for a scatter, into the updates.
 // Where, in the array of indices, one component of the start is.

@@ -23,6 +23,7 @@ static const struct {
     {add_dynamic_slice, 3},
     {add_bitcast, 1},
     {add_dynamic_update_slice, 5},
+    {add_chain, 4},
     {add_reduce, 10},
     {add_argmax, 2},
     {add_centering, 4},

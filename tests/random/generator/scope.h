@@ -116,6 +116,7 @@ operation add_broadcast, add_reshape, add_transpose, add_reverse, add_slice, add
 operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, add_reduce_window,
     add_scan, add_select_and_scatter, add_sort, add_top_k;
 operation add_gather, add_scatter;
+operation add_chain;
 operation add_layer, add_attention;
 operation add_dot, add_convolution, add_fft, add_linear_solve;
 operation add_while, add_recurrence, add_ragged_loop, add_conditional, add_call;

@@ -1,15 +1,23 @@
+// Spreads demands from the roots to the inputs. The emitter writes one piece of code for each
+// demand, so their number is what a section's budget of code bounds.
 #include "gpu/kernels/analysis/demand.h"
 
 #include <math.h>
 
 #include "gpu/kernels/analysis/family.h"
+#include "gpu/kernels/analysis/scopes.h"
 #include "gpu/kernels/analysis/variables.h"
 
 enum {
-  MAX_DEMANDS = 64,      // For one instruction. Diamonds would otherwise grow exponentially.
-  MAX_CODE_SIZE = 6000,  // Beyond which a section with a choice should be split.
+  // For one member. A 7 x 7 stencil fits; without a bound, diamonds would grow exponentially.
+  MAX_DEMANDS = 64,
+  // The budget, in operations and index atoms for one lane. ptxas takes about a second for so many.
+  MAX_CODE_SIZE = 6000,
+  // Branches may double a section's code, and add this much: a load in each of the 128 operands
+  // that a concatenate can have, and an operation on it.
+  FREELY_REPEATED_CODE = 256,
   FIRST_LOOP_BIT = 2,
-  TINY_FOLD = 4,
+  TINY_FOLD = 4,  // The coordinates of a point, or the channels of a pixel.
 };
 
 // A serial loop in one thread hides part of the latency of its loads, by unrolling.
@@ -19,7 +27,11 @@ struct xg_demand_state {
   xg_map loaded;  // Variables for starts and indices that come from memory.
   int loop_count;
   int64_t loop_lengths[64];
-  uint64_t unrolled;
+  xg_node *loop_folds[64];
+  uint64_t unrolled, peeled;
+  int64_t last_scope;
+  int64_t repeated_code;  // What branches would add to the section's code size.
+  int64_t extra_code;     // The tests of concatenates, and the peeled trips.
   bool overflowed;
 };
 
@@ -43,7 +55,8 @@ xg_expression xg_slow_variable(xg_section *section, int64_t size, int64_t period
   return new_variable(section, size, XG_TAG_SLOW, (xg_warp_behaviour){.period = period});
 }
 
-static xg_expression loop_variable(xg_section *section, int64_t length, bool is_unrolled) {
+static xg_expression loop_variable(xg_section *section, const xg_instruction *fold, int64_t length,
+                                   bool is_unrolled) {
   struct xg_demand_state *state = state_of(section);
   int bit = FIRST_LOOP_BIT + state->loop_count;
   if (bit == XG_LENGTH(state->loop_lengths)) {
@@ -52,6 +65,7 @@ static xg_expression loop_variable(xg_section *section, int64_t length, bool is_
   }
   state->loop_count++;
   state->loop_lengths[bit] = length;
+  state->loop_folds[bit] = xg_node_of(section, fold);
   if (is_unrolled) state->unrolled |= (uint64_t)1 << bit;
   return new_variable(section, length, (uint64_t)1 << bit, (xg_warp_behaviour){0});
 }
@@ -64,13 +78,21 @@ static double iterations(xg_section *section, uint64_t tags) {
   return product;
 }
 
-void xg_demand_at(xg_section *section, const xg_instruction *instruction, xg_index index,
-                  double executions) {
+static void merge_demand(xg_section *section, xg_demand *known, xg_demand added) {
+  double taken = fmax(known->executions * known->taken_share, added.executions * added.taken_share);
+  known->executions = fmax(known->executions, added.executions);
+  known->taken_share = taken > 0 ? taken / known->executions : 1;
+  known->loops |= added.loops;
+  if (!section->is_branch_free)
+    known->scopes = xg_join_scopes(section->arena, known->scopes, added.scopes);
+}
+
+static void add_demand(xg_section *section, const xg_instruction *instruction, xg_demand demand) {
+  assert(demand.index.rank == xg_index_space(instruction).count);
   xg_node *node = xg_node_of(section, instruction);
   for (int i = 0; i < node->demands.count; i++) {
-    xg_demand *known = &node->demands.items[i];
-    if (!xg_index_equal(known->index, index)) continue;
-    known->executions = fmax(known->executions, executions);
+    if (!xg_index_equal(node->demands.items[i].index, demand.index)) continue;
+    merge_demand(section, &node->demands.items[i], demand);
     return;
   }
   // Reading an input at many places costs no more code than the members that do it.
@@ -78,7 +100,31 @@ void xg_demand_at(xg_section *section, const xg_instruction *instruction, xg_ind
     state_of(section)->overflowed = true;
     return;
   }
-  XG_PUSH(section->arena, &node->demands, (xg_demand){.index = index, .executions = executions});
+  demand.offset = NULL;
+  XG_PUSH(section->arena, &node->demands, demand);
+}
+
+static xg_demand outermost_demand(xg_index index, double executions) {
+  return (xg_demand){index, executions, .scopes = xg_outermost_scope(), .taken_share = 1};
+}
+
+void xg_demand_at(xg_section *section, const xg_instruction *instruction, xg_index index,
+                  double executions) {
+  add_demand(section, instruction, outermost_demand(index, executions));
+}
+
+// In the same branches and loops as its user.
+static void demand_within(xg_section *section, xg_demand user, const xg_instruction *operand,
+                          xg_index index, double executions) {
+  user.index = index;
+  user.executions = executions;
+  add_demand(section, operand, user);
+}
+
+static xg_demand under_new_branch(xg_section *section, xg_demand demand) {
+  if (!section->is_branch_free)
+    demand.scopes = xg_nest_scopes(section->arena, demand.scopes, &state_of(section)->last_scope);
+  return demand;
 }
 
 void xg_demand_offset(xg_section *section, const xg_instruction *instruction, xg_expression offset,
@@ -102,13 +148,18 @@ bool xg_is_demanded_only_at(xg_section *section, const xg_node *node, xg_express
 }
 
 // An operand that ignores a variable of its user is computed once for several of its values.
-static void demand_for(xg_section *section, xg_demand user, const xg_instruction *operand,
-                       xg_index index) {
-  uint64_t ignored = xg_index_tags(user.index) & ~xg_index_tags(index);
+static double sharing_of(xg_section *section, xg_index user, xg_index operand) {
+  uint64_t ignored = xg_index_tags(user) & ~xg_index_tags(operand);
   double sharing = iterations(section, ignored);
   if (ignored & XG_TAG_FAST) sharing *= section->fast_sharing;
   if (ignored & XG_TAG_SLOW) sharing *= section->slow_sharing;
-  xg_demand_at(section, operand, index, user.executions / fmax(sharing, 1));
+  return fmax(sharing, 1);
+}
+
+static void demand_for(xg_section *section, xg_demand user, const xg_instruction *operand,
+                       xg_index index) {
+  demand_within(section, user, operand, index,
+                user.executions / sharing_of(section, user.index, index));
 }
 
 // Demands an integer, and returns a variable for it once it is clamped to [0, size).
@@ -140,9 +191,10 @@ static xg_index demand_shifted(xg_section *section, const xg_instruction *instru
 
 void xg_demand_root(xg_section *section, xg_node *root, xg_expression offset) {
   const xg_instruction *value = xg_stored_value(root);
-  xg_demand demand = {.index = xg_delinearize(&section->algebra, offset, xg_index_space(value)),
-                      .executions = (double)xg_stored_count(root)};
-  xg_demand_at(section, value, demand.index, demand.executions);
+  xg_demand demand =
+      outermost_demand(xg_delinearize(&section->algebra, offset, xg_index_space(value)),
+                       (double)xg_stored_count(root));
+  add_demand(section, value, demand);
   root->offset = offset;
   if (value == root->instruction) return;
   xg_index place = demand_shifted(section, root->instruction, demand, 1);
@@ -165,29 +217,64 @@ static void spread_gather(xg_section *section, const xg_instruction *gather, xg_
 
 static void spread_concatenate(xg_section *section, const xg_instruction *concatenate,
                                xg_demand demand) {
-  int dimension = (int)concatenate->dimensions.items[0];
-  int64_t start = 0;
+  int64_t dimension = concatenate->dimensions.items[0], start = 0;
   for (int i = 0; i < concatenate->operand_count; i++) {
     const xg_instruction *operand = concatenate->operands[i];
+    xg_padded_index padded =
+        xg_concatenate_operand_index(&section->algebra, concatenate, demand.index, start);
     int64_t size = operand->shape->dimensions[dimension];
-    xg_expression entry = xg_affine(&section->algebra, demand.index.at[dimension], 1, -start);
-    double share = (double)size / (double)concatenate->shape->dimensions[dimension];
-    xg_demand_at(section, operand, xg_index_with(&section->algebra, demand.index, dimension, entry),
-                 demand.executions * share);
     start += size;
+    xg_expression entry = padded.index.at[dimension];
+    if (entry->high < 0 || entry->low >= size) continue;
+    xg_demand part = demand;
+    if (!xg_is_within(entry, size)) {
+      part = under_new_branch(section, demand);
+      part.taken_share *= (double)size / (double)concatenate->shape->dimensions[dimension];
+      state_of(section)->extra_code++;
+    }
+    part.index = xg_canonical_index(&section->algebra, padded.index, operand->shape);
+    add_demand(section, operand, part);
   }
+}
+
+// For the operand of a pad, or the update of a dynamic-update-slice. Returns whether that is all
+// that the demand reads.
+static bool spread_overlay(xg_section *section, const xg_instruction *whole,
+                           const xg_instruction *part, xg_demand demand, xg_padded_index padded) {
+  xg_existence existence = xg_existence_in(padded, part->shape);
+  if (existence == XG_EXISTS_NEVER) return false;
+  if (existence == XG_EXISTS_SOMETIMES && xg_is_worth_a_branch(whole, part))
+    demand = under_new_branch(section, demand);
+  demand_within(section, demand, part,
+                xg_canonical_index(&section->algebra, padded.index, part->shape),
+                demand.executions / sharing_of(section, demand.index, padded.index));
+  return existence == XG_EXISTS_ALWAYS;
+}
+
+static void spread_pad(xg_section *section, const xg_instruction *pad, xg_demand demand) {
+  xg_padded_index padded = xg_pad_operand_index(&section->algebra, pad, demand.index);
+  if (!spread_overlay(section, pad, pad->operands[0], demand, padded))
+    demand_for(section, demand, pad->operands[1], XG_SCALAR_INDEX);
+}
+
+static void spread_update(xg_section *section, const xg_instruction *update, xg_demand demand) {
+  xg_padded_index padded = {.index = demand_shifted(section, update, demand, -1)};
+  if (!spread_overlay(section, update, update->operands[1], demand, padded))
+    add_demand(section, update->operands[0], demand);
 }
 
 static void spread_position(xg_section *section, const xg_instruction *fold, xg_demand demand,
                             xg_expression position) {
   xg_algebra *algebra = &section->algebra;
   double executions = demand.executions * (double)(position->high - position->low + 1);
+  xg_demand body = demand;
+  body.loops |= position->tags & ~state_of(section)->unrolled;
   if (fold->opcode == XG_OPCODE_CONVOLUTION) {
-    xg_demand_at(section, fold->operands[0],
-                 xg_convolution_input_index(algebra, fold, demand.index, position).index,
-                 executions);
-    xg_demand_at(section, fold->operands[1],
-                 xg_convolution_kernel_index(algebra, fold, demand.index, position), executions);
+    demand_within(section, body, fold->operands[0],
+                  xg_convolution_input_index(algebra, fold, demand.index, position).index,
+                  executions);
+    demand_within(section, body, fold->operands[1],
+                  xg_convolution_kernel_index(algebra, fold, demand.index, position), executions);
     return;
   }
   xg_index index = fold->opcode == XG_OPCODE_REDUCE
@@ -195,9 +282,18 @@ static void spread_position(xg_section *section, const xg_instruction *fold, xg_
                        : xg_window_operand_index(algebra, fold, demand.index, position).index;
   int arity = fold->operand_count / 2;
   for (int i = 0; i < arity; i++) {
-    xg_demand_at(section, fold->operands[i], index, executions);
+    demand_within(section, body, fold->operands[i], index, executions);
     demand_for(section, demand, fold->operands[arity + i], XG_SCALAR_INDEX);
   }
+}
+
+// Left inside, a chain of such loops would take exponential time to run. A peeled trip shares its
+// results with the loop only if they lie in no branch.
+static void peel_loops(xg_section *section, uint64_t tags) {
+  struct xg_demand_state *state = state_of(section);
+  state->peeled |= tags;
+  section->is_branch_free |= tags != 0;
+  for (; tags; tags &= tags - 1) state->loop_folds[__builtin_ctzll(tags)]->peels_first_trip = true;
 }
 
 // A tiny fold is followed position by position, which shows what it shares with other users.
@@ -208,7 +304,8 @@ static void spread_fold(xg_section *section, const xg_instruction *fold, xg_dema
       spread_position(section, fold, demand, xg_number(&section->algebra, i));
     return;
   }
-  xg_expression position = loop_variable(section, length, length <= XG_UNROLLED_FOLD);
+  if (length > XG_UNROLLED_FOLD) peel_loops(section, demand.loops & ~xg_index_tags(demand.index));
+  xg_expression position = loop_variable(section, fold, length, length <= XG_UNROLLED_FOLD);
   uint64_t loops = (xg_index_tags(demand.index) | position->tags) & ~state_of(section)->unrolled;
   section->serial_steps += iterations(section, loops) * trips_per_iteration;
   spread_position(section, fold, demand, position);
@@ -220,12 +317,12 @@ static void spread_bitcast_convert(xg_section *section, const xg_instruction *co
   xg_index index = demand.index;
   if (operand->rank > index.rank) {
     int64_t parts = operand->dimensions[index.rank];
-    index =
-        xg_index_with(&section->algebra, index, index.rank, loop_variable(section, parts, true));
+    index = xg_index_with(&section->algebra, index, index.rank,
+                          loop_variable(section, convert, parts, true));
     demand.executions *= (double)parts;
   }
   index.rank = operand->rank;
-  xg_demand_at(section, convert->operands[0], index, demand.executions);
+  demand_within(section, demand, convert->operands[0], index, demand.executions);
 }
 
 static void spread_one(xg_section *section, const xg_instruction *instruction, xg_demand demand) {
@@ -241,33 +338,64 @@ static void spread_one(xg_section *section, const xg_instruction *instruction, x
     case XG_OPCODE_DYNAMIC_SLICE:
       demand_for(section, demand, operands[0], demand_shifted(section, instruction, demand, 1));
       break;
-    case XG_OPCODE_DYNAMIC_UPDATE_SLICE:
-      demand_for(section, demand, operands[0], demand.index);
-      demand_for(section, demand, operands[1], demand_shifted(section, instruction, demand, -1));
-      break;
-    case XG_OPCODE_PAD:
-      demand_for(section, demand, operands[0],
-                 xg_pad_operand_index(algebra, instruction, demand.index).index);
-      demand_for(section, demand, operands[1], XG_SCALAR_INDEX);
-      break;
+    case XG_OPCODE_DYNAMIC_UPDATE_SLICE: spread_update(section, instruction, demand); break;
+    case XG_OPCODE_PAD: spread_pad(section, instruction, demand); break;
     default:
       if (xg_is_view(instruction)) {
         demand_for(section, demand, operands[0],
                    xg_view_operand_index(algebra, instruction, demand.index));
         break;
       }
-      for (int i = 0; i < instruction->operand_count; i++)
-        xg_demand_at(section, operands[i], demand.index, demand.executions);
+      for (int i = 0; i < instruction->operand_count; i++) add_demand(section, operands[i], demand);
   }
 }
 
-static int64_t code_size(xg_section *section, const xg_node *node) {
-  if (!node->is_input && xg_is_view(node->instruction)) return 0;
-  double size = 0;
-  for (int i = 0; i < node->demands.count; i++)
-    size += iterations(section,
-                       xg_index_tags(node->demands.items[i].index) & state_of(section)->unrolled);
-  return (int64_t)fmin(size, MAX_CODE_SIZE);
+// Views are only index arithmetic, which is counted apart, and a constant is an immediate. Both
+// count as repeated where they lie in many branches, since following them there is work too.
+static void count_code(xg_section *section, const xg_node *node) {
+  struct xg_demand_state *state = state_of(section);
+  bool is_view = !node->is_input && xg_is_view(node->instruction);
+  bool is_free = is_view || (!node->is_input && node->instruction->opcode == XG_OPCODE_CONSTANT);
+  for (int i = 0; i < node->demands.count; i++) {
+    const xg_demand *demand = &node->demands.items[i];
+    uint64_t tags = xg_index_tags(demand->index);
+    int64_t size = (int64_t)fmin(iterations(section, tags & state->unrolled), MAX_CODE_SIZE + 1);
+    if (!is_view) section->code_size += size;
+    if (!is_free || demand->scopes.count > FREELY_REPEATED_CODE)
+      state->repeated_code += size * (demand->scopes.count - 1);
+  }
+}
+
+static bool is_over_budget(xg_section *section, int64_t more_code) {
+  const struct xg_demand_state *state = state_of(section);
+  int64_t size = section->code_size + state->extra_code + section->algebra.atom_count;
+  return state->overflowed || size + more_code > MAX_CODE_SIZE;
+}
+
+// Code within n peeled loops is there 2^n times.
+static void count_peeled_trips(xg_section *section) {
+  struct xg_demand_state *state = state_of(section);
+  for (int i = 0; state->peeled && i < section->node_count; i++) {
+    for (int j = 0; j < section->nodes[i].demands.count; j++) {
+      uint64_t tags = xg_index_tags(section->nodes[i].demands.items[j].index);
+      double copies = ldexp(1, __builtin_popcountll(tags & state->peeled)) - 1;
+      state->extra_code +=
+          (int64_t)fmin(copies * iterations(section, tags & state->unrolled), MAX_CODE_SIZE);
+    }
+  }
+}
+
+// Branches skip work and repeat code; selects do neither. The code stays linear in the demands
+// either way, and the cost model sees the work that is left.
+static void choose_branches_or_selects(xg_section *section) {
+  int64_t repeated = state_of(section)->repeated_code;
+  section->is_branch_free |=
+      repeated > section->code_size + FREELY_REPEATED_CODE || is_over_budget(section, repeated);
+  for (int i = 0; !section->is_branch_free && i < section->node_count; i++) {
+    xg_node *node = &section->nodes[i];
+    for (int j = 0; j < node->demands.count; j++)
+      node->demands.items[j].executions *= node->demands.items[j].taken_share;
+  }
 }
 
 static void number_stages(xg_section *section) {
@@ -284,17 +412,20 @@ static void number_stages(xg_section *section) {
 bool xg_spread_demands(xg_section *section, xg_claim *claim) {
   for (int i = section->node_count - 1; i >= 0; i--) {
     xg_node *node = &section->nodes[i];
-    section->code_size += code_size(section, node);
+    count_code(section, node);
+    if (is_over_budget(section, 0)) return false;
+    section->is_branch_free |= is_over_budget(section, state_of(section)->repeated_code);
     if (node->is_input) continue;
     node->is_hero = claim && claim(section, node);
     if (node->is_hero) continue;
     if (xg_owning_family(node->instruction)) return false;
     for (int j = 0; j < node->demands.count; j++)
       spread_one(section, node->instruction, node->demands.items[j]);
-    if (state_of(section)->overflowed) return false;
   }
+  count_peeled_trips(section);
+  choose_branches_or_selects(section);
   number_stages(section);
-  return section->code_size <= MAX_CODE_SIZE;
+  return !is_over_budget(section, 0);
 }
 
 static bool claim_owned(xg_section *section, xg_node *node) {

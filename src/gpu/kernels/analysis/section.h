@@ -21,6 +21,10 @@ typedef struct {
   xg_index index;
   double executions;     // Over the whole launch.
   xg_expression offset;  // Of the index, once xg_demanded_offset has worked it out.
+  // Private to the spreading of demands.
+  xg_list scopes;      // The branches that need it (scopes.h).
+  double taken_share;  // Of the executions, those that such branches would not skip.
+  uint64_t loops;      // The tags of the rolled loops around it.
 } xg_demand;
 
 typedef struct xg_node xg_node;
@@ -33,8 +37,11 @@ struct xg_node {
   bool is_input;  // Read from memory, not computed here.
   bool is_root;   // Written to memory.
   bool is_hero;   // Computed by the family, not element by element.
-  int stage;      // How many heroes lie on the longest path to it, itself included.
-  int buffer;     // Of an input or root: its place among the section's buffers.
+  // Of a serial fold: its loop holds another that is the same on every trip. LLVM hoists no loops,
+  // so the first trip comes before the loop, which then finds that result at hand.
+  bool peels_first_trip;
+  int stage;   // How many heroes lie on the longest path to it, itself included.
+  int buffer;  // Of an input or root: its place among the section's buffers.
   XG_VECTOR(xg_demand) demands;
   double reach;  // At most this many distinct elements are read, however often.
 
@@ -87,6 +94,9 @@ typedef struct {
 
   // What the analysis finds.
   int64_t code_size;  // Operations emitted for one lane.
+  // Concatenate, pad and dynamic-update-slice compute every operand that they may need and select
+  // one, because branches would repeat too much code.
+  bool is_branch_free;
   double operations, needed_operations;
   xg_step_cost cost;
 
@@ -118,6 +128,11 @@ static inline xg_node *xg_operand_node(const xg_section *section, const xg_node 
 const xg_instruction *xg_stored_value(const xg_node *root);
 static inline int64_t xg_stored_count(const xg_node *root) {
   return xg_element_count(xg_stored_value(root)->shape);
+}
+// Whether a branch around the operand of a pad or the update of a dynamic-update-slice pays. Up to
+// a quarter of the work is not worth the jump, nor the loads that cannot be issued across it.
+static inline bool xg_is_worth_a_branch(const xg_instruction *whole, const xg_instruction *part) {
+  return xg_element_count(part->shape) <= xg_element_count(whole->shape) / 4 * 3;
 }
 // The input that an instruction is, perhaps reshaped; otherwise NULL.
 xg_node *xg_input_behind_reshapes(const xg_section *section, const xg_instruction *instruction);

@@ -8,7 +8,7 @@ enum { FIRST_CACHE_BYTES = 200 << 10 };  // Of the 256 KiB that L1 has with shar
 
 static int64_t value_in_thread(xg_expression expression, int64_t thread);
 
-static int64_t atom_in_thread(const xg_atom *atom, int64_t thread) {
+static int64_t evaluate_atom(const xg_atom *atom, int64_t thread) {
   if (atom->kind == XG_ATOM_UNKNOWN) {
     const xg_warp_behaviour *behaviour = atom->binding;
     if (behaviour->source) {
@@ -21,6 +21,14 @@ static int64_t atom_in_thread(const xg_atom *atom, int64_t thread) {
   int64_t operand = value_in_thread(atom->operand, thread);
   if (atom->kind == XG_ATOM_QUOTIENT) return operand / atom->number;
   return atom->kind == XG_ATOM_MODULO ? operand % atom->number : operand;
+}
+
+static int64_t atom_in_thread(xg_atom *atom, int64_t thread) {
+  if (atom->sample.point != thread + 1) {
+    atom->sample.value = evaluate_atom(atom, thread);
+    atom->sample.point = (int)thread + 1;
+  }
+  return atom->sample.value;
 }
 
 static int64_t value_in_thread(xg_expression expression, int64_t thread) {

@@ -213,20 +213,32 @@ static void fold_position(xg_elemental *emitter, const xg_accumulator *accumulat
   }
 }
 
-// A loop is unrolled by a few steps, so that neighbouring elements come in one load.
+static void fold_trip(xg_elemental *emitter, const xg_accumulator *accumulator, xg_index index,
+                      xg_expression trip, int64_t steps) {
+  for (int64_t step = 0; step < steps; step++)
+    fold_position(emitter, accumulator, index, xg_affine(emitter->algebra, trip, steps, step));
+}
+
+// A loop is unrolled by four steps, so that neighbouring f32 elements come in one load. A long body
+// hides its loads anyway, and would be copied four times.
+static int64_t steps_per_trip(const xg_section *section, int64_t length) {
+  enum { LOOP_STEPS = 4, SMALL_BODY = 100 };
+  if (length <= XG_UNROLLED_FOLD) return length;
+  return section->code_size < SMALL_BODY ? xg_gcd(length, LOOP_STEPS) : 1;
+}
+
+// An unrolled fold opens no scope, so that it shares values with the code around it.
 static void fold_all_positions(xg_elemental *emitter, const xg_accumulator *accumulator,
                                xg_index index) {
-  enum { LOOP_STEPS = 4, SMALL_BODY = 100 };
   xg_kernel *kernel = emitter->kernel;
   int64_t length = xg_fold_length(accumulator->fold);
-  int64_t steps = length <= XG_UNROLLED_FOLD                 ? length
-                  : emitter->section->code_size < SMALL_BODY ? xg_gcd(length, LOOP_STEPS)
-                                                             : 1;
+  int64_t steps = steps_per_trip(emitter->section, length), trips = length / steps;
+  bool peels = trips == 1 || xg_node_of(emitter->section, accumulator->fold)->peels_first_trip;
+  if (peels) fold_trip(emitter, accumulator, index, xg_number(emitter->algebra, 0), steps);
+  if (trips == 1) return;
   xg_type type = xg_index_type(length);
-  XG_FOR(kernel, trip, xg_integer(kernel, type, 0), xg_integer(kernel, type, length / steps), 1) {
-    xg_expression first = xg_bind(emitter, trip, length / steps);
-    for (int64_t step = 0; step < steps; step++)
-      fold_position(emitter, accumulator, index, xg_affine(emitter->algebra, first, steps, step));
+  XG_FOR(kernel, trip, xg_integer(kernel, type, peels), xg_integer(kernel, type, trips), 1) {
+    fold_trip(emitter, accumulator, index, xg_bind(emitter, trip, trips), steps);
   }
 }
 

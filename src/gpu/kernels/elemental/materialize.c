@@ -8,12 +8,15 @@ typedef struct {
   _Alignas(void *) char data[];
 } memory_entry;
 
+// Indices are resolved, so that two paths to one element meet, whatever they defined on the way.
 static void **memory_slot(xg_elemental *emitter, xg_memory_key key) {
   // Passes may add a few dimensions to the largest rank that the parser allows.
   uint64_t words[2 + 2 * XG_MAX_RANK];
+  assert(key.index.rank <= 2 * XG_MAX_RANK);
   words[0] = (uintptr_t)key.subject;
   words[1] = (uint64_t)key.detail;
-  for (int i = 0; i < key.index.rank; i++) words[2 + i] = (uintptr_t)key.index.at[i];
+  for (int i = 0; i < key.index.rank; i++)
+    words[2 + i] = (uintptr_t)xg_resolve(emitter->algebra, key.index.at[i]);
   return xg_map_slot(emitter->algebra->arena, &emitter->memory, words,
                      (2 + key.index.rank) * sizeof *words);
 }

@@ -1,3 +1,6 @@
+// An operand that the index never reaches is not emitted. The others go under branches, or are all
+// computed and one selected, as the analysis chose (xg_section.is_branch_free). Each step here has
+// its counterpart in analysis/demand.c, which is what makes the budget of code hold.
 #include "gpu/kernels/elemental/regions.h"
 
 #include "gpu/kernels/elemental/memory.h"
@@ -119,32 +122,48 @@ static xg_index checked_index(xg_elemental *emitter, xg_index index, const xg_sh
   return checked;
 }
 
-// A branch pays when it skips a good part of the work, but values in it cannot be shared.
+// A defined variable may have a narrower range than its definition, or a wider one.
+static xg_existence existence_in(xg_algebra *algebra, xg_padded_index padded,
+                                 const xg_shape *shape) {
+  xg_existence existence = xg_existence_in(padded, shape);
+  if (existence != XG_EXISTS_SOMETIMES) return existence;
+  padded.index = xg_resolve_index(algebra, padded.index);
+  padded.holes = xg_resolve_index(algebra, (xg_index){padded.hole_count, padded.holes}).at;
+  return xg_existence_in(padded, shape);
+}
+
+static xg_lanes part_at(xg_elemental *emitter, const xg_instruction *part, xg_index index) {
+  return xg_value_at(emitter, part, xg_canonical_index(emitter->algebra, index, part->shape));
+}
+
+// `part` where it exists, and the element `index` of `background` elsewhere.
 static xg_lanes overlay(xg_elemental *emitter, const xg_instruction *whole,
-                        const xg_instruction *part, xg_index index, xg_padded_index padded,
-                        xg_lanes otherwise) {
+                        const xg_instruction *part, xg_padded_index padded,
+                        const xg_instruction *background, xg_index index) {
+  xg_existence existence = existence_in(emitter->algebra, padded, part->shape);
+  if (existence == XG_EXISTS_ALWAYS) return part_at(emitter, part, padded.index);
+  xg_lanes otherwise =
+      xg_value_at(emitter, background, background->shape->rank ? index : XG_SCALAR_INDEX);
+  if (existence == XG_EXISTS_NEVER) return otherwise;
   xg_lanes exists = xg_emit_exists(emitter, part->shape, padded);
-  bool covers_most = xg_element_count(part->shape) > xg_element_count(whole->shape) / 4 * 3;
-  if (covers_most || exists.count > 1)
-    return select_lanes(emitter, exists, xg_value_at(emitter, part, padded.index), otherwise);
+  if (emitter->section->is_branch_free || !xg_is_worth_a_branch(whole, part) || exists.count > 1)
+    return select_lanes(emitter, exists, part_at(emitter, part, padded.index), otherwise);
   merged_lanes merged = declare_merged(emitter, index, otherwise);
   XG_IF(emitter->kernel, exists.values[0]) {
     write_merged(emitter, &merged,
-                 xg_value_at(emitter, part, checked_index(emitter, padded.index, part->shape)));
+                 part_at(emitter, part, checked_index(emitter, padded.index, part->shape)));
   }
   return read_merged(emitter, &merged);
 }
 
 xg_lanes xg_emit_pad(xg_elemental *emitter, const xg_instruction *pad, xg_index index) {
-  xg_lanes padding = xg_value_at(emitter, pad->operands[1], XG_SCALAR_INDEX);
-  return overlay(emitter, pad, pad->operands[0], index,
-                 xg_pad_operand_index(emitter->algebra, pad, index), padding);
+  xg_padded_index padded = xg_pad_operand_index(emitter->algebra, pad, index);
+  return overlay(emitter, pad, pad->operands[0], padded, pad->operands[1], index);
 }
 
 xg_lanes xg_emit_update(xg_elemental *emitter, const xg_instruction *update, xg_index index) {
-  xg_lanes old = xg_value_at(emitter, update->operands[0], index);
   xg_padded_index padded = {.index = xg_emit_shifted_index(emitter, update, index, -1)};
-  return overlay(emitter, update, update->operands[1], index, padded, old);
+  return overlay(emitter, update, update->operands[1], padded, update->operands[0], index);
 }
 
 typedef struct {
@@ -172,14 +191,18 @@ static xg_value any_lane(xg_kernel *kernel, xg_lanes lanes) {
   return any;
 }
 
+static xg_lanes operand_at(const concatenation *joined, int number, xg_expression entry) {
+  return part_at(joined->emitter, joined->instruction->operands[number],
+                 xg_index_with(joined->emitter->algebra, joined->index, joined->dimension, entry));
+}
+
 static void emit_concatenated_operand(concatenation *joined, int number, xg_lanes is_inside) {
   xg_elemental *emitter = joined->emitter;
-  const xg_instruction *operand = joined->instruction->operands[number];
   xg_expression entry = entry_from(joined, number);
   if (is_inside.count == 1)
-    entry = xg_define(emitter->algebra, entry, operand->shape->dimensions[joined->dimension], 0);
-  xg_lanes values = xg_value_at(
-      emitter, operand, xg_index_with(emitter->algebra, joined->index, joined->dimension, entry));
+    entry =
+        xg_define(emitter->algebra, entry, joined->starts[number + 1] - joined->starts[number], 0);
+  xg_lanes values = operand_at(joined, number, entry);
   if (is_inside.count > 1)
     values = select_lanes(emitter, is_inside, values, read_merged(emitter, &joined->merged));
   write_merged(emitter, &joined->merged, values);
@@ -187,8 +210,6 @@ static void emit_concatenated_operand(concatenation *joined, int number, xg_lane
 
 // A binary search. Lanes that straddle a boundary enter both sides.
 static void emit_operands(concatenation *joined, int first, int end) {
-  xg_expression entry = joined->index.at[joined->dimension];
-  if (entry->high < joined->starts[first] || entry->low >= joined->starts[end]) return;
   xg_lanes is_inside = emit_is_among(joined, first, end);
   XG_IF(joined->emitter->kernel, any_lane(joined->emitter->kernel, is_inside)) {
     if (end - first == 1) {
@@ -198,6 +219,16 @@ static void emit_operands(concatenation *joined, int first, int end) {
       emit_operands(joined, (first + end) / 2, end);
     }
   }
+}
+
+static xg_lanes select_operand(const concatenation *joined, int first, int end) {
+  xg_lanes values = operand_at(joined, first, entry_from(joined, first));
+  for (int i = first + 1; i < end; i++) {
+    xg_lanes is_inside = emit_is_among(joined, i, i + 1);
+    values = select_lanes(joined->emitter, is_inside, operand_at(joined, i, entry_from(joined, i)),
+                          values);
+  }
+  return values;
 }
 
 xg_lanes xg_emit_concatenate(xg_elemental *emitter, const xg_instruction *concatenate,
@@ -211,9 +242,15 @@ xg_lanes xg_emit_concatenate(xg_elemental *emitter, const xg_instruction *concat
   for (int i = 0; i < count; i++)
     joined.starts[i + 1] =
         joined.starts[i] + concatenate->operands[i]->shape->dimensions[joined.dimension];
-  joined.merged =
-      declare_merged(emitter, index,
-                     xg_uniform(emitter, xg_integer(emitter->kernel, concatenate->shape->type, 0)));
-  emit_operands(&joined, 0, count);
+  xg_expression entry = index.at[joined.dimension], resolved = xg_resolve(emitter->algebra, entry);
+  int first = 0, end = count;
+  while (first < end && joined.starts[first + 1] <= xg_max(entry->low, resolved->low)) first++;
+  while (end > first && joined.starts[end - 1] > xg_min(entry->high, resolved->high)) end--;
+  xg_lanes zero = xg_uniform(emitter, xg_integer(emitter->kernel, concatenate->shape->type, 0));
+  if (first == end) return zero;
+  if (emitter->section->is_branch_free || end - first == 1)
+    return select_operand(&joined, first, end);
+  joined.merged = declare_merged(emitter, index, zero);
+  emit_operands(&joined, first, end);
   return read_merged(emitter, &joined.merged);
 }
