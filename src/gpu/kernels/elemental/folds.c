@@ -129,6 +129,62 @@ void xg_fold_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg
   fold_lanes(emitter, accumulator, inputs, lanes, is_valid);
 }
 
+// Whether an operand is the position along the one reduced dimension, counted from no less than its
+// initial value, and the reducer only compares two such positions and keeps one, as argmax's does.
+static bool only_selects_position(const xg_instruction *reduce, int operand) {
+  int arity = reduce->operand_count / 2;
+  const xg_instruction *iota = reduce->operands[operand];
+  int64_t initial = 0;
+  if (iota->opcode != XG_OPCODE_IOTA || !xg_list_equal(iota->dimensions, reduce->dimensions) ||
+      !xg_is_integer(iota->shape->type) ||
+      xg_fold_length(reduce) - 1 > xg_highest_integer(iota->shape->type) ||
+      !xg_match_integer(reduce->operands[arity + operand], &initial) || initial > 0)
+    return false;
+  const xg_computation *reducer = reduce->called[0];
+  const xg_instruction *kept = xg_output(reducer, operand);
+  XG_EACH(user, reducer) {
+    int positions = 0;
+    for (int i = 0; i < user->operand_count; i++) {
+      const xg_instruction *used = user->operands[i];
+      if (used == kept && (user != reducer->root || i != operand)) return false;
+      positions +=
+          used->opcode == XG_OPCODE_PARAMETER && used->attributes.number % arity == operand;
+    }
+    bool compares_them = user->opcode == XG_OPCODE_COMPARE && positions > 0;
+    if (positions != (user == kept || compares_them ? 2 : 0)) return false;
+  }
+  return kept->opcode == XG_OPCODE_SELECT;
+}
+
+// The reducer is shown the positions 0 and 1, so that its comparisons of them fold away.
+static void fold_later_values(xg_elemental *emitter, const xg_accumulator *accumulator, int lane,
+                              xg_value *values, int position, const xg_value *is_valid) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_variable kept = accumulator->variables[lane * accumulator->arity + position];
+  xg_value earlier = xg_read(kernel, kept), later = values[position];
+  xg_write(kernel, kept, xg_integer(kernel, kept.type, 0));
+  values[position] = xg_integer(kernel, kept.type, 1);
+  fold_where(emitter, accumulator, lane, values, is_valid);
+  xg_value keeps_earlier = xg_compare_integer(kernel, XG_EQ, xg_read(kernel, kept), 0);
+  xg_write(kernel, kept, xg_select(kernel, keeps_earlier, earlier, later));
+}
+
+void xg_fold_later_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg_index index,
+                          int lanes, const xg_value *is_valid) {
+  const xg_instruction *reduce = accumulator->fold;
+  int position = accumulator->arity == 2 && only_selects_position(reduce, 1);
+  if (accumulator->arity != 2 || !only_selects_position(reduce, position)) {
+    xg_fold_inputs(emitter, accumulator, index, lanes, is_valid);
+    return;
+  }
+  xg_lanes inputs[2];
+  for (int i = 0; i < 2; i++) inputs[i] = xg_value_at(emitter, reduce->operands[i], index);
+  for (int lane = 0; lane < lanes; lane++)
+    fold_later_values(emitter, accumulator, lane % accumulator->lanes,
+                      (xg_value[]){xg_lane(inputs[0], lane), xg_lane(inputs[1], lane)}, position,
+                      is_valid);
+}
+
 xg_lanes xg_folded(xg_elemental *emitter, const xg_accumulator *accumulator, int result) {
   xg_value *values = NULL;
   xg_lanes lanes = xg_new_lanes(emitter, accumulator->lanes, &values);
@@ -207,9 +263,9 @@ static void fold_position(xg_elemental *emitter, const xg_accumulator *accumulat
   } else if (fold->opcode == XG_OPCODE_REDUCE_WINDOW) {
     fold_window_tap(emitter, accumulator, index, position);
   } else {
-    xg_fold_inputs(emitter, accumulator,
-                   xg_reduce_operand_index(emitter->algebra, fold, index, position),
-                   accumulator->lanes, NULL);
+    xg_fold_later_inputs(emitter, accumulator,
+                         xg_reduce_operand_index(emitter->algebra, fold, index, position),
+                         accumulator->lanes, NULL);
   }
 }
 

@@ -22,6 +22,10 @@ void xg_fold_values(xg_elemental *emitter, const xg_accumulator *accumulator, in
 // given, does nothing where it is false.
 void xg_fold_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg_index index,
                     int lanes, const xg_value *is_valid);
+// The same, where each element lies later along the fold than all that the accumulator has taken.
+// That halves the work of an argmax.
+void xg_fold_later_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg_index index,
+                          int lanes, const xg_value *is_valid);
 // One result so far.
 xg_lanes xg_folded(xg_elemental *emitter, const xg_accumulator *accumulator, int result);
 // The final value of each result.

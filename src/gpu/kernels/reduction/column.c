@@ -123,9 +123,9 @@ static void fold_positions(xg_elemental *emitter, xg_accumulators folds, xg_expr
     xg_limit_unrolling(emitter);
     xg_expression position = xg_bind(emitter, trip, positions);
     for (int i = 0; i < folds.count; i++)
-      xg_fold_inputs(emitter, &folds.items[i],
-                     xg_folded_index(algebra, folds.items[i].fold, result, position), plan->lanes,
-                     NULL);
+      xg_fold_later_inputs(emitter, &folds.items[i],
+                           xg_folded_index(algebra, folds.items[i].fold, result, position),
+                           plan->lanes, NULL);
     xg_emit_roots(emitter, plan->element_roots,
                   xg_folded_offset(algebra, plan->domain.lead, result, position));
   }

@@ -15,10 +15,12 @@ typedef struct {
 static void visit(const walker *self, const xg_row_pass *pass, xg_accumulators folds,
                   xg_expression column, int lanes, const xg_value *is_valid) {
   xg_elemental *emitter = self->emitter;
+  // A ragged row's first elements come last, one at a time.
+  bool is_in_order = lanes == self->plan->lanes;
   for (int i = 0; i < folds.count; i++)
-    xg_fold_inputs(emitter, &folds.items[i],
-                   xg_folded_index(emitter->algebra, folds.items[i].fold, self->row, column), lanes,
-                   is_valid);
+    (is_in_order ? xg_fold_later_inputs : xg_fold_inputs)(
+        emitter, &folds.items[i],
+        xg_folded_index(emitter->algebra, folds.items[i].fold, self->row, column), lanes, is_valid);
   if (pass->roots.count == 0) return;
   XG_IF(emitter->kernel,
         is_valid ? xg_and(emitter->kernel, *is_valid, self->has_row) : self->has_row) {

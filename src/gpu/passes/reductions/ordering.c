@@ -57,8 +57,10 @@ static xg_instruction *select_by_added_positions(xg_computation *computation,
   xg_selection selection = {0, 1, count <= INT32_MAX ? XG_S32 : XG_S64, true};
   xg_computation *reducer = xg_build_commutative_selection(reduce->called[0], selection);
   if (!reducer) return NULL;
-  xg_instruction *positions =
-      xg_build_iota(computation, selection.position_type, XG_LIST(count), 0);
+  bool is_flat = reduce->dimensions.count != 1;
+  xg_instruction *positions = xg_build_iota(computation, selection.position_type,
+                                            is_flat ? XG_LIST(count) : xg_sizes_of(values),
+                                            is_flat ? 0 : reduce->dimensions.items[0]);
   positions = xg_build_reshape(computation, positions, xg_sizes_of(values));
   xg_instruction *before_all = xg_build_integer(computation, selection.position_type, -1);
   xg_instruction *both =
