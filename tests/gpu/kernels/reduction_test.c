@@ -32,7 +32,7 @@ static const char rows_and_columns[] = REDUCERS
     "total = f32[%3$d] reduce(y, zero), dimensions={0}, to_apply=sum\n"
     "ROOT both = tuple(y, negate(total)) }";
 
-typedef enum { ANY, ONE_BLOCK_EACH, HANDS_OVER } expectation;
+typedef enum { ANY, ONE_BLOCK_EACH, SPLIT } expectation;
 
 static const struct {
   const char *text, *type;
@@ -51,15 +51,15 @@ static const struct {
     {softmax, "bf16", 70, 20000, "row", ANY},  // And so are its exponentials, which are wider.
     {row_sum, "f32", 300, 48, "row", ONE_BLOCK_EACH},
     {row_sum, "s8", 9, 4096, "row", ONE_BLOCK_EACH},
-    {row_sum, "f32", 3, 40001, "row", HANDS_OVER},
-    {row_sum, "bf16", 1, 300000, "row", HANDS_OVER},
+    {row_sum, "f32", 3, 40001, "row", SPLIT},
+    {row_sum, "bf16", 1, 300000, "row", SPLIT},
     {column_sum, "f32", 1000, 301, "column", ANY},
-    {column_sum, "bf16", 4000, 64, "column", HANDS_OVER},
-    {column_sum, "f32", 30000, 3, "column", HANDS_OVER},
-    {column_sum, "f32", 5000, 40, "column", HANDS_OVER},
+    {column_sum, "bf16", 4000, 64, "column", SPLIT},
+    {column_sum, "f32", 30000, 3, "column", SPLIT},
+    {column_sum, "f32", 5000, 40, "column", SPLIT},
     {rows_and_columns, "f32", 131, 200, "row", ANY},
-    {rows_and_columns, "bf16", 4100, 512, "row", HANDS_OVER},
-    {rows_and_columns, "f32", 600, 2048, "row", HANDS_OVER},  // In two rounds.
+    {rows_and_columns, "bf16", 4100, 512, "row", SPLIT},
+    {rows_and_columns, "f32", 600, 2048, "row", SPLIT},  // In two rounds.
 };
 
 static const char *text_of(const char *format, const char *type, int rows, int columns) {
@@ -72,7 +72,7 @@ START_TEST(is_one_kernel_and_right_twice) {
   ck_assert_int_eq(count_fusions(run.module, NULL), 1);
   ck_assert_int_eq(count_fusions(run.module, shapes[_i].family), 1);
   if (shapes[_i].expects != ANY)
-    ck_assert((run.plan->counter_bytes > 0) == (shapes[_i].expects == HANDS_OVER));
+    ck_assert((run.plan->counter_bytes > 0) == (shapes[_i].expects == SPLIT));
   ck_assert_int_le(run.work.worst_bank_conflict, 2);
 }
 END_TEST

@@ -10,9 +10,8 @@ enum {
   MAX_FUSED_CODE = 60,  // Of producers, beyond one load for each operand.
   CACHE_SHARE = 4,      // Batches that run together may fill one such part of the cache.
   SCORES_PER_LOAD = 4,  // Of a side, such as a mask or a bias.
-  // Waits for memory that nothing overlaps: filling and draining, and handing over between blocks.
+  // Waits for memory that nothing overlaps: filling and draining the pipeline.
   SERIAL_STEPS = 2,
-  MERGING_STEPS = 3,
 };
 
 static bool owns(const xg_instruction *instruction) {
@@ -35,7 +34,7 @@ static const double *count_reads(xg_arena *arena, const xg_attention_plan *plan)
     reads[i] = fmax(1, score_count(plan) / SCORES_PER_LOAD /
                            (double)xg_element_count(plan->hero->operands[i]->shape));
   for (int i = 0; i < plan->product_count; i++)
-    set_matrix_reads(plan->products[i].instruction->operands[0], (double)plan->splits, reads);
+    set_matrix_reads(plan->products[i].instruction->operands[0], (double)plan->splits.count, reads);
   for (int i = 0; i < plan->streamed_count; i++)
     set_matrix_reads(plan->streamed[i], (double)plan->row_tiles, reads);
   return reads;
@@ -48,7 +47,7 @@ static void add_costs(xg_section *section, const xg_attention_plan *plan) {
                            (target->costs->tensor_operations_per_second * target->costs->mma_share);
   section->tensor_operations = 2 * score_count(plan) * depth;
   section->extra_operations = score_count(plan) * plan->weight / 2;
-  section->serial_steps = SERIAL_STEPS + (plan->splits > 1 ? MERGING_STEPS : 0);
+  section->serial_steps = SERIAL_STEPS;
   // Nothing hides the wait for a streamed tile that is computed rather than copied.
   for (int i = 0; i < plan->streamed_count; i++) {
     xg_matrix matrix = xg_attention_matrix(section->arena, plan, plan->streamed[i], NULL);
@@ -66,17 +65,18 @@ static bool plan_attention(xg_section *section, xg_node *hero, int variant) {
                               (xg_hero_usage){.reads = count_reads(section->arena, plan)}))
     return false;
   int64_t groups = plan->batches * plan->row_tiles;
-  section->blocks = groups * plan->splits;
+  section->blocks = groups * plan->splits.count;
   section->threads = (int64_t)plan->row_warps * plan->column_warps * XG_WARP_SIZE;
   // Otherwise ptxas may spill a little to make room for a third block.
   if (xg_has_quick_tiles(plan))
     section->resident_blocks = section->threads < XG_BLOCK_THREADS ? 2 : 1;
   section->copies = plan->warp_rows * plan->warp_columns / XG_WARP_SIZE;
   section->extra_weight = xg_attention_weight(plan);
-  if (plan->splits > 1) {
-    section->scratch_bytes = section->blocks * xg_min(plan->rows, xg_tile_rows(plan)) *
-                             xg_partial_width(plan) * xg_type_bytes(XG_F32);
-    section->counter_bytes = groups * xg_type_bytes(XG_U32);
+  if (plan->splits.count > 1) {
+    plan->splits.tiles = groups;
+    plan->splits.slot_bytes = xg_slot_rows(plan) * xg_partial_width(plan) * xg_type_bytes(XG_F32);
+    plan->splits.max_fan_in = plan->splits.count;
+    xg_reserve_splits(section, &plan->splits);
   }
   add_costs(section, plan);
   return section->code_size <= hero->instruction->operand_count + MAX_FUSED_CODE;
@@ -94,9 +94,9 @@ static void locate_block(xg_attention_block *block) {
   while (plan->batches % (2 * together) == 0 &&
          2 * together * streamed_bytes <= emitter->section->target->cache_bytes / CACHE_SHARE)
     together *= 2;
-  xg_index place =
-      xg_delinearize(algebra, xg_bind(emitter, emitter->block, emitter->section->blocks),
-                     XG_LIST(plan->batches / together, plan->row_tiles, together, plan->splits));
+  xg_index place = xg_delinearize(
+      algebra, xg_bind(emitter, emitter->block, emitter->section->blocks),
+      XG_LIST(plan->batches / together, plan->row_tiles, together, plan->splits.count));
   xg_expression tile = plan->kind == XG_FOLDS_OVER_QUERIES
                            ? place.at[1]
                            : xg_affine(algebra, place.at[1], -1, plan->row_tiles - 1);

@@ -3,16 +3,14 @@
 #include <math.h>
 
 #include "gpu/kernels/attention/block.h"
-#include "gpu/kernels/reduction/handover.h"
+#include "gpu/kernels/splits/splits.h"
 
 enum { MERGED_LANES = 4 };
 
 // Partial results in memory, as [part][row][xg_partial_width], and what some of them merge into.
 typedef struct {
   xg_pointer pointer;
-  int64_t rows;
-  xg_value begin, end;  // The parts to merge.
-  int64_t limit;
+  int64_t rows, parts;
 } partials;
 
 typedef struct {
@@ -40,8 +38,8 @@ static merged merge_parts(const xg_attention_block *block, const partials *store
   xg_variable maximum = xg_declare(kernel, xg_float(kernel, XG_F32, -INFINITY)),
               totals[MERGED_LANES + 1];
   for (int i = 0; i <= lanes; i++) totals[i] = xg_declare(kernel, xg_float(kernel, XG_F32, 0));
-  XG_FOR(kernel, position, store->begin, store->end, 1) {
-    xg_expression part = xg_bind(emitter, position, store->limit);
+  XG_FOR(kernel, position, xg_s32(kernel, 0), xg_s32(kernel, store->parts), 1) {
+    xg_expression part = xg_bind(emitter, position, store->parts);
     xg_lanes statistics = xg_load_lanes(
         emitter, store->pointer,
         partial_offset(block, store, part, row, statistics_columns(emitter->algebra, block->plan)));
@@ -80,46 +78,58 @@ static void write_results(const xg_attention_block *block, xg_expression row, xg
   }
 }
 
-// One round of merging, into the block's own part of `into` or, with none, into the results.
+// One round of merging, into the results if it is final, or else into the block's own part of
+// `into`.
 typedef struct {
+  const xg_attention_block *block;
   const partials *from, *into;
+  xg_value is_final;
   double floor;
   xg_variable is_unsafe;
 } round_of_merging;
 
-static void merge_vector(const xg_attention_block *block, const round_of_merging *round,
-                         xg_expression row, xg_expression vector, int lanes) {
+static void store_part(const xg_attention_block *block, const partials *into, xg_expression row,
+                       xg_expression columns, xg_value is_first_in_row, merged result) {
+  xg_elemental *emitter = block->emitter;
+  xg_store_lanes(emitter, into->pointer, partial_offset(block, into, block->split, row, columns),
+                 result.dot);
+  XG_IF(emitter->kernel, is_first_in_row) {
+    xg_store_lanes(emitter, into->pointer,
+                   partial_offset(block, into, block->split, row,
+                                  statistics_columns(emitter->algebra, block->plan)),
+                   (xg_lanes){2, (xg_value[]){result.maximum, result.sum}});
+  }
+}
+
+static void merge_vector(const round_of_merging *round, xg_expression row, xg_expression vector,
+                         int lanes) {
+  const xg_attention_block *block = round->block;
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   xg_expression columns = xg_scale_add(algebra, vector, lanes, xg_lane_number(algebra, lanes));
   xg_value is_first_in_row = xg_emit_is_zero(emitter, vector);
   merged result = merge_parts(block, round->from, row, columns);
-  if (!round->into) {
-    row = xg_define(algebra, xg_scale_add(algebra, block->first_row, 1, row), block->plan->rows, 0);
-    write_results(block, row, columns, is_first_in_row, result);
+  XG_IF(kernel, round->is_final) {
+    xg_expression in_hero =
+        xg_define(algebra, xg_scale_add(algebra, block->first_row, 1, row), block->plan->rows, 0);
+    write_results(block, in_hero, columns, is_first_in_row, result);
     xg_value is_unsafe = xg_emit_is_unsafe_maximum(kernel, result.maximum, round->floor);
     xg_write(kernel, round->is_unsafe, xg_or(kernel, xg_read(kernel, round->is_unsafe), is_unsafe));
-    return;
-  }
-  xg_store_lanes(emitter, round->into->pointer,
-                 partial_offset(block, round->into, block->split, row, columns), result.dot);
-  XG_IF(kernel, is_first_in_row) {
-    xg_store_lanes(emitter, round->into->pointer,
-                   partial_offset(block, round->into, block->split, row,
-                                  statistics_columns(algebra, block->plan)),
-                   (xg_lanes){2, (xg_value[]){result.maximum, result.sum}});
+    xg_else(kernel);
+    if (round->into) store_part(block, round->into, row, columns, is_first_in_row, result);
   }
 }
 
-static void merge_rows(const xg_attention_block *block, const round_of_merging *round) {
+static void merge_rows(const round_of_merging *round) {
+  const xg_attention_block *block = round->block;
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   const xg_attention_plan *plan = block->plan;
   int width = xg_width_of(plan->folds[XG_SOFTMAX_DOT].instruction),
       lanes = (int)xg_gcd(width, MERGED_LANES);
-  int64_t per_row = width / lanes, count = xg_min(plan->rows, xg_tile_rows(plan)) * per_row;
+  int64_t per_row = width / lanes, count = xg_slot_rows(plan) * per_row;
   XG_FOR(kernel, position, xg_thread_index(kernel), xg_s32(kernel, count),
          xg_kernel_threads(kernel)) {
     xg_keep_rolled(kernel);
@@ -128,7 +138,7 @@ static void merge_rows(const xg_attention_block *block, const round_of_merging *
     XG_IF(kernel,
           xg_emit_is_within(emitter, xg_scale_add(algebra, block->first_row, 1, row), plan->rows)
               .values[0]) {
-      merge_vector(block, round, row, xg_modulo(algebra, item, per_row), lanes);
+      merge_vector(round, row, xg_modulo(algebra, item, per_row), lanes);
     }
   }
 }
@@ -141,8 +151,7 @@ static partials share_between_warps(const xg_attention_block *block) {
   xg_tile tile = xg_new_result_tile(kernel, XG_F32, plan->column_warps * plan->warp_rows,
                                     xg_partial_width(plan), false);
   assert(tile.pitch == tile.columns);
-  partials shared = {tile.pointer, plan->warp_rows, xg_s32(kernel, 0),
-                     xg_s32(kernel, plan->column_warps), plan->column_warps};
+  partials shared = {tile.pointer, plan->warp_rows, plan->column_warps};
   xg_expression warp = xg_quotient(algebra, emitter->thread, XG_WARP_SIZE);
   xg_store_sums(emitter, block->dots[XG_SOFTMAX_DOT], tile,
                 xg_affine(algebra, warp, plan->warp_rows, 0), xg_number(algebra, 0));
@@ -160,42 +169,38 @@ static partials share_between_warps(const xg_attention_block *block) {
   return shared;
 }
 
-// Every block leaves its part in scratch memory, and the one that draws the last ticket merges
-// them in a fixed order. None waits for another.
+static void merge_slots(xg_elemental *emitter, const xg_merge *merge, void *state) {
+  (void)emitter;
+  assert(xg_merge_tree_of(merge->split.splits).levels == 1);
+  round_of_merging round = *(const round_of_merging *)state;
+  round.from = round.into;
+  round.into = NULL;
+  round.is_final = merge->is_final;
+  merge_rows(&round);
+}
+
 xg_value xg_merge_softmax(const xg_attention_block *block, xg_value is_alone, double floor) {
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
-  xg_algebra *algebra = emitter->algebra;
   const xg_attention_plan *plan = block->plan;
   partials shared = share_between_warps(block);
-  round_of_merging round = {&shared, NULL, floor,
-                            xg_declare(kernel, xg_integer(kernel, XG_PRED, false))};
-  if (plan->splits == 1) {
-    merge_rows(block, &round);
+  round_of_merging round = {block, &shared,
+                            NULL,  xg_integer(kernel, XG_PRED, true),
+                            floor, xg_declare(kernel, xg_integer(kernel, XG_PRED, false))};
+  if (plan->splits.count == 1) {
+    merge_rows(&round);
     return xg_read(kernel, round.is_unsafe);
   }
-  xg_expression group = xg_scale_add(algebra, block->batch, plan->row_tiles, block->row_tile);
-  partials scratch = {.rows = xg_min(plan->rows, xg_tile_rows(plan)), .limit = plan->splits};
-  xg_expression start =
-      xg_affine(algebra, group, plan->splits * scratch.rows * xg_partial_width(plan), 0);
-  scratch.pointer = xg_advance(kernel, xg_retype(emitter->scratch, XG_F32),
-                               xg_materialize(emitter, start, 0, XG_S32));
-  xg_value split = xg_materialize(emitter, block->split, 0, XG_S32),
-           splits = xg_s32(kernel, plan->splits);
-  scratch.begin = xg_select(kernel, is_alone, split, xg_s32(kernel, 0));
-  scratch.end = xg_select(kernel, is_alone, xg_add_integer(kernel, split, 1), splits);
-  round.into = &scratch;
-  merge_rows(block, &round);
-
-  xg_variable is_last = xg_declare(kernel, is_alone);
-  XG_IF(kernel, is_alone) {
-    xg_barrier(kernel);
-    xg_else(kernel);
-    xg_write(kernel, is_last, xg_draws_last_ticket(emitter, group, splits));
-  }
-  XG_IF(kernel, xg_read(kernel, is_last)) {
-    round.from = &scratch, round.into = NULL;
-    merge_rows(block, &round);
+  xg_split split = {&plan->splits,
+                    xg_scale_add(emitter->algebra, block->batch, plan->row_tiles, block->row_tile),
+                    block->split};
+  partials slots = {xg_slot_of(emitter, split, xg_number(emitter->algebra, 0), XG_F32),
+                    xg_slot_rows(plan), plan->splits.count};
+  round.into = &slots;
+  round.is_final = is_alone;
+  merge_rows(&round);
+  XG_IF(kernel, xg_not(kernel, is_alone)) {
+    xg_merge_splits(emitter, split, merge_slots, &round);
   }
   return xg_read(kernel, round.is_unsafe);
 }

@@ -107,7 +107,7 @@ bool xg_plan_attention(const xg_target *target, const xg_instruction *hero,
   }
   if (count == 0) return false;
   adopt(out_plan, candidates[xg_choose(target, "attention tiles", hero, count, 0)]);
-  out_plan->splits = count_splits(target, out_plan);
+  out_plan->splits.count = count_splits(target, out_plan);
   return true;
 }
 
@@ -136,7 +136,7 @@ bool xg_estimate_attention(const xg_target *target, const xg_instruction *hero,
   untuned.tuning = NULL;
   if (!xg_plan_attention(&untuned, hero, &plan)) return false;
   *out_seconds =
-      target->costs->launch_seconds +
-      (double)xg_ceil_divide(plan.column_tiles, plan.splits) * target->costs->pipeline_seconds;
+      target->costs->launch_seconds + (double)xg_ceil_divide(plan.column_tiles, plan.splits.count) *
+                                          target->costs->pipeline_seconds;
   return true;
 }

@@ -6,6 +6,7 @@
 #define XG_GPU_KERNELS_ATTENTION_PLAN_H
 
 #include "gpu/kernels/attention/hero.h"
+#include "gpu/kernels/splits/splits.h"
 #include "gpu/kernels/tensor/tensor.h"
 
 enum { XG_ATTENTION_STAGES = 2, XG_MAX_STREAMED = XG_MAX_PRODUCTS + XG_MAX_FOLDS };
@@ -43,7 +44,7 @@ typedef struct {
   // Warps lie side by side either down the rows or, where there are few rows, along the columns.
   int row_warps, column_warps, warp_rows, warp_columns;
   int64_t row_tiles, column_tiles;
-  int64_t splits;  // How many blocks share the columns of one tile of rows.
+  xg_splits splits;  // The blocks that share the columns of one tile of rows.
 } xg_attention_plan;
 
 // Fills in all but the tiling.
@@ -76,6 +77,9 @@ static inline int xg_width_of(const xg_instruction *matrix) {
 }
 static inline int xg_padded_width_of(const xg_instruction *matrix) {
   return (int)xg_round_up(xg_width_of(matrix), XG_FRAGMENT_ROWS);
+}
+static inline int64_t xg_slot_rows(const xg_attention_plan *plan) {
+  return xg_min(plan->rows, xg_tile_rows(plan));
 }
 // A row of a split softmax's partial result: the dot, then the maximum and the sum.
 static inline int xg_partial_width(const xg_attention_plan *plan) {

@@ -60,13 +60,13 @@ xg_tile_range xg_all_tiles_if(const xg_attention_block *block, xg_value conditio
 
 xg_tile_range xg_share_of_split(const xg_attention_block *block, xg_tile_range whole) {
   xg_kernel *kernel = block->emitter->kernel;
-  if (block->plan->splits == 1) return whole;
+  if (block->plan->splits.count == 1) return whole;
   xg_value length = xg_subtract(kernel, whole.end, whole.begin), edges[2];
   xg_value split = xg_materialize(block->emitter, block->split, 0, XG_S32);
   for (int i = 0; i < 2; i++) {
     xg_value scaled = xg_multiply(kernel, length, xg_add_integer(kernel, split, i));
-    edges[i] =
-        xg_add(kernel, whole.begin, xg_divide(kernel, scaled, xg_s32(kernel, block->plan->splits)));
+    edges[i] = xg_add(kernel, whole.begin,
+                      xg_divide(kernel, scaled, xg_s32(kernel, block->plan->splits.count)));
   }
   return (xg_tile_range){edges[0], edges[1]};
 }

@@ -7,8 +7,8 @@
 
 #include "gpu/kernels/convolution/consumers.h"
 #include "gpu/kernels/convolution/convolution.h"
-#include "gpu/kernels/convolution/splits.h"
 #include "gpu/kernels/elemental/regions.h"
+#include "gpu/kernels/splits/sums.h"
 
 enum { LANES = 4, RUN = 4, MOST_UNROLLED_TAPS = 7, THREADS = 128 };
 // The depth is split until there are this many threads, but each keeps enough steps to repay that.
@@ -58,11 +58,10 @@ static void choose_splits(xg_section *section, direct_plan *plan) {
       xg_min(wanted / (tiles * section->threads), plan->steps.count / LEAST_SPLIT_STEPS);
   plan->steps_per_split = xg_ceil_divide(plan->steps.count, xg_max(splits, 1));
   bool is_double = plan->problem.output->type == XG_F64;
-  plan->split = (xg_split_sums){.tiles = tiles,
-                                .splits = xg_ceil_divide(plan->steps.count, plan->steps_per_split),
-                                .sums = plan->run * plan->lanes,
-                                .type = is_double ? XG_F64 : XG_F32};
-  xg_plan_splits(section, &plan->split);
+  plan->split = xg_describe_split_sums(
+      tiles, xg_ceil_divide(plan->steps.count, plan->steps_per_split), section->threads,
+      plan->run * plan->lanes, is_double ? XG_F64 : XG_F32);
+  xg_reserve_split_sums(section, &plan->split);
 }
 
 // That would scatter the loads, in a way that the analysis does not see.
@@ -222,7 +221,7 @@ static void emit_direct(xg_elemental *emitter, const xg_section *section) {
   xg_algebra *algebra = emitter->algebra;
   const direct_plan *plan = section->config;
   xg_index block = xg_delinearize(algebra, xg_bind(emitter, emitter->block, section->blocks),
-                                  XG_LIST(plan->split.splits, plan->split.tiles));
+                                  XG_LIST(plan->split.splits.count, plan->split.splits.tiles));
   xg_expression item = xg_scale_add(algebra, block.at[1], section->threads, emitter->thread);
   xg_value has_work = xg_emit_is_within(emitter, item, plan->items).values[0];
   worker self = locate_worker(emitter, plan, xg_define(algebra, item, plan->items, 0));
@@ -237,7 +236,7 @@ static void emit_direct(xg_elemental *emitter, const xg_section *section) {
       accumulate_step(emitter, &self, xg_bind(emitter, step, plan->steps.count));
     }
   }
-  xg_join_splits(emitter, plan->split, block.at[1], block.at[0], self.sums);
+  xg_add_split_sums(emitter, &plan->split, block.at[1], block.at[0], self.sums);
   XG_IF(kernel, has_work) {
     finish_run(emitter, &self);
   }

@@ -5,7 +5,7 @@
 #include "gpu/kernels/convolution/consumers.h"
 #include "gpu/kernels/convolution/convolution.h"
 #include "gpu/kernels/convolution/matrices.h"
-#include "gpu/kernels/reduction/handover.h"
+#include "gpu/kernels/reduction/split.h"
 
 enum { SPARE_SHARED_BYTES = 64 };  // For tickets and alignment.
 enum { STAGED_LANES = 4 };         // Partial sums of f32 in one vector.
@@ -17,7 +17,7 @@ typedef struct {
   xg_split_sums split;
   xg_operand_layout layout;
   bool drains_columns;
-  xg_handover handover;  // If there are reductions.
+  xg_split_reduction reduction;  // If there are any.
 } tiled_plan;
 
 static int drained_lanes(const tiled_plan *plan) {
@@ -29,9 +29,9 @@ static bool plan_reductions(xg_section *section, tiled_plan *plan) {
   const xg_tiling *tiling = &plan->tiling;
   xg_node_vector reductions = plan->consumers.reductions;
   if (reductions.count == 0) return true;
-  plan->handover = (xg_handover){reductions, plan->problem.groups * tiling->column_tiles,
-                                 plan->problem.phases * tiling->row_tiles, tiling->columns};
-  xg_plan_handover(section, &plan->handover);
+  plan->reduction =
+      xg_reserve_split_reduction(section, reductions, plan->problem.groups * tiling->column_tiles,
+                                 plan->problem.phases * tiling->row_tiles, tiling->columns);
   int64_t staged = xg_partial_bytes(reductions) * drained_lanes(plan) * tiling->threads;
   return tiling->result_bytes + staged + SPARE_SHARED_BYTES <=
          section->target->shared_bytes_per_block;
@@ -65,7 +65,7 @@ static bool plan_tiled(xg_section *section, xg_node *hero, int variant) {
   if (!xg_lay_out_operands(section, &plan->layout, usage.reads) ||
       !xg_analyze_consumers(section, &plan->consumers, usage) || !plan_reductions(section, plan))
     return false;
-  xg_plan_splits(section, &plan->split);
+  xg_reserve_split_sums(section, &plan->split);
   return true;
 }
 
@@ -86,7 +86,7 @@ static block locate_block(xg_elemental *emitter, const tiled_plan *plan) {
   xg_algebra *algebra = emitter->algebra;
   const xg_tiling *tiling = &plan->tiling;
   int64_t parts = plan->problem.groups * plan->problem.phases;
-  int64_t tiles = plan->split.tiles;
+  int64_t tiles = plan->split.splits.tiles;
   xg_expression number = xg_bind(emitter, emitter->block, emitter->section->blocks);
   block self = {.plan = plan, .tile = xg_modulo(algebra, number, tiles)};
   self.split = xg_quotient(algebra, number, tiles);
@@ -198,15 +198,15 @@ static void finish_reductions(xg_elemental *emitter, const block *self) {
       emitter, staged,
       xg_linearize(algebra, digits, xg_list_concatenate(algebra->arena, XG_LIST(lines), line)),
       self->folds);
-  xg_participant participant = {&plan->handover, .epilogue = emit_feature_roots};
-  participant.group =
+  xg_reduction_split share = {&plan->reduction, .epilogue = emit_feature_roots};
+  share.tile =
       xg_scale_add(algebra, self->product.part.group, plan->tiling.column_tiles, self->column_tile);
-  participant.participant =
+  share.number =
       xg_scale_add(algebra, self->row_tile, plan->problem.phases,
                    xg_linearize(algebra, self->product.part.phase,
                                 (xg_list){plan->problem.rank, plan->problem.phases_along}));
-  xg_deliver_staged(emitter, &participant, staged, lines);
-  xg_collect(emitter, &participant);
+  xg_finish_staged_columns(emitter, &share, staged, lines);
+  xg_merge_reduction(emitter, &share);
 }
 
 static void drain(xg_elemental *emitter, block *self) {
@@ -230,7 +230,7 @@ static void emit_tiled(xg_elemental *emitter, const xg_section *section) {
   block self = locate_block(emitter, plan);
   multiply(emitter, &self);
   xg_reuse_shared_memory(emitter->kernel);
-  xg_join_splits(emitter, plan->split, self.tile, self.split, self.sums.slots);
+  xg_add_split_sums(emitter, &plan->split, self.tile, self.split, self.sums.slots);
   drain(emitter, &self);
 }
 

@@ -31,11 +31,9 @@ static const struct {
 };
 
 xg_split_sums xg_splits_of(const xg_convolution_problem *problem, const xg_tiling *tiling) {
-  return (xg_split_sums){
-      .tiles = problem->groups * problem->phases * tiling->row_tiles * tiling->column_tiles,
-      .splits = tiling->splits,
-      .sums = tiling->warp_rows * tiling->warp_columns / XG_WARP_SIZE,
-      .type = XG_F32};
+  return xg_describe_split_sums(
+      problem->groups * problem->phases * tiling->row_tiles * tiling->column_tiles, tiling->splits,
+      tiling->threads, tiling->warp_rows * tiling->warp_columns / XG_WARP_SIZE, XG_F32);
 }
 
 static double step_seconds(const xg_target *target, xg_type type, const xg_tiling *tiling) {
@@ -53,8 +51,8 @@ static double step_seconds(const xg_target *target, xg_type type, const xg_tilin
 
 static double product_seconds(const xg_target *target, const xg_convolution_problem *problem,
                               const xg_tiling *tiling) {
-  int64_t turns =
-      xg_ceil_divide(xg_splits_of(problem, tiling).tiles * tiling->splits, target->multiprocessors);
+  int64_t turns = xg_ceil_divide(xg_splits_of(problem, tiling).splits.tiles * tiling->splits,
+                                 target->multiprocessors);
   double block =
       target->costs->pipeline_seconds +
       (double)tiling->steps_per_split * step_seconds(target, problem->input->type, tiling);
@@ -114,9 +112,8 @@ static candidate price(const xg_target *target, const xg_convolution_problem *pr
                                  splits}};
   *out_tiling = derive_tiling(target, problem, &option.config);
   option.config.splits = out_tiling->splits;
-  option.seconds =
-      out_tiling->seconds +
-      xg_joining_seconds(target, xg_splits_of(problem, out_tiling), out_tiling->threads);
+  xg_split_sums split = xg_splits_of(problem, out_tiling);
+  option.seconds = out_tiling->seconds + xg_split_sums_seconds(target, &split);
   return option;
 }
 
@@ -127,7 +124,7 @@ static candidate best_with_shape(const xg_target *target, const xg_convolution_p
   candidate best = price(target, problem, shape, 1, &whole);
   if (xg_max(whole.pipeline_bytes, whole.result_bytes) >= target->shared_bytes_per_block)
     return (candidate){.seconds = INFINITY};
-  int64_t tiles = xg_splits_of(problem, &whole).tiles;
+  int64_t tiles = xg_splits_of(problem, &whole).splits.tiles;
   int64_t most = xg_min(2 * target->multiprocessors / tiles, whole.steps / LEAST_SPLIT_STEPS);
   for (int64_t splits = most; splits > 1; splits /= 2) {
     candidate option = price(target, problem, shape, splits, &split);

@@ -3,7 +3,7 @@
 #define XG_GPU_KERNELS_CONVOLUTION_TILING_H
 
 #include "gpu/kernels/convolution/problem.h"
-#include "gpu/kernels/convolution/splits.h"
+#include "gpu/kernels/splits/sums.h"
 
 typedef struct {
   int rows, columns;  // Of a block's tile.

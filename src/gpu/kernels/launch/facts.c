@@ -60,10 +60,10 @@ void xg_append_section_key(xg_text *key, const xg_section *section) {
 
 int64_t xg_section_weight(const xg_section *section) {
   // Instructions of PTX, rounded from typical kernels. They only balance the work of compiling.
-  enum { ENTRY = 20, HERO = 60, OWNED_HERO = 400, HANDOVER = 200, PER_OPERATION = 2 };
+  enum { ENTRY = 20, HERO = 60, OWNED_HERO = 400, MERGING = 200, PER_OPERATION = 2 };
   int64_t heroes = section->heroes.count * (int64_t)HERO;
   if (section->family->owns) heroes += OWNED_HERO - HERO;
-  return ENTRY + heroes + section->extra_weight + (section->counter_bytes ? HANDOVER : 0) +
+  return ENTRY + heroes + section->extra_weight + (section->counter_bytes ? MERGING : 0) +
          PER_OPERATION * section->code_size * section->copies;
 }
 

@@ -5,7 +5,7 @@
 // The heroes are independent of each other. Roots are either computed from the results, or have
 // one element for each input element and are written on the way.
 #include "gpu/kernels/reduction/domain.h"
-#include "gpu/kernels/reduction/handover.h"
+#include "gpu/kernels/reduction/split.h"
 
 enum { BLOCKS_PER_MULTIPROCESSOR = 4, LEAST_TRIPS = 4, MAX_STAGED_BYTES = 48 << 10 };
 // Of partial results: enough for a variance's four f32 values in each of a vector's eight lanes.
@@ -17,7 +17,7 @@ typedef struct {
   xg_node_vector result_roots, element_roots;
   int lanes;
   int64_t line_threads, lines;
-  xg_handover handover;
+  xg_split_reduction split;
 } column_plan;
 
 static bool claim_column(xg_section *section, xg_node *node) {
@@ -80,8 +80,8 @@ static bool choose_geometry(xg_section *section, column_plan *plan) {
       xg_min((int64_t)BLOCKS_PER_MULTIPROCESSOR * section->target->multiprocessors / tiles,
              trips / LEAST_TRIPS);
   if (splits < 2 || trips < (int64_t)4 * LEAST_TRIPS) splits = 1;
-  plan->handover = (xg_handover){section->heroes, tiles, splits, plan->line_threads * lanes};
-  xg_plan_handover(section, &plan->handover);
+  plan->split = xg_reserve_split_reduction(section, section->heroes, tiles, splits,
+                                           plan->line_threads * lanes);
   section->blocks = tiles * splits;
   section->serial_steps += 2 + (double)trips / (double)splits / 4;
   section->extra_operations =
@@ -104,7 +104,7 @@ static bool plan_column(xg_section *section, xg_node *hero, int variant) {
 
 static void emit_results(xg_elemental *emitter, xg_expression tile, xg_expression column) {
   const column_plan *plan = emitter->section->config;
-  xg_expression result = xg_scale_add(emitter->algebra, tile, plan->handover.width, column);
+  xg_expression result = xg_scale_add(emitter->algebra, tile, plan->split.width, column);
   XG_IF(emitter->kernel, xg_emit_is_within(emitter, result, plan->domain.results).values[0]) {
     xg_emit_roots(emitter, plan->result_roots,
                   xg_define(emitter->algebra, result, plan->domain.results, 0));
@@ -119,7 +119,7 @@ static void fold_positions(xg_elemental *emitter, xg_accumulators folds, xg_expr
   int64_t positions = plan->domain.positions;
   xg_type type = xg_index_type(positions);
   XG_FOR(kernel, trip, xg_materialize(emitter, first, 0, type), xg_integer(kernel, type, positions),
-         plan->lines * plan->handover.participants) {
+         plan->lines * plan->split.splits.count) {
     xg_limit_unrolling(emitter);
     xg_expression position = xg_bind(emitter, trip, positions);
     for (int i = 0; i < folds.count; i++)
@@ -135,31 +135,28 @@ static void emit_column(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   const column_plan *plan = section->config;
-  const xg_handover *handover = &plan->handover;
+  int64_t tiles = plan->split.splits.tiles, width = plan->split.width;
   // Tiles vary fastest, so that blocks which run together read neighbouring memory.
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks), thread = emitter->thread;
-  xg_participant self = {handover, NULL, xg_quotient(algebra, block, handover->groups),
-                         emit_results};
-  self.group = xg_modulo(algebra, block, handover->groups);
+  xg_reduction_split self = {&plan->split, NULL, xg_quotient(algebra, block, tiles), emit_results};
+  self.tile = xg_modulo(algebra, block, tiles);
   xg_expression line = xg_quotient(algebra, thread, plan->line_threads);
   xg_expression place = xg_modulo(algebra, thread, plan->line_threads);
-  xg_expression vector = xg_scale_add(algebra, self.group, plan->line_threads, place);
+  xg_expression vector = xg_scale_add(algebra, self.tile, plan->line_threads, place);
 
-  xg_partials staged = xg_shared_partials(emitter, section->heroes, plan->lines * handover->width);
+  xg_partials staged = xg_shared_partials(emitter, section->heroes, plan->lines * width);
   XG_IF(kernel, xg_emit_is_within(emitter, line, plan->lines).values[0]) {
     xg_accumulators folds = xg_start_folds(emitter, section->heroes, plan->lanes);
     XG_IF(kernel,
           xg_emit_is_within(emitter, vector, plan->domain.results / plan->lanes).values[0]) {
       xg_expression result = xg_lanes_of(emitter, vector, plan->lanes, plan->domain.results);
-      fold_positions(emitter, folds, result,
-                     xg_scale_add(algebra, self.participant, plan->lines, line));
+      fold_positions(emitter, folds, result, xg_scale_add(algebra, self.number, plan->lines, line));
     }
     xg_store_partials(emitter, staged,
-                      xg_lanes_of(emitter, thread, plan->lanes, plan->lines * handover->width),
-                      folds);
+                      xg_lanes_of(emitter, thread, plan->lanes, plan->lines * width), folds);
   }
-  xg_deliver_staged(emitter, &self, staged, plan->lines);
-  xg_collect(emitter, &self);
+  xg_finish_staged_columns(emitter, &self, staged, plan->lines);
+  xg_merge_reduction(emitter, &self);
 }
 
 const xg_family xg_column_family = {.name = "column",

@@ -133,7 +133,7 @@ static void walk_loop(const walker *self, const xg_row_pass *pass, xg_accumulato
   xg_value vectors = xg_shift_right_integer(
       kernel, xg_subtract(kernel, xg_integer(kernel, type, columns), head_value),
       __builtin_ctz(plan->lanes));
-  XG_FOR(kernel, vector, member, vectors, plan->row_threads * plan->handover.participants) {
+  XG_FOR(kernel, vector, member, vectors, plan->row_threads * plan->split.splits.count) {
     if (plan->cached.count > 0) {
       xg_keep_rolled(kernel);
     } else {
@@ -215,19 +215,19 @@ static void walk_row_group(walker *self, xg_expression group) {
 static void emit_shared_row(walker *self, xg_expression block) {
   xg_elemental *emitter = self->emitter;
   xg_algebra *algebra = emitter->algebra;
-  const xg_handover *handover = &self->plan->handover;
-  xg_participant part = {handover, NULL, xg_modulo(algebra, block, handover->participants),
-                         emit_row_roots};
-  self->member = xg_scale_add(algebra, part.participant, self->plan->row_threads, self->member);
-  xg_accumulators folds = walk_passes(self, xg_quotient(algebra, block, handover->participants));
-  part.group = self->row;
+  int64_t splits = self->plan->split.splits.count;
+  xg_reduction_split part = {&self->plan->split, NULL, xg_modulo(algebra, block, splits),
+                             emit_row_roots};
+  self->member = xg_scale_add(algebra, part.number, self->plan->row_threads, self->member);
+  xg_accumulators folds = walk_passes(self, xg_quotient(algebra, block, splits));
+  part.tile = self->row;
   XG_IF(emitter->kernel, xg_emit_is_zero(emitter, emitter->thread)) {
-    xg_deliver(emitter, &part, xg_number(algebra, 0), folds);
+    xg_finish_columns(emitter, &part, xg_number(algebra, 0), folds);
   }
-  xg_collect(emitter, &part);
+  xg_merge_reduction(emitter, &part);
 }
 
-static void deliver_columns(const walker *self, const xg_participant *part) {
+static void finish_column_folds(const walker *self, const xg_reduction_split *part) {
   xg_elemental *emitter = self->emitter;
   const xg_row_plan *plan = self->plan;
   int64_t lines = emitter->section->threads / plan->row_threads, columns = plan->domain.positions;
@@ -241,11 +241,11 @@ static void deliver_columns(const walker *self, const xg_participant *part) {
                           xg_scale_add(emitter->algebra, line, columns, chunk_columns(self, chunk)),
                           self->column_folds[chunk]);
       } else {
-        xg_deliver(emitter, part, chunk_columns(self, chunk), self->column_folds[chunk]);
+        xg_finish_columns(emitter, part, chunk_columns(self, chunk), self->column_folds[chunk]);
       }
     }
   }
-  if (lines > 1) xg_deliver_staged(emitter, part, staged, lines);
+  if (lines > 1) xg_finish_staged_columns(emitter, part, staged, lines);
 }
 
 static void emit_rows_and_columns(walker *self, xg_expression block) {
@@ -264,9 +264,10 @@ static void emit_rows_and_columns(walker *self, xg_expression block) {
     bool has_two_barriers = plan->pass_count > 1 && plan->passes[1].heroes.count > 0;
     if (plan->row_threads > XG_WARP_SIZE && !has_two_barriers) xg_barrier(kernel);
   }
-  xg_participant part = {&plan->handover, xg_number(emitter->algebra, 0), block, emit_column_roots};
-  deliver_columns(self, &part);
-  xg_collect(emitter, &part);
+  xg_reduction_split part = {&plan->split, xg_number(emitter->algebra, 0), block,
+                             emit_column_roots};
+  finish_column_folds(self, &part);
+  xg_merge_reduction(emitter, &part);
 }
 
 static void emit_row(xg_elemental *emitter, const xg_section *section) {
@@ -287,7 +288,7 @@ static void emit_row(xg_elemental *emitter, const xg_section *section) {
   }
   if (plan->column_heroes.count > 0) {
     emit_rows_and_columns(&self, block);
-  } else if (plan->handover.participants > 1) {
+  } else if (plan->split.splits.count > 1) {
     emit_shared_row(&self, block);
   } else {
     walk_row_group(&self, block);

@@ -3,13 +3,14 @@
 // memory once: it stays in registers, or if it is long, in shared memory.
 //
 // Roots have one element for each row, for each element, or for each column. The last kind comes
-// from reductions *down* the columns, which ride along: a block then works through many rows and
-// hands its sums over. With few rows and a single pass, several blocks share a row instead.
+// from reductions *down* the columns, which ride along: a block then works through many rows, and
+// the sums of all blocks are merged. With few rows and a single pass, several blocks share a row
+// instead.
 #ifndef XG_GPU_KERNELS_REDUCTION_ROW_H
 #define XG_GPU_KERNELS_REDUCTION_ROW_H
 
 #include "gpu/kernels/reduction/domain.h"
-#include "gpu/kernels/reduction/handover.h"
+#include "gpu/kernels/reduction/split.h"
 
 typedef struct {
   xg_node_vector heroes;  // That this pass folds.
@@ -40,7 +41,7 @@ typedef struct {
   int64_t pitch;          // Then, the elements from one row to the next in memory.
   xg_node_vector cached;  // Inputs that a loop keeps in shared memory between passes.
   xg_kept_value kept;
-  xg_handover handover;  // Of the column heroes, or else of the blocks that share a row.
+  xg_split_reduction split;  // Of the column heroes, or else of a row that blocks share.
 } xg_row_plan;
 
 bool xg_plan_row(xg_section *section, xg_node *hero, int variant);

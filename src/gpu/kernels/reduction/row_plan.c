@@ -7,7 +7,7 @@ enum {
   MAX_THREADS = 1024,
   MAX_PASSES = 6,
   LONG_ROW = 2048,
-  FEW_BLOCKS = 48,  // That hand over in one round.
+  FEW_BLOCKS = 48,  // Whose sums one block merges at once.
   BLOCKS_PER_MULTIPROCESSOR = 4,
   MAX_STAGED_BYTES = 40 << 10,
 };
@@ -124,12 +124,13 @@ static bool choose_registers(xg_section *section, xg_row_plan *plan) {
   if (needs_row && is_heavy && threads == 2 * most) threads = most;
   if (threads > most) return false;
   plan->row_threads = threads;
+  plan->split.splits.count = 1;
   plan->chunks = (int)xg_ceil_divide(vectors, threads);
-  // Fewer, larger blocks have fewer sums of columns to hand over.
-  bool hands_over_much = plan->column_heroes.count > 0 &&
-                         rows * threads > 4 * wanted_threads(section) &&
-                         xg_partial_bytes(plan->column_heroes) * plan->lanes * chunks <= 64;
-  section->threads = xg_max(threads, hands_over_much ? 2 * XG_BLOCK_THREADS : XG_BLOCK_THREADS);
+  // Fewer, larger blocks have fewer sums of columns to merge.
+  bool merges_much = plan->column_heroes.count > 0 &&
+                     rows * threads > 4 * wanted_threads(section) &&
+                     xg_partial_bytes(plan->column_heroes) * plan->lanes * chunks <= 64;
+  section->threads = xg_max(threads, merges_much ? 2 * XG_BLOCK_THREADS : XG_BLOCK_THREADS);
   section->copies = plan->chunks * plan->lanes;
   section->serial_steps += 1 + 0.25 * plan->pass_count;
   return true;
@@ -154,7 +155,8 @@ static void choose_loop(xg_section *section, xg_row_plan *plan) {
   if (plan->pass_count > 1) choose_cache(section, plan);
   plan->row_threads = section->threads;
   int64_t splits = choose_splits(section, plan);
-  plan->handover = (xg_handover){plan->passes[0].heroes, plan->domain.results, splits, 1};
+  plan->split =
+      xg_reserve_split_reduction(section, plan->passes[0].heroes, plan->domain.results, splits, 1);
   section->copies = (plan->lanes + plan->has_ragged_ends) * plan->pass_count;
   double trips =
       (double)plan->domain.positions / (double)(plan->lanes * plan->row_threads * splits);
@@ -178,20 +180,18 @@ static bool choose_geometry(xg_section *section, xg_row_plan *plan) {
   int64_t lines = section->threads / plan->row_threads;
   plan->row_groups = xg_ceil_divide(plan->domain.results, lines);
   if (plan->column_heroes.count > 0) {
-    // Each block should fold several rows before it hands over as many partial results as one has.
+    // Each block should fold several rows before it stores as many partial results as one has.
     int64_t blocks = xg_clamp(plan->row_groups / 4, xg_min(plan->row_groups, FEW_BLOCKS),
                               wanted_threads(section) / section->threads);
-    plan->handover = (xg_handover){plan->column_heroes, 1, blocks, columns};
+    plan->split = xg_reserve_split_reduction(section, plan->column_heroes, 1, blocks, columns);
     section->serial_steps *= ceil((double)plan->row_groups / (double)blocks);
     section->blocks = blocks;
     if (lines > 1) section->shared_bytes = lines * columns * xg_partial_bytes(plan->column_heroes);
     if (section->shared_bytes > MAX_STAGED_BYTES) return false;
     if (xg_partial_bytes(plan->column_heroes) * section->copies > 256) return false;  // Registers.
   } else {
-    plan->handover.participants = xg_max(1, plan->handover.participants);
-    section->blocks = plan->row_groups * plan->handover.participants;
+    section->blocks = plan->row_groups * plan->split.splits.count;
   }
-  xg_plan_handover(section, &plan->handover);
   section->shared_bytes += xg_partial_bytes(section->heroes) * XG_WARP_SIZE;
   if (section->shared_bytes > section->target->shared_bytes_per_block) return false;
   double shuffles =

@@ -166,7 +166,7 @@ static void walk_depth(const xg_thin_sums *self, const xg_thin_product *products
       algebra, xg_scale_add(algebra, self->block.split, plan->depth_threads, self->depth_thread),
       sharers);
   XG_FOR(kernel, step, xg_materialize(emitter, first, 0, XG_S32), xg_s32(kernel, steps),
-         plan->splits * plan->depth_threads / sharers) {
+         plan->splits.count * plan->depth_threads / sharers) {
     if (plan->is_depth_minor || plan->patch_depths > 1) xg_keep_rolled(kernel);
     xg_expression position = xg_scale_add(algebra, xg_bind(emitter, step, steps), sharers,
                                           xg_modulo(algebra, emitter->thread, sharers));

@@ -16,7 +16,7 @@ enum {
   LINE_THREADS = 8,    // That read one cache line.
   BLOCKS_PER_MULTIPROCESSOR = 4,
   SERIAL_FOLD = 8,  // Reductions this short are left to single threads.
-  SHORT_LOOP = 4,   // Trips that take no longer than a handover would.
+  SHORT_LOOP = 4,   // Trips that take no longer than merging splits would.
 };
 
 static xg_type sum_type_of(const xg_thin_product *product) {
@@ -202,7 +202,7 @@ static int promised_blocks(const xg_thin_plan *plan) {
   return (int)xg_max(2, blocks_per_multiprocessor(plan) - 1);
 }
 
-// Blocks that share a tile hand over sums for every row, which must stay few beside the weights.
+// Blocks that share a tile store sums for every row, which must stay few beside the weights.
 static int64_t choose_splits(const xg_target *target, const xg_thin_plan *plan) {
   const xg_thin_product *product = deepest_product(plan);
   int64_t trips = count_trips(plan, product);
@@ -233,17 +233,15 @@ int64_t xg_pitch_of_totals(const xg_thin_plan *plan) {
   return plan->width + (plan->gates > 1 ? plan->gate_width % XG_WARP_SIZE : 0);
 }
 
-static void reserve_memory(xg_section *section, const xg_thin_plan *plan) {
+static void reserve_memory(xg_section *section, xg_thin_plan *plan) {
   int64_t rows = plan->extent.rows, groups = plan->extent.batch * plan->tiles;
   int64_t totals = plan->product_count * rows * xg_pitch_of_totals(plan);
-  section->blocks = groups * plan->splits;
+  section->blocks = groups * plan->splits.count;
   section->shared_bytes = (plan->lines * rows * xg_pitch_of_sums(plan) + totals) * sizeof(float);
-  if (plan->splits == 1) return;
-  section->scratch_bytes =
-      section->blocks * plan->product_count * rows * plan->width * (int64_t)sizeof(float);
-  section->counter_bytes = groups * (int64_t)sizeof(uint32_t);
-  section->extra_bytes += (double)section->scratch_bytes;
-  section->extra_seconds += section->target->costs->block_wait_seconds;
+  plan->splits.tiles = groups;
+  plan->splits.slot_bytes = xg_sums_per_block(plan) * xg_type_bytes(plan->sum_type);
+  plan->splits.max_fan_in = plan->splits.count;
+  xg_reserve_splits(section, &plan->splits);
 }
 
 // For each weight: a share of a load, and either packing and a share of an mma for every eight
@@ -264,7 +262,8 @@ static void add_own_costs(xg_section *section, const xg_thin_plan *plan) {
     section->extra_operations += columns * (double)product->depth * operations_per_weight(plan) +
                                  threads * (double)(20 + 4 * sums_per_thread(plan));
     if (i == 0 || !plan->shares_loop)
-      section->serial_steps += (double)xg_ceil_divide(count_trips(plan, product), plan->splits);
+      section->serial_steps +=
+          (double)xg_ceil_divide(count_trips(plan, product), plan->splits.count);
   }
   double at_once = (double)section->target->multiprocessors * blocks_per_multiprocessor(plan);
   section->serial_steps *= fmax(1, (double)section->blocks / at_once);
@@ -335,7 +334,7 @@ bool xg_plan_thin(xg_section *section, xg_node *hero, int variant) {
   if (!find_products(section, plan) || !xg_arrange_thin_roots(section, plan) ||
       !choose_patch(section, plan) || !choose_tile(section->target, plan))
     return false;
-  plan->splits = tune_splits(section->target, plan, choose_splits(section->target, plan));
+  plan->splits.count = tune_splits(section->target, plan, choose_splits(section->target, plan));
   section->resident_blocks = promised_blocks(plan);
   reserve_memory(section, plan);
   add_own_costs(section, plan);

@@ -17,6 +17,7 @@
 #include "gpu/indexing/matrices.h"
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/elemental/elemental.h"
+#include "gpu/kernels/splits/splits.h"
 
 enum {
   XG_THIN_ROWS = 32,     // At most.
@@ -58,7 +59,8 @@ typedef struct {
   int64_t column_threads, depth_threads;
   int64_t width, gate_width;  // The columns of a tile, and those of each gate in it.
   int64_t lines;              // Sets of sums that a block holds for each result.
-  int64_t tiles, splits;
+  int64_t tiles;              // For each of the batch.
+  xg_splits splits;
 } xg_thin_plan;
 
 // product.c
@@ -76,6 +78,10 @@ bool xg_demand_thin_roots(xg_section *section, const xg_thin_plan *plan, xg_clai
 // plan.c
 bool xg_plan_thin(xg_section *section, xg_node *hero, int variant);
 int xg_rows_per_thread(const xg_thin_plan *plan);  // That it holds sums for.
+// What a split stores in its slot: by product, row and column.
+static inline int64_t xg_sums_per_block(const xg_thin_plan *plan) {
+  return plan->product_count * plan->extent.rows * plan->width;
+}
 // Elements from one row to the next in shared memory.
 int64_t xg_pitch_of_sums(const xg_thin_plan *plan);
 int64_t xg_pitch_of_totals(const xg_thin_plan *plan);

@@ -1,6 +1,6 @@
 // A thin kernel around its main loop: the reductions before it, and the totals and roots after it.
+#include "gpu/kernels/reduction/combine.h"
 #include "gpu/kernels/reduction/domain.h"
-#include "gpu/kernels/reduction/handover.h"
 #include "gpu/kernels/thin/plan.h"
 
 typedef struct {
@@ -110,16 +110,8 @@ static xg_lanes add_up(xg_elemental *emitter, xg_pointer array, xg_expression fi
   return xg_uniform(emitter, xg_read(kernel, sum));
 }
 
-// Each block hands over this many sums: by product, row and column.
-static int64_t sums_per_block(const xg_thin_plan *plan) {
-  return plan->product_count * plan->extent.rows * plan->width;
-}
-
-static xg_expression offset_in_scratch(const thin_kernel *self, xg_expression split,
-                                       xg_expression element) {
-  xg_algebra *algebra = self->emitter->algebra;
-  return xg_scale_add(algebra, xg_scale_add(algebra, self->group, self->plan->splits, split),
-                      sums_per_block(self->plan), element);
+static xg_split split_of(const thin_kernel *self) {
+  return (xg_split){&self->plan->splits, self->group, self->block.split};
 }
 
 static void store_total(const thin_kernel *self, xg_expression element, xg_lanes total) {
@@ -142,11 +134,12 @@ static void add_lines(const thin_kernel *self, int product, xg_pointer staged) {
     xg_lanes sum =
         add_up(emitter, staged, first, plan->extent.rows * xg_pitch_of_sums(plan), plan->lines);
     element = xg_affine(algebra, element, 1, product * count);
-    if (plan->splits == 1) {
+    if (plan->splits.count == 1) {
       store_total(self, element, sum);
     } else {
-      xg_store_lanes(emitter, xg_retype(emitter->scratch, plan->sum_type),
-                     offset_in_scratch(self, self->block.split, element), sum);
+      xg_store_lanes(emitter,
+                     xg_slot_of(emitter, split_of(self), self->block.split, plan->sum_type),
+                     element, sum);
     }
   }
 }
@@ -165,18 +158,6 @@ static void multiply_all(const thin_kernel *self) {
     xg_stage_sums(emitter, sums, i % at_once, staged);
     xg_barrier(emitter->kernel);
     add_lines(self, i, staged);
-  }
-}
-
-static void add_splits(const thin_kernel *self) {
-  xg_elemental *emitter = self->emitter;
-  int64_t count = sums_per_block(self->plan);
-  FOR_EACH_ELEMENT(emitter, number, count) {
-    xg_expression element = bind_element(emitter, number, count);
-    xg_expression first = offset_in_scratch(self, xg_number(emitter->algebra, 0), element);
-    store_total(self, element,
-                add_up(emitter, xg_retype(emitter->scratch, self->plan->sum_type), first, count,
-                       self->plan->splits));
   }
 }
 
@@ -203,13 +184,32 @@ static void emit_roots(const thin_kernel *self, xg_node_vector roots, int64_t ga
   }
 }
 
+static void emit_all_roots(const thin_kernel *self) {
+  xg_barrier(self->emitter->kernel);
+  emit_roots(self, self->plan->narrow_roots, 1);
+  emit_roots(self, self->plan->wide_roots, self->plan->gates);
+}
+
+static void add_splits(xg_elemental *emitter, const xg_merge *merge, void *state) {
+  const thin_kernel *self = state;
+  const xg_thin_plan *plan = self->plan;
+  assert(xg_merge_tree_of(&plan->splits).levels == 1);
+  xg_pointer slots = xg_merged_slot(emitter, merge, xg_s32(emitter->kernel, 0), plan->sum_type);
+  int64_t count = xg_sums_per_block(plan);
+  FOR_EACH_ELEMENT(emitter, number, count) {
+    xg_expression element = bind_element(emitter, number, count);
+    store_total(self, element, add_up(emitter, slots, element, count, plan->splits.count));
+  }
+  emit_all_roots(self);
+}
+
 static void emit_thin(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   const xg_thin_plan *plan = section->config;
   // Tiles vary fastest, so that blocks which run together read neighbouring memory.
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks);
-  int64_t groups = section->blocks / plan->splits;
+  int64_t groups = section->blocks / plan->splits.count;
   thin_kernel self = {.emitter = emitter, .plan = plan, .group = xg_modulo(algebra, block, groups)};
   self.block = (xg_thin_block){xg_quotient(algebra, self.group, plan->tiles),
                                xg_modulo(algebra, self.group, plan->tiles),
@@ -224,14 +224,10 @@ static void emit_thin(xg_elemental *emitter, const xg_section *section) {
     if (!xg_is_thin_product(section->heroes.items[i]->instruction))
       fold_in_block(&self, section->heroes.items[i]);
   multiply_all(&self);
-  xg_value is_last = plan->splits == 1
-                         ? xg_integer(kernel, XG_PRED, true)
-                         : xg_draws_last_ticket(emitter, self.group, xg_s32(kernel, plan->splits));
-  XG_IF(kernel, is_last) {
-    if (plan->splits > 1) add_splits(&self);
-    xg_barrier(kernel);
-    emit_roots(&self, plan->narrow_roots, 1);
-    emit_roots(&self, plan->wide_roots, plan->gates);
+  if (plan->splits.count == 1) {
+    emit_all_roots(&self);
+  } else {
+    xg_merge_splits(emitter, split_of(&self), add_splits, &self);
   }
   emitter->look_up_hero = NULL;
   emitter->look_up_state = NULL;

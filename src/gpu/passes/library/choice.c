@@ -138,7 +138,7 @@ static method choose_method(chooser *self, const xg_instruction *dot) {
   };
   // Past a few rows arithmetic matters too, and there cuBLAS is the better tuned.
   if (xg_min(sizes.left, sizes.right) > FEW_ROWS) seconds[BY_THIN_KERNEL] /= sqrt(clear_lead);
-  // Threads that share so short a depth would spend their time in handing over.
+  // Threads that share so short a depth would spend their time in adding up their sums.
   if (sizes.depth <= SHORT_DEPTH / 4) seconds[BY_THIN_KERNEL] = INFINITY;
   method candidates[METHOD_COUNT] = {BY_LIBRARY};
   int count = 1, best = 0;
