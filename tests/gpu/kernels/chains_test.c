@@ -80,7 +80,7 @@ START_TEST(stays_small_under_every_strategy) {
   enum { LINKS = 16, STATEMENTS_PER_LINK = 500 };
   const char *text = chain_of(chains[_i].shape, chains[_i].link, LINKS);
   test_options options = {0};
-  test_run run;
+  test_run run = {0};
   for (int i = 0; (options.fusion = xg_fusion_strategy_name(i)); i++) {
     run = run_text(text, options);
     ck_assert_int_le(count_statements(run.plan), (int64_t)LINKS * STATEMENTS_PER_LINK);
