@@ -2,21 +2,21 @@
 #ifndef XG_GPU_KERNELS_ATTENTION_BLOCK_H
 #define XG_GPU_KERNELS_ATTENTION_BLOCK_H
 
-#include "gpu/kernels/attention/plan.h"
+#include "gpu/kernels/attention/config.h"
 
 typedef struct {
   xg_elemental *emitter;
-  const xg_attention_plan *plan;
+  const xg_attention_config *config;
   xg_expression batch, row_tile, first_row, split;
   xg_expression warp_row, warp_column;  // Within the tiles.
   xg_tile residents[XG_MAX_PRODUCTS], streams[XG_MAX_STREAMED];
   xg_sums dots[XG_MAX_FOLDS];          // For the folds that are dots.
   xg_variable *by_line[XG_MAX_FOLDS];  // For the others: this thread's part, in each of its lines.
   xg_variable pivots[XG_MAX_LINES];    // Of a softmax.
-  xg_value has_moderate_maxima;        // Outside a softmax, if the plan has a `maximum`.
+  xg_value has_moderate_maxima;        // Outside a softmax, if the config has a `maximum`.
 } xg_attention_block;
 
-// masks.c and clearance.c: what holds for a whole tile of scores (see prover.h).
+// masks.c and unmasked.c: what holds for a whole tile of scores (see prover.h).
 
 // Whether the tile adds nothing to any fold, provided that the maximum of each of its queries is
 // above the floor. `is_masked` has no handle if that can never be shown.
@@ -28,12 +28,12 @@ xg_masking xg_emit_masking(const xg_attention_block *block, xg_expression column
 
 // Whether every select between a score and a constant that indices decide keeps the score.
 typedef struct {
-  xg_value is_clear;
+  xg_value holds;
   int *kept_operands;  // By id in the body: the operand that a select then takes, if positive.
-} xg_clearance;
-xg_clearance xg_emit_clearance(const xg_attention_block *block, xg_expression column_tile);
-// What the value is a positive multiple of in a clear tile. It may be the value itself.
-const xg_instruction *xg_strip_scale(const xg_instruction *value, const xg_clearance *clearance,
+} xg_unmasked_tile;
+xg_unmasked_tile xg_emit_unmasked_tile(const xg_attention_block *block, xg_expression column_tile);
+// What the value is a positive multiple of in an unmasked tile. It may be the value itself.
+const xg_instruction *xg_strip_scale(const xg_instruction *value, const xg_unmasked_tile *unmasked,
                                      double *out_scale);
 
 // skipping.c
@@ -43,13 +43,13 @@ typedef struct {
   xg_value begin, end;
 } xg_tile_range;
 
-// From the first to the last that is not masked.
-xg_tile_range xg_find_unmasked_tiles(const xg_attention_block *block, xg_masking *out_masking);
+// From the first to the last that is not wholly masked.
+xg_tile_range xg_find_live_tiles(const xg_attention_block *block, xg_masking *out_masking);
 xg_tile_range xg_all_tiles_if(const xg_attention_block *block, xg_value condition,
                               xg_tile_range otherwise);
 xg_tile_range xg_share_of_split(const xg_attention_block *block, xg_tile_range whole);
 xg_value xg_emit_is_unsafe_maximum(xg_kernel *kernel, xg_value maximum, double floor);
-// Reads the plan's `maximum` for the block's queries, and sets `has_moderate_maxima`. Returns
+// Reads the config's `maximum` for the block's queries, and sets `has_moderate_maxima`. Returns
 // whether any is unsafe.
 xg_value xg_inspect_maxima(xg_attention_block *block, double floor);
 xg_value xg_emit_any_thread(xg_kernel *kernel, xg_value condition);  // Also a barrier.
@@ -59,12 +59,13 @@ xg_value xg_emit_any_thread(xg_kernel *kernel, xg_value condition);  // Also a b
 // An instruction of the body that depends on no product.
 xg_lanes xg_side_value_at(const xg_attention_block *block, const xg_instruction *instruction,
                           xg_index index);
-// Loads the plan's vectors along the rows or, given a tile, along the columns, ahead of their use.
+// Loads the config's vectors along the rows or, given a tile, along the columns, ahead of their
+// use.
 void xg_preload_vectors(const xg_attention_block *block, xg_expression column_tile);
 // Computes the weights of the first `count` folds from the products. `out_weights` may be the
-// products' own sums. A `clearance` promises that the tile is clear and its maxima are moderate.
+// products' own sums. If `unmasked` is given, it holds, and the maxima are moderate.
 void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,
-                     const xg_sums *products, const xg_clearance *clearance, int count,
+                     const xg_sums *products, const xg_unmasked_tile *unmasked, int count,
                      const xg_sums *out_weights);
 // Puts `filling` in the columns past the last.
 void xg_fill_overhang(const xg_attention_block *block, xg_expression column_tile, xg_sums weights,
@@ -82,11 +83,11 @@ void xg_advance_softmax(const xg_attention_block *block, xg_expression column_ti
 // Where warps lie down the rows: turns the running values into final ones.
 void xg_finish_softmax(const xg_attention_block *block);
 // What turns values relative to `old` into values relative to `maximum`.
-xg_value xg_emit_shrinkage(xg_kernel *kernel, xg_value old, xg_value maximum);
+xg_value xg_emit_rescale_factor(xg_kernel *kernel, xg_value old, xg_value maximum);
 xg_value xg_nan_unless_finite(xg_kernel *kernel, xg_value maximum, xg_value value);
 // What the running dot is multiplied by in the end. `sum` is the final one.
-xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_plan *plan, xg_value maximum,
-                              xg_value sum);
+xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_config *config,
+                              xg_value maximum, xg_value sum);
 
 // merging.c, where warps lie along the columns: combines them, then the splits unless the block
 // `is_alone`, and writes the results. Returns whether a final maximum was unsafe.

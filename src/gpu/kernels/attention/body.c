@@ -1,7 +1,7 @@
 // Reads a hero's body: its products and folds, and where its matrices and results lie.
 #include "core/literal/literal.h"
 #include "gpu/kernels/analysis/demand.h"
-#include "gpu/kernels/attention/plan.h"
+#include "gpu/kernels/attention/config.h"
 
 enum { TAG_ROW = 1, TAG_COLUMN = 2, TAG_COMPUTED = 4 };
 
@@ -31,12 +31,12 @@ xg_index xg_index_of_score(xg_algebra *algebra, xg_expression batch, xg_expressi
   return index;
 }
 
-static int add_streamed(xg_attention_plan *plan, const xg_instruction *dot) {
+static int add_streamed(xg_attention_config *config, const xg_instruction *dot) {
   if (dot->opcode != XG_OPCODE_DOT) return -1;
-  for (int i = 0; i < plan->streamed_count; i++)
-    if (plan->streamed[i] == dot->operands[1]) return i;
-  plan->streamed[plan->streamed_count] = dot->operands[1];
-  return plan->streamed_count++;
+  for (int i = 0; i < config->streamed_count; i++)
+    if (config->streamed[i] == dot->operands[1]) return i;
+  config->streamed[config->streamed_count] = dot->operands[1];
+  return config->streamed_count++;
 }
 
 // A product contracts the last dimension of its second matrix, and a fold the one before.
@@ -46,28 +46,29 @@ static bool is_fold(const xg_instruction *instruction) {
           instruction->attributes.dot->rhs_contracting.items[0] == 1);
 }
 
-static xg_attention_part describe_fold(xg_attention_plan *plan, const xg_instruction *result) {
+static xg_attention_part describe_fold(xg_attention_config *config, const xg_instruction *result) {
   while (!is_fold(result)) result = result->operands[0];
-  xg_attention_part fold = {result, add_streamed(plan, result), result->operands[0], 1};
+  xg_attention_part fold = {result, add_streamed(config, result), result->operands[0], 1};
   if (fold.weights->shape->type != XG_F32) fold.weights = fold.weights->operands[0];
   // Unscaled weights could overflow f16.
-  if (fold.streamed >= 0 && plan->type != XG_F16 && xg_is_scaling(fold.weights, &fold.scale))
+  if (fold.streamed >= 0 && config->type != XG_F16 && xg_is_scaling(fold.weights, &fold.scale))
     fold.weights = fold.weights->operands[0];
   return fold;
 }
 
-static bool has_shape_of_scores(const xg_attention_plan *plan, const xg_instruction *instruction) {
-  return xg_same_dimensions(instruction->shape, plan->products[0].instruction->shape);
+static bool has_shape_of_scores(const xg_attention_config *config,
+                                const xg_instruction *instruction) {
+  return xg_same_dimensions(instruction->shape, config->products[0].instruction->shape);
 }
 
 // Along which sides of the scores a view of a parameter varies. Anything else has all tags.
-static uint64_t find_variation(const xg_attention_plan *plan, const xg_instruction *side) {
+static uint64_t find_variation(const xg_attention_config *config, const xg_instruction *side) {
   xg_arena arena = {0};
   xg_algebra algebra = {.arena = &arena};
   xg_index index = xg_new_index(&algebra, 3);
-  index.at[0] = xg_unknown(&algebra, plan->batches, 0, NULL);
-  index.at[1] = xg_unknown(&algebra, plan->rows, TAG_ROW, NULL);
-  index.at[2] = xg_unknown(&algebra, plan->columns, TAG_COLUMN, NULL);
+  index.at[0] = xg_unknown(&algebra, config->batches, 0, NULL);
+  index.at[1] = xg_unknown(&algebra, config->rows, TAG_ROW, NULL);
+  index.at[2] = xg_unknown(&algebra, config->columns, TAG_COLUMN, NULL);
   for (; xg_is_view(side); side = side->operands[0])
     index = xg_view_operand_index(&algebra, side, index);
   uint64_t tags = side->opcode == XG_OPCODE_PARAMETER ? xg_index_tags(index)
@@ -83,52 +84,53 @@ static void add_vector(xg_attention_vectors *vectors, const xg_instruction *side
 }
 
 // A softmax has no registers to spare for vectors along the columns.
-static void find_vectors(xg_attention_plan *plan, const xg_instruction *operation) {
-  bool is_softmax = plan->kind == XG_SOFTMAX_OVER_KEYS;
+static void find_vectors(xg_attention_config *config, const xg_instruction *operation) {
+  bool is_softmax = config->kind == XG_SOFTMAX_OVER_KEYS;
   for (int i = 0; i < operation->operand_count; i++) {
-    uint64_t tags = find_variation(plan, operation->operands[i]);
-    plan->reads_each_score |= tags == (TAG_ROW | TAG_COLUMN);
-    if (!(tags & TAG_COLUMN)) add_vector(&plan->along_rows, operation->operands[i]);
-    if (tags == TAG_COLUMN && !is_softmax) add_vector(&plan->along_columns, operation->operands[i]);
+    uint64_t tags = find_variation(config, operation->operands[i]);
+    config->reads_each_score |= tags == (TAG_ROW | TAG_COLUMN);
+    if (!(tags & TAG_COLUMN)) add_vector(&config->along_rows, operation->operands[i]);
+    if (tags == TAG_COLUMN && !is_softmax)
+      add_vector(&config->along_columns, operation->operands[i]);
   }
   if (!xg_is_shifted_exponential(operation)) return;
   const xg_instruction *subtracted = operation->operands[0]->operands[1];
-  uint64_t keys = plan->kind == XG_FOLDS_OVER_KEYS ? TAG_COLUMN : TAG_ROW;
+  uint64_t keys = config->kind == XG_FOLDS_OVER_KEYS ? TAG_COLUMN : TAG_ROW;
   if (is_softmax) {
-    plan->exponential = operation;  // Its own comes last.
-  } else if (!plan->maximum && !(find_variation(plan, subtracted) & keys)) {
-    plan->exponential = operation;
-    plan->maximum = subtracted;
+    config->exponential = operation;  // Its own comes last.
+  } else if (!config->maximum && !(find_variation(config, subtracted) & keys)) {
+    config->exponential = operation;
+    config->maximum = subtracted;
   }
 }
 
-static void read_operations(xg_attention_plan *plan) {
-  XG_EACH(instruction, plan->body) {
+static void read_operations(xg_attention_config *config) {
+  XG_EACH(instruction, config->body) {
     if (!xg_has_trait(instruction->opcode, XG_ELEMENTWISE) || is_fold(instruction->operands[0]))
       continue;
-    plan->weight += xg_is_shifted_exponential(instruction) ? 2 : xg_operation_weight(instruction);
-    if (has_shape_of_scores(plan, instruction)) find_vectors(plan, instruction);
+    config->weight += xg_is_shifted_exponential(instruction) ? 2 : xg_operation_weight(instruction);
+    if (has_shape_of_scores(config, instruction)) find_vectors(config, instruction);
   }
 }
 
-void xg_read_attention_body(const xg_instruction *hero, xg_attention_plan *out_plan) {
-  xg_attention_plan *plan = out_plan;
-  *plan = (xg_attention_plan){.hero = hero,
-                              .body = hero->called[0],
-                              .kind = xg_attention_kind_of(hero),
-                              .fold_count = xg_output_count(hero->called[0])};
-  XG_EACH(instruction, plan->body) {
+void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out_config) {
+  xg_attention_config *config = out_config;
+  *config = (xg_attention_config){.hero = hero,
+                                  .body = hero->called[0],
+                                  .kind = xg_attention_kind_of(hero),
+                                  .fold_count = xg_output_count(hero->called[0])};
+  XG_EACH(instruction, config->body) {
     if (instruction->opcode != XG_OPCODE_DOT || is_fold(instruction)) continue;
-    plan->products[plan->product_count++] = (xg_attention_part){
-        .instruction = instruction, .streamed = add_streamed(plan, instruction)};
-    plan->type = instruction->operands[0]->shape->type;
-    plan->batches = instruction->shape->dimensions[0];
-    plan->rows = instruction->shape->dimensions[1];
-    plan->columns = instruction->shape->dimensions[2];
+    config->products[config->product_count++] = (xg_attention_part){
+        .instruction = instruction, .streamed = add_streamed(config, instruction)};
+    config->type = instruction->operands[0]->shape->type;
+    config->batches = instruction->shape->dimensions[0];
+    config->rows = instruction->shape->dimensions[1];
+    config->columns = instruction->shape->dimensions[2];
   }
-  for (int i = 0; i < plan->fold_count; i++)
-    plan->folds[i] = describe_fold(plan, xg_output(plan->body, i));
-  read_operations(plan);
+  for (int i = 0; i < config->fold_count; i++)
+    config->folds[i] = describe_fold(config, xg_output(config->body, i));
+  read_operations(config);
 }
 
 typedef struct {
@@ -146,12 +148,12 @@ static xg_padded_index locate(xg_algebra *algebra, const void *state, xg_express
   return (xg_padded_index){.index = index};
 }
 
-xg_matrix xg_attention_matrix(xg_arena *arena, const xg_attention_plan *plan,
+xg_matrix xg_attention_matrix(xg_arena *arena, const xg_attention_config *config,
                               const xg_instruction *matrix, xg_expression batch) {
   const xg_instruction *parameter = matrix;
   while (parameter->operand_count > 0) parameter = parameter->operands[0];
   return (xg_matrix){
-      .array = plan->hero->operands[parameter->attributes.number],
+      .array = config->hero->operands[parameter->attributes.number],
       .rows = matrix->shape->dimensions[1],
       .columns = xg_width_of(matrix),
       .locate = locate,
@@ -163,8 +165,8 @@ static xg_index index_in(xg_algebra *algebra, const xg_instruction *result, xg_i
   return xg_index_in_user(algebra, result, index_in(algebra, result->operands[0], in_fold));
 }
 
-xg_expression xg_attention_result_offset(xg_algebra *algebra, const xg_attention_plan *plan,
+xg_expression xg_attention_result_offset(xg_algebra *algebra, const xg_attention_config *config,
                                          int fold, xg_index index) {
-  const xg_instruction *result = xg_output(plan->body, fold);
+  const xg_instruction *result = xg_output(config->body, fold);
   return xg_linearize(algebra, index_in(algebra, result, index), xg_index_space(result));
 }

@@ -30,16 +30,16 @@ static bool never_decreases(xg_expression value) {
 // The least or the largest that an index can be in the tile.
 static xg_expression at_corner(const xg_prover *proof, xg_expression value, bool is_last) {
   xg_algebra *algebra = proof->algebra;
-  const xg_attention_plan *plan = proof->block->plan;
+  const xg_attention_config *config = proof->block->config;
   if (!never_decreases(value)) return xg_number(algebra, is_last ? value->high : value->low);
   if (value->tags & XG_TAG_ROW)
     value = xg_substitute(
         algebra, value, proof->row,
-        xg_affine(algebra, proof->block->first_row, 1, is_last ? xg_tile_rows(plan) - 1 : 0));
+        xg_affine(algebra, proof->block->first_row, 1, is_last ? xg_tile_rows(config) - 1 : 0));
   if (value->tags & XG_TAG_COLUMN)
     value = xg_substitute(
         algebra, value, proof->column,
-        xg_affine(algebra, proof->first_column, 1, is_last ? xg_tile_columns(plan) - 1 : 0));
+        xg_affine(algebra, proof->first_column, 1, is_last ? xg_tile_columns(config) - 1 : 0));
   return value;
 }
 
@@ -99,7 +99,7 @@ static bounds bounds_of(xg_prover *proof, xg_tile_term value) {
   xg_type type = instruction->shape->type;
   bounds zero = exactly(proof, xg_number(proof->algebra, 0));
   double number = 0;
-  if (--proof->fuel < 0 || (type != XG_S32 && type != XG_S64)) return (bounds){0};
+  if (--proof->budget < 0 || (type != XG_S32 && type != XG_S64)) return (bounds){0};
   if (xg_is_constant_view(instruction, &number) && fabs(number) <= INT32_MAX)
     return exactly(proof, xg_number(proof->algebra, (int64_t)number));
   if (instruction->opcode == XG_OPCODE_IOTA) {

@@ -15,7 +15,9 @@ static const kind_config kinds[] = {
     [XG_FOLDS_OVER_QUERIES] = {{print_kind}, "reductions over queries"},
 };
 
-const xg_backend_config *xg_attention_config(xg_attention_kind kind) { return &kinds[kind].base; }
+const xg_backend_config *xg_attention_hero_config(xg_attention_kind kind) {
+  return &kinds[kind].base;
+}
 
 xg_attention_kind xg_attention_kind_of(const xg_instruction *hero) {
   const kind_config *config = xg_config_of(hero->attributes.fusion, print_kind);

@@ -32,7 +32,7 @@ static inline bool xg_keeps_softmax_exact(const xg_target *target, xg_type matri
   return matrix_type == XG_F32 || target->highest_precision;
 }
 
-const xg_backend_config *xg_attention_config(xg_attention_kind kind);  // For a hero.
+const xg_backend_config *xg_attention_hero_config(xg_attention_kind kind);  // For a hero.
 xg_attention_kind xg_attention_kind_of(const xg_instruction *hero);
 
 // How long one block takes, launch included. Fails if no tiling fits the target's shared memory.

@@ -3,7 +3,7 @@
 
 #include "gpu/kernels/attention/prover.h"
 
-enum { FUEL = 2000 };
+enum { SEARCH_BUDGET = 2000 };
 
 xg_value xg_both_hold(const xg_prover *proof, xg_value left, xg_value right) {
   return left.handle && right.handle ? xg_and(proof->kernel, left, right) : XG_UNPROVED;
@@ -32,10 +32,10 @@ xg_tile_term xg_term_operand(const xg_prover *proof, xg_tile_term user, int posi
 
 xg_prover xg_new_prover(const xg_attention_block *block, xg_expression column_tile) {
   xg_algebra *algebra = block->emitter->algebra;
-  xg_prover proof = {block, block->emitter->kernel, algebra, .fuel = FUEL};
-  proof.row = xg_unknown(algebra, block->plan->rows, XG_TAG_ROW, NULL);
-  proof.column = xg_unknown(algebra, block->plan->columns, XG_TAG_COLUMN, NULL);
-  proof.first_column = xg_affine(algebra, column_tile, xg_tile_columns(block->plan), 0);
+  xg_prover proof = {block, block->emitter->kernel, algebra, .budget = SEARCH_BUDGET};
+  proof.row = xg_unknown(algebra, block->config->rows, XG_TAG_ROW, NULL);
+  proof.column = xg_unknown(algebra, block->config->columns, XG_TAG_COLUMN, NULL);
+  proof.first_column = xg_affine(algebra, column_tile, xg_tile_columns(block->config), 0);
   return proof;
 }
 
@@ -95,7 +95,7 @@ bool xg_match_numeric_mask(xg_prover *proof, xg_tile_term value, xg_numeric_mask
   xg_opcode opcode = instruction->opcode;
   *out_mask = (xg_numeric_mask){0};
   double *values = out_mask->values;
-  if (--proof->fuel < 0) return false;
+  if (--proof->budget < 0) return false;
   if (xg_is_constant_view(instruction, &values[0])) {
     values[1] = values[0];
     return fabs(values[0]) <= INT32_MAX || xg_is_float(instruction->shape->type);
@@ -116,7 +116,7 @@ bool xg_match_numeric_mask(xg_prover *proof, xg_tile_term value, xg_numeric_mask
 
 xg_value xg_emit_always(xg_prover *proof, xg_tile_term predicate, bool outcome) {
   xg_opcode opcode = predicate.instruction->opcode;
-  if (--proof->fuel < 0) return XG_UNPROVED;
+  if (--proof->budget < 0) return XG_UNPROVED;
   xg_numeric_mask mask;
   if (xg_match_numeric_mask(proof, predicate, &mask) && mask.values[0] != mask.values[1])
     return xg_emit_always(proof, mask.predicate, outcome == (mask.values[1] != 0));

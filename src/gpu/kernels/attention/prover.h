@@ -17,7 +17,7 @@ typedef struct {
   xg_algebra *algebra;
   xg_expression row, column;  // Stand for any in the tile, and never reach the device.
   xg_expression first_column;
-  int fuel;  // The body is walked as a tree, which may be much larger.
+  int budget;  // The body is walked as a tree, which may be much larger.
 } xg_prover;
 
 // An instruction of the body, over the tile. Views and widening are seen through.

@@ -11,17 +11,17 @@ typedef struct {
 
 typedef struct {
   const xg_attention_block *block;
-  const xg_clearance *clearance;
+  const xg_unmasked_tile *unmasked;
   known_value *known;  // By id: the last that was computed. Products are put here beforehand.
 } evaluator;
 
 // Scaling a maximum of this size rounds off no more than computing its score did.
 static const double moderate_maximum = 4096;
 
-static evaluator new_evaluator(const xg_attention_block *block, const xg_clearance *clearance) {
-  return (evaluator){block, clearance,
+static evaluator new_evaluator(const xg_attention_block *block, const xg_unmasked_tile *unmasked) {
+  return (evaluator){block, unmasked,
                      XG_NEW_ARRAY(block->emitter->algebra->arena, known_value,
-                                  block->plan->body->instructions.count)};
+                                  block->config->body->instructions.count)};
 }
 
 xg_value xg_emit_power_of_two(xg_kernel *kernel, xg_value exponent) {
@@ -49,13 +49,13 @@ static xg_lanes emit_exponential(const evaluator *state, const xg_instruction *d
                                  xg_index index) {
   xg_kernel *kernel = state->block->emitter->kernel;
   const xg_instruction *maximum = difference->operands[1];
-  const xg_attention_plan *plan = state->block->plan;
-  bool is_quick = state->clearance && maximum == plan->maximum &&
-                  !xg_keeps_softmax_exact(xg_kernel_target(kernel), plan->type);
+  const xg_attention_config *config = state->block->config;
+  bool is_fast = state->unmasked && maximum == config->maximum &&
+                 !xg_keeps_softmax_exact(xg_kernel_target(kernel), config->type);
   double scale = 1;
   xg_lanes scores = value_at(
       state,
-      is_quick ? xg_strip_scale(difference->operands[0], state->clearance, &scale) : difference,
+      is_fast ? xg_strip_scale(difference->operands[0], state->unmasked, &scale) : difference,
       index);
   xg_lanes maxima = value_at(state, maximum, index);
   xg_value *values = NULL, factor = xg_float(kernel, XG_F32, scale * M_LOG2E);
@@ -63,8 +63,8 @@ static xg_lanes emit_exponential(const evaluator *state, const xg_instruction *d
       xg_new_lanes(state->block->emitter, (int)xg_max(scores.count, maxima.count), &values);
   for (int i = 0; i < lanes.count; i++) {
     xg_value offset =
-        is_quick ? xg_multiply(kernel, xg_lane(maxima, i), xg_float(kernel, XG_F32, -M_LOG2E))
-                 : xg_float(kernel, XG_F32, 0);
+        is_fast ? xg_multiply(kernel, xg_lane(maxima, i), xg_float(kernel, XG_F32, -M_LOG2E))
+                : xg_float(kernel, XG_F32, 0);
     values[i] = xg_emit_power_of_two(
         kernel, xg_fused_multiply_add(kernel, xg_lane(scores, i), factor, offset));
   }
@@ -82,8 +82,8 @@ static xg_lanes compute(const evaluator *state, const xg_instruction *instructio
   xg_elemental *emitter = state->block->emitter;
   switch (instruction->opcode) {
     case XG_OPCODE_PARAMETER:
-      return xg_value_at(emitter,
-                         state->block->plan->hero->operands[instruction->attributes.number], index);
+      return xg_value_at(
+          emitter, state->block->config->hero->operands[instruction->attributes.number], index);
     case XG_OPCODE_CONSTANT:
       return xg_uniform(emitter, xg_constant(emitter->kernel, instruction->attributes.literal, 0));
     case XG_OPCODE_IOTA:
@@ -94,7 +94,7 @@ static xg_lanes compute(const evaluator *state, const xg_instruction *instructio
   if (xg_is_view(instruction))
     return value_at(state, instruction->operands[0],
                     xg_view_operand_index(emitter->algebra, instruction, index));
-  int kept = state->clearance ? state->clearance->kept_operands[instruction->id] : 0;
+  int kept = state->unmasked ? state->unmasked->kept_operands[instruction->id] : 0;
   if (kept > 0) return value_at(state, instruction->operands[kept], index);
   if (xg_is_shifted_exponential(instruction))
     return emit_exponential(state, instruction->operands[0], index);
@@ -130,7 +130,7 @@ static xg_expression columns_of(const xg_attention_block *block, xg_expression c
                                 int entry) {
   xg_algebra *algebra = block->emitter->algebra;
   return xg_scale_add(
-      algebra, column_tile, xg_tile_columns(block->plan),
+      algebra, column_tile, xg_tile_columns(block->config),
       xg_scale_add(algebra, block->warp_column, 1, xg_columns_of_entries(block->emitter, entry)));
 }
 
@@ -140,16 +140,17 @@ static xg_index index_of(const xg_attention_block *block, xg_expression column_t
   xg_algebra *algebra = block->emitter->algebra;
   xg_expression row =
       xg_scale_add(algebra, block->warp_row, 1, xg_row_of_line(block->emitter, line));
-  row = xg_clamp_below(algebra, xg_scale_add(algebra, block->first_row, 1, row), block->plan->rows);
+  row =
+      xg_clamp_below(algebra, xg_scale_add(algebra, block->first_row, 1, row), block->config->rows);
   xg_expression columns =
-      xg_clamp_lanes(algebra, columns_of(block, column_tile, entry), block->plan->columns);
+      xg_clamp_lanes(algebra, columns_of(block, column_tile, entry), block->config->columns);
   return xg_index_of_score(algebra, block->batch, row, columns);
 }
 
 void xg_preload_vectors(const xg_attention_block *block, xg_expression column_tile) {
-  const xg_attention_plan *plan = block->plan;
-  const xg_attention_vectors *vectors = column_tile ? &plan->along_columns : &plan->along_rows;
-  int steps = column_tile ? plan->warp_columns / XG_FRAGMENT_COLUMNS : xg_lines_of(plan);
+  const xg_attention_config *config = block->config;
+  const xg_attention_vectors *vectors = column_tile ? &config->along_columns : &config->along_rows;
+  int steps = column_tile ? config->warp_columns / XG_FRAGMENT_COLUMNS : xg_lines_of(config);
   for (int i = 0; i < vectors->count; i++)
     for (int step = 0; step < steps; step++)
       xg_side_value_at(block, vectors->items[i],
@@ -167,18 +168,18 @@ static xg_lanes read_pair(xg_elemental *emitter, xg_sums sums, int line, int ent
 }
 
 void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,
-                     const xg_sums *products, const xg_clearance *clearance, int count,
+                     const xg_sums *products, const xg_unmasked_tile *unmasked, int count,
                      const xg_sums *out_weights) {
-  const xg_attention_plan *plan = block->plan;
+  const xg_attention_config *config = block->config;
   for (int entry = 0; entry < xg_entry_count(products[0]); entry += 2) {
     for (int line = 0; line < xg_line_count(products[0]); line++) {
-      evaluator state = new_evaluator(block, clearance);
+      evaluator state = new_evaluator(block, unmasked);
       xg_index index = index_of(block, column_tile, line, entry);
-      for (int i = 0; i < plan->product_count; i++)
-        state.known[plan->products[i].instruction->id] =
+      for (int i = 0; i < config->product_count; i++)
+        state.known[config->products[i].instruction->id] =
             (known_value){index, read_pair(block->emitter, products[i], line, entry)};
       for (int fold = 0; fold < count; fold++) {
-        xg_lanes pair = value_at(&state, plan->folds[fold].weights, index);
+        xg_lanes pair = value_at(&state, config->folds[fold].weights, index);
         for (int i = 0; i < 2; i++)
           xg_write(block->emitter->kernel, xg_sum_at(out_weights[fold], line, entry + i),
                    xg_lane(pair, i));
@@ -191,14 +192,14 @@ void xg_fill_overhang(const xg_attention_block *block, xg_expression column_tile
                       double filling) {
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
-  const xg_attention_plan *plan = block->plan;
-  if (plan->columns % xg_tile_columns(plan) == 0) return;
-  xg_expression tiles_left = xg_affine(emitter->algebra, column_tile, -1, plan->column_tiles - 1);
+  const xg_attention_config *config = block->config;
+  if (config->columns % xg_tile_columns(config) == 0) return;
+  xg_expression tiles_left = xg_affine(emitter->algebra, column_tile, -1, config->column_tiles - 1);
   XG_IF(kernel, xg_emit_is_zero(emitter, tiles_left)) {
-    xg_expression last = xg_number(emitter->algebra, plan->column_tiles - 1);
+    xg_expression last = xg_number(emitter->algebra, config->column_tiles - 1);
     for (int entry = 0; entry < xg_entry_count(weights); entry++) {
       xg_lanes exist =
-          xg_emit_is_within(emitter, columns_of(block, last, entry - entry % 2), plan->columns);
+          xg_emit_is_within(emitter, columns_of(block, last, entry - entry % 2), config->columns);
       for (int line = 0; line < xg_line_count(weights); line++) {
         xg_variable weight = xg_sum_at(weights, line, entry);
         xg_write(kernel, weight,

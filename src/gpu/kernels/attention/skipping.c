@@ -19,10 +19,10 @@ xg_value xg_emit_any_thread(xg_kernel *kernel, xg_value condition) {
 }
 
 // The lanes of a warp each try one tile. Every warp comes to the same result.
-xg_tile_range xg_find_unmasked_tiles(const xg_attention_block *block, xg_masking *out_masking) {
+xg_tile_range xg_find_live_tiles(const xg_attention_block *block, xg_masking *out_masking) {
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
-  int64_t tiles = block->plan->column_tiles;
+  int64_t tiles = block->config->column_tiles;
   xg_value count = xg_s32(kernel, tiles), zero = xg_s32(kernel, 0);
   xg_variable begin = xg_declare(kernel, count), end = xg_declare(kernel, zero);
   xg_value lane = xg_and_integer(kernel, xg_thread_index(kernel), XG_WARP_SIZE - 1);
@@ -55,18 +55,18 @@ xg_tile_range xg_all_tiles_if(const xg_attention_block *block, xg_value conditio
   xg_value begin = xg_select(kernel, condition, xg_s32(kernel, 0), otherwise.begin);
   return (xg_tile_range){
       begin,
-      xg_select(kernel, condition, xg_s32(kernel, block->plan->column_tiles), otherwise.end)};
+      xg_select(kernel, condition, xg_s32(kernel, block->config->column_tiles), otherwise.end)};
 }
 
 xg_tile_range xg_share_of_split(const xg_attention_block *block, xg_tile_range whole) {
   xg_kernel *kernel = block->emitter->kernel;
-  if (block->plan->splits.count == 1) return whole;
+  if (block->config->splits.count == 1) return whole;
   xg_value length = xg_subtract(kernel, whole.end, whole.begin), edges[2];
   xg_value split = xg_materialize(block->emitter, block->split, 0, XG_S32);
   for (int i = 0; i < 2; i++) {
     xg_value scaled = xg_multiply(kernel, length, xg_add_integer(kernel, split, i));
     edges[i] = xg_add(kernel, whole.begin,
-                      xg_divide(kernel, scaled, xg_s32(kernel, block->plan->splits.count)));
+                      xg_divide(kernel, scaled, xg_s32(kernel, block->config->splits.count)));
   }
   return (xg_tile_range){edges[0], edges[1]};
 }
@@ -82,19 +82,19 @@ xg_value xg_emit_is_unsafe_maximum(xg_kernel *kernel, xg_value maximum, double f
 static xg_value load_maximum(const xg_attention_block *block, xg_expression query) {
   xg_algebra *algebra = block->emitter->algebra;
   xg_expression row = xg_number(algebra, 0), column = query;
-  if (block->plan->kind == XG_FOLDS_OVER_KEYS) {
+  if (block->config->kind == XG_FOLDS_OVER_KEYS) {
     row = xg_clamp_below(algebra, xg_scale_add(algebra, block->first_row, 1, query),
-                         block->plan->rows);
+                         block->config->rows);
     column = xg_number(algebra, 0);
   }
   xg_index index = xg_index_of_score(algebra, block->batch, row, column);
-  return xg_side_value_at(block, block->plan->maximum, index).values[0];
+  return xg_side_value_at(block, block->config->maximum, index).values[0];
 }
 
 xg_value xg_inspect_maxima(xg_attention_block *block, double floor) {
   xg_kernel *kernel = block->emitter->kernel;
-  const xg_attention_plan *plan = block->plan;
-  int64_t count = plan->kind == XG_FOLDS_OVER_QUERIES ? plan->columns : xg_tile_rows(plan);
+  const xg_attention_config *config = block->config;
+  int64_t count = config->kind == XG_FOLDS_OVER_QUERIES ? config->columns : xg_tile_rows(config);
   xg_value no = xg_integer(kernel, XG_PRED, false);
   xg_variable any_unsafe = xg_declare(kernel, no), any_large = xg_declare(kernel, no);
   XG_FOR(kernel, query, xg_thread_index(kernel), xg_s32(kernel, count), xg_kernel_threads(kernel)) {

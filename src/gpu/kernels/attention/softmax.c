@@ -1,9 +1,9 @@
 // Online softmax, after Milakov and Gimelshein: each row keeps its sum and dot relative to a
-// *pivot*. To *rebase* is to make the largest score so far the pivot, and shrink both to match.
+// *pivot*. To rescale is to make the largest score so far the pivot, and shrink both to match.
 //
 // That costs as much as the exponentials, so a warp only does it when a score has risen well above
-// its pivot. Other tiles are *quick*: if they are also clear of masks, a score goes from the tensor
-// cores to its exponential by a single multiply-add.
+// its pivot. Other tiles take the fast path: if they are also unmasked, a score goes from the
+// tensor cores to its exponential by a single multiply-add.
 //
 // A row whose maximum is still -infinity has no weight yet, so there its exponentials are taken
 // relative to zero. If the final maximum is not finite, the results are NaN, as in the plain form.
@@ -21,12 +21,14 @@ static xg_value or_zero(xg_kernel *kernel, xg_value maximum) {
                    number(kernel, 0), maximum);
 }
 
-xg_value xg_emit_shrinkage(xg_kernel *kernel, xg_value old, xg_value maximum) {
+xg_value xg_emit_rescale_factor(xg_kernel *kernel, xg_value old, xg_value maximum) {
   xg_value drop = xg_subtract(kernel, old, or_zero(kernel, maximum));
   return xg_emit_power_of_two(kernel, xg_multiply(kernel, drop, number(kernel, M_LOG2E)));
 }
 
-static bool has_dot(const xg_attention_plan *plan) { return plan->fold_count > XG_SOFTMAX_DOT; }
+static bool has_dot(const xg_attention_config *config) {
+  return config->fold_count > XG_SOFTMAX_DOT;
+}
 
 static void raise_maximum(const xg_attention_block *block, int line, xg_value score) {
   xg_kernel *kernel = block->emitter->kernel;
@@ -34,7 +36,7 @@ static void raise_maximum(const xg_attention_block *block, int line, xg_value sc
   xg_write(kernel, maximum, xg_maximum(kernel, xg_read(kernel, maximum), score));
 }
 
-// Gives the four threads of a line one maximum, and makes it the pivot. Returns the shrinkage.
+// Gives the four threads of a line one maximum, and makes it the pivot. Returns the rescale factor.
 static xg_value move_pivot(const xg_attention_block *block, int line) {
   xg_kernel *kernel = block->emitter->kernel;
   xg_variable maximum = block->by_line[XG_SOFTMAX_MAXIMUM][line];
@@ -42,21 +44,22 @@ static xg_value move_pivot(const xg_attention_block *block, int line) {
   xg_value risen = xg_fold_quad(kernel, XG_OPCODE_MAXIMUM, xg_read(kernel, maximum));
   xg_write(kernel, maximum, risen);
   xg_write(kernel, block->pivots[line], risen);
-  xg_value shrinkage = xg_emit_shrinkage(kernel, old, risen);
+  xg_value rescale_factor = xg_emit_rescale_factor(kernel, old, risen);
   xg_variable sum = block->by_line[XG_SOFTMAX_SUM][line];
-  xg_write(kernel, sum, xg_multiply(kernel, xg_read(kernel, sum), shrinkage));
-  return shrinkage;
+  xg_write(kernel, sum, xg_multiply(kernel, xg_read(kernel, sum), rescale_factor));
+  return rescale_factor;
 }
 
 // Also subtracts the pivot from the scores, which is exact for the largest, however large.
-static void rebase(const xg_attention_block *block, xg_expression column_tile, xg_sums scores) {
+static void rescale(const xg_attention_block *block, xg_expression column_tile, xg_sums scores) {
   xg_kernel *kernel = block->emitter->kernel;
   xg_fill_overhang(block, column_tile, scores, -INFINITY);
   for (int line = 0; line < xg_line_count(scores); line++) {
     raise_maximum(block, line, xg_fold_entries(kernel, XG_OPCODE_MAXIMUM, scores, line));
-    xg_value shrinkage = move_pivot(block, line);
-    if (has_dot(block->plan))
-      xg_combine_line(kernel, XG_OPCODE_MULTIPLY, block->dots[XG_SOFTMAX_DOT], line, shrinkage);
+    xg_value rescale_factor = move_pivot(block, line);
+    if (has_dot(block->config))
+      xg_combine_line(kernel, XG_OPCODE_MULTIPLY, block->dots[XG_SOFTMAX_DOT], line,
+                      rescale_factor);
     xg_combine_line(kernel, XG_OPCODE_SUBTRACT, scores, line,
                     or_zero(kernel, xg_read(kernel, block->pivots[line])));
   }
@@ -75,39 +78,39 @@ static xg_value emit_stays_near_pivot(const xg_attention_block *block, int line,
   return xg_and(kernel, is_near, xg_emit_is_moderate(kernel, pivot));
 }
 
-static void rebase_unless_quick(const xg_attention_block *block, xg_expression column_tile,
+static void rescale_unless_fast(const xg_attention_block *block, xg_expression column_tile,
                                 const xg_sums *products, const exponents *out_form) {
   xg_kernel *kernel = block->emitter->kernel;
-  const xg_attention_plan *plan = block->plan;
-  xg_clearance clearance = xg_emit_clearance(block, column_tile);
+  const xg_attention_config *config = block->config;
+  xg_unmasked_tile unmasked = xg_emit_unmasked_tile(block, column_tile);
   double scale = 1;
-  bool is_bare = xg_strip_scale(plan->folds[XG_SOFTMAX_MAXIMUM].weights, &clearance, &scale) ==
-                 plan->products[0].instruction;
-  xg_value is_quick =
-      xg_emit_is_within(block->emitter, column_tile, plan->columns / xg_tile_columns(plan))
+  bool is_bare = xg_strip_scale(config->folds[XG_SOFTMAX_MAXIMUM].weights, &unmasked, &scale) ==
+                 config->products[0].instruction;
+  xg_value is_fast =
+      xg_emit_is_within(block->emitter, column_tile, config->columns / xg_tile_columns(config))
           .values[0];
   if (is_bare) {
-    is_quick = xg_and(kernel, is_quick, clearance.is_clear);
+    is_fast = xg_and(kernel, is_fast, unmasked.holds);
   } else {
     xg_emit_weights(block, column_tile, products, NULL, 1, products);
     scale = 1;
   }
   xg_value peaks[XG_MAX_LINES];
-  for (int line = 0; line < xg_lines_of(plan); line++) {
+  for (int line = 0; line < xg_lines_of(config); line++) {
     peaks[line] = xg_multiply(kernel, xg_fold_entries(kernel, XG_OPCODE_MAXIMUM, products[0], line),
                               number(kernel, scale));
-    is_quick = xg_and(kernel, is_quick, emit_stays_near_pivot(block, line, peaks[line]));
+    is_fast = xg_and(kernel, is_fast, emit_stays_near_pivot(block, line, peaks[line]));
   }
-  XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, xg_ballot(kernel, xg_not(kernel, is_quick)), 0)) {
+  XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, xg_ballot(kernel, xg_not(kernel, is_fast)), 0)) {
     xg_write(kernel, out_form->factor, number(kernel, scale * M_LOG2E));
-    for (int line = 0; line < xg_lines_of(plan); line++) {
+    for (int line = 0; line < xg_lines_of(config); line++) {
       raise_maximum(block, line, peaks[line]);
       xg_write(kernel, out_form->offsets[line],
                xg_multiply(kernel, xg_read(kernel, block->pivots[line]), number(kernel, -M_LOG2E)));
     }
     xg_else(kernel);
     if (is_bare) xg_emit_weights(block, column_tile, products, NULL, 1, products);
-    rebase(block, column_tile, products[0]);
+    rescale(block, column_tile, products[0]);
   }
 }
 
@@ -130,19 +133,19 @@ static void exponentiate(const xg_attention_block *block, xg_sums scores, const 
 void xg_advance_softmax(const xg_attention_block *block, xg_expression column_tile,
                         xg_expression stage, const xg_sums *products) {
   xg_kernel *kernel = block->emitter->kernel;
-  const xg_attention_plan *plan = block->plan;
+  const xg_attention_config *config = block->config;
   exponents form = {.factor = xg_declare(kernel, number(kernel, M_LOG2E))};
-  for (int line = 0; line < xg_lines_of(plan); line++)
+  for (int line = 0; line < xg_lines_of(config); line++)
     form.offsets[line] = xg_declare(kernel, number(kernel, 0));
-  if (xg_has_quick_tiles(plan)) {
-    rebase_unless_quick(block, column_tile, products, &form);
+  if (xg_has_fast_path(config)) {
+    rescale_unless_fast(block, column_tile, products, &form);
   } else {
     xg_emit_weights(block, column_tile, products, NULL, 1, products);
-    rebase(block, column_tile, products[0]);
+    rescale(block, column_tile, products[0]);
   }
   exponentiate(block, products[0], &form);
-  if (!has_dot(plan)) return;
-  xg_tile values = block->streams[plan->folds[XG_SOFTMAX_DOT].streamed];
+  if (!has_dot(config)) return;
+  xg_tile values = block->streams[config->folds[XG_SOFTMAX_DOT].streamed];
   xg_multiply_sums(block->emitter, block->dots[XG_SOFTMAX_DOT], products[0],
                    xg_tile_stage(block->emitter, values, stage), block->warp_column);
 }
@@ -152,9 +155,9 @@ xg_value xg_nan_unless_finite(xg_kernel *kernel, xg_value maximum, xg_value valu
   return xg_add(kernel, value, xg_subtract(kernel, maximum, maximum));
 }
 
-xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_plan *plan, xg_value maximum,
-                              xg_value sum) {
-  const xg_instruction *step = xg_output(plan->body, XG_SOFTMAX_DOT);
+xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_config *config,
+                              xg_value maximum, xg_value sum) {
+  const xg_instruction *step = xg_output(config->body, XG_SOFTMAX_DOT);
   while (step->opcode != XG_OPCODE_DOT && step->opcode != XG_OPCODE_DIVIDE)
     step = step->operands[0];
   return step->opcode == XG_OPCODE_DIVIDE
@@ -164,15 +167,15 @@ xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_plan *plan, 
 
 void xg_finish_softmax(const xg_attention_block *block) {
   xg_kernel *kernel = block->emitter->kernel;
-  const xg_attention_plan *plan = block->plan;
-  for (int line = 0; line < xg_lines_of(plan); line++) {
-    xg_value factor = xg_has_quick_tiles(plan) ? move_pivot(block, line) : number(kernel, 1);
+  const xg_attention_config *config = block->config;
+  for (int line = 0; line < xg_lines_of(config); line++) {
+    xg_value factor = xg_has_fast_path(config) ? move_pivot(block, line) : number(kernel, 1);
     xg_value maximum = xg_read(kernel, block->by_line[XG_SOFTMAX_MAXIMUM][line]);
     xg_value sum = xg_nan_unless_finite(kernel, maximum,
                                         xg_read(kernel, block->by_line[XG_SOFTMAX_SUM][line]));
     xg_write(kernel, block->by_line[XG_SOFTMAX_SUM][line], sum);
-    if (!has_dot(plan)) continue;
-    factor = xg_multiply(kernel, factor, xg_emit_final_factor(kernel, plan, maximum, sum));
+    if (!has_dot(config)) continue;
+    factor = xg_multiply(kernel, factor, xg_emit_final_factor(kernel, config, maximum, sum));
     xg_combine_line(kernel, XG_OPCODE_MULTIPLY, block->dots[XG_SOFTMAX_DOT], line, factor);
   }
 }

@@ -6,7 +6,7 @@
 #include "gpu/kernels/elemental/elemental.h"
 
 typedef struct {
-  const xg_instruction *lead;  // The reduce that says which element each pair stands for.
+  const xg_instruction *representative;  // The reduce that says which element each pair stands for.
   int64_t results, positions;
 } xg_reduction_domain;
 

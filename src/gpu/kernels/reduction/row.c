@@ -3,20 +3,20 @@
 // One thread's place, and what it carries from pass to pass.
 typedef struct {
   xg_elemental *emitter;
-  const xg_row_plan *plan;
+  const xg_row_config *config;
   xg_expression member;  // Among the row's threads, over all blocks that share it.
   xg_expression row;
   xg_value has_row;
   xg_accumulators *column_folds;  // For each chunk.
   xg_pointer *caches, planes[XG_MOST_ROW_PLANES];
-} walker;
+} row_thread;
 
 // Does one pass's work at some columns. `is_valid` is NULL where every thread has some.
-static void visit(const walker *self, const xg_row_pass *pass, xg_accumulators folds,
+static void visit(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds,
                   xg_expression column, int lanes, const xg_value *is_valid) {
   xg_elemental *emitter = self->emitter;
   // A ragged row's first elements come last, one at a time.
-  bool is_in_order = lanes == self->plan->lanes;
+  bool is_in_order = lanes == self->config->lanes;
   for (int i = 0; i < folds.count; i++)
     (is_in_order ? xg_fold_later_inputs : xg_fold_inputs)(
         emitter, &folds.items[i],
@@ -24,82 +24,84 @@ static void visit(const walker *self, const xg_row_pass *pass, xg_accumulators f
   if (pass->roots.count == 0) return;
   XG_IF(emitter->kernel,
         is_valid ? xg_and(emitter->kernel, *is_valid, self->has_row) : self->has_row) {
-    xg_emit_roots(emitter, pass->roots,
-                  xg_folded_offset(emitter->algebra, self->plan->domain.lead, self->row, column));
+    xg_emit_roots(
+        emitter, pass->roots,
+        xg_folded_offset(emitter->algebra, self->config->domain.representative, self->row, column));
   }
 }
 
-static xg_expression chunk_vector(const walker *self, int chunk) {
-  return xg_affine(self->emitter->algebra, self->member, 1, chunk * self->plan->row_threads);
+static xg_expression chunk_vector(const row_thread *self, int chunk) {
+  return xg_affine(self->emitter->algebra, self->member, 1, chunk * self->config->row_threads);
 }
 
 // A thread past the end repeats the last vector, so that no load needs a branch.
-static xg_expression chunk_columns(const walker *self, int chunk) {
-  int64_t columns = self->plan->domain.positions;
+static xg_expression chunk_columns(const row_thread *self, int chunk) {
+  int64_t columns = self->config->domain.positions;
   xg_expression vector = xg_clamp_below(self->emitter->algebra, chunk_vector(self, chunk),
-                                        columns / self->plan->lanes);
-  return xg_lanes_of(self->emitter, vector, self->plan->lanes, columns);
+                                        columns / self->config->lanes);
+  return xg_lanes_of(self->emitter, vector, self->config->lanes, columns);
 }
 
-static xg_value has_chunk(const walker *self, int chunk) {
+static xg_value has_chunk(const row_thread *self, int chunk) {
   return xg_emit_is_within(self->emitter, chunk_vector(self, chunk),
-                           self->plan->domain.positions / self->plan->lanes)
+                           self->config->domain.positions / self->config->lanes)
       .values[0];
 }
 
 // Every pass asks for the same indices, so the elemental emitter keeps the row in registers.
-static void walk_registers(const walker *self, const xg_row_pass *pass, xg_accumulators folds) {
-  const xg_row_plan *plan = self->plan;
-  for (int chunk = 0; chunk < plan->chunks; chunk++) {
+static void walk_registers(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds) {
+  const xg_row_config *config = self->config;
+  for (int chunk = 0; chunk < config->chunks; chunk++) {
     xg_expression column = chunk_columns(self, chunk);
-    if (pass == &plan->passes[plan->pass_count - 1] && self->column_folds) {
+    if (pass == &config->passes[config->pass_count - 1] && self->column_folds) {
       xg_accumulators down = self->column_folds[chunk];
       for (int i = 0; i < down.count; i++)
         xg_fold_inputs(
             self->emitter, &down.items[i],
             xg_folded_index(self->emitter->algebra, down.items[i].fold, column, self->row),
-            plan->lanes, &self->has_row);
+            config->lanes, &self->has_row);
     }
     xg_value is_valid = has_chunk(self, chunk);
-    visit(self, pass, folds, column, plan->lanes, &is_valid);
+    visit(self, pass, folds, column, config->lanes, &is_valid);
   }
 }
 
-static void start_caching(const walker *self, xg_expression column, xg_expression slot) {
+static void start_caching(const row_thread *self, xg_expression column, xg_expression slot) {
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
   xg_value into = xg_materialize(emitter, slot, 0, XG_S32);
-  for (int i = 0; i < self->plan->cached.count; i++) {
-    const xg_node *input = self->plan->cached.items[i];
+  for (int i = 0; i < self->config->cached.count; i++) {
+    const xg_node *input = self->config->cached.items[i];
     xg_expression offset =
-        xg_streamed_offset(emitter->algebra, self->plan, input, self->row, column);
+        xg_streamed_offset(emitter->algebra, self->config, input, self->row, column);
     xg_value from = xg_materialize(emitter, offset, 0, xg_index_type(offset->high + 1));
     xg_pointer source = xg_advance(kernel, xg_buffer_of(emitter, input->instruction), from);
-    xg_start_copy(kernel, xg_advance(kernel, self->caches[i], into), source, self->plan->lanes);
+    xg_start_copy(kernel, xg_advance(kernel, self->caches[i], into), source, self->config->lanes);
   }
 }
 
 // A thread reads back only what it copied itself, so the cache needs no barrier.
-static void provide_cached(const walker *self, xg_expression slot) {
-  for (int i = 0; i < self->plan->cached.count; i++)
-    xg_provide(self->emitter, self->plan->cached.items[i]->instruction, 0,
+static void provide_cached(const row_thread *self, xg_expression slot) {
+  for (int i = 0; i < self->config->cached.count; i++)
+    xg_provide(self->emitter, self->config->cached.items[i]->instruction, 0,
                xg_load_lanes(self->emitter, self->caches[i], slot));
 }
 
-static void exchange_kept_value(const walker *self, int pass, xg_expression vector,
+static void exchange_kept_value(const row_thread *self, int pass, xg_expression vector,
                                 xg_expression column) {
   xg_elemental *emitter = self->emitter;
-  const xg_row_plan *plan = self->plan;
-  if (!plan->kept.value || pass < plan->kept.pass) return;
-  const xg_instruction *value = plan->kept.value->instruction;
-  int width = plan->lanes / plan->kept.planes;
-  xg_expression slot = xg_lanes_of(emitter, vector, width, plan->domain.positions);
+  const xg_row_config *config = self->config;
+  if (!config->kept.value || pass < config->kept.pass) return;
+  const xg_instruction *value = config->kept.value->instruction;
+  int width = config->lanes / config->kept.planes;
+  xg_expression slot = xg_lanes_of(emitter, vector, width, config->domain.positions);
   xg_value *values = NULL;
-  xg_lanes lanes = xg_new_lanes(emitter, plan->lanes, &values), computed = {0};
-  if (pass == plan->kept.pass)
+  xg_lanes lanes = xg_new_lanes(emitter, config->lanes, &values), computed = {0};
+  if (pass == config->kept.pass)
     computed = xg_value_at_offset(
-        emitter, value, xg_folded_offset(emitter->algebra, plan->domain.lead, self->row, column));
-  for (int first = 0; first < plan->lanes; first += width) {
+        emitter, value,
+        xg_folded_offset(emitter->algebra, config->domain.representative, self->row, column));
+  for (int first = 0; first < config->lanes; first += width) {
     xg_pointer plane = self->planes[first / width];
     xg_lanes loaded = computed.count ? computed : xg_load_lanes(emitter, plane, slot);
     for (int i = 0; i < width; i++)
@@ -111,53 +113,53 @@ static void exchange_kept_value(const walker *self, int pass, xg_expression vect
 }
 
 // Columns before the first aligned vector. With ragged ends, vectors are aligned in the array.
-static xg_expression head_length(const walker *self) {
+static xg_expression head_length(const row_thread *self) {
   xg_algebra *algebra = self->emitter->algebra;
-  if (!self->plan->has_ragged_ends) return xg_number(algebra, 0);
-  xg_expression start = xg_affine(algebra, self->row, self->plan->pitch, 0);
-  xg_expression first_vector =
-      xg_quotient(algebra, xg_affine(algebra, start, 1, self->plan->lanes - 1), self->plan->lanes);
-  return xg_scale_add(algebra, first_vector, self->plan->lanes, xg_affine(algebra, start, -1, 0));
+  if (!self->config->has_ragged_ends) return xg_number(algebra, 0);
+  xg_expression start = xg_affine(algebra, self->row, self->config->pitch, 0);
+  xg_expression first_vector = xg_quotient(
+      algebra, xg_affine(algebra, start, 1, self->config->lanes - 1), self->config->lanes);
+  return xg_scale_add(algebra, first_vector, self->config->lanes, xg_affine(algebra, start, -1, 0));
 }
 
 // Without a pass, it asks for all of the row that is cached at once, to keep memory busy.
-static void walk_loop(const walker *self, const xg_row_pass *pass, xg_accumulators folds) {
+static void walk_loop(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds) {
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
-  const xg_row_plan *plan = self->plan;
-  int64_t columns = plan->domain.positions;
+  const xg_row_config *config = self->config;
+  int64_t columns = config->domain.positions;
   xg_type type = xg_index_type(columns);
   xg_expression head = head_length(self);
   xg_value head_value = xg_materialize(emitter, head, 0, type),
            member = xg_materialize(emitter, self->member, 0, type);
   xg_value vectors = xg_shift_right_integer(
       kernel, xg_subtract(kernel, xg_integer(kernel, type, columns), head_value),
-      __builtin_ctz(plan->lanes));
-  XG_FOR(kernel, vector, member, vectors, plan->row_threads * plan->split.splits.count) {
-    if (plan->cached.count > 0) {
+      __builtin_ctz(config->lanes));
+  XG_FOR(kernel, vector, member, vectors, config->row_threads * config->split.splits.count) {
+    if (config->cached.count > 0) {
       xg_keep_rolled(kernel);
     } else {
       xg_limit_unrolling(emitter);
     }
-    xg_expression place = xg_bind(emitter, vector, columns / plan->lanes);
-    xg_expression slot = xg_lanes_of(emitter, place, plan->lanes, columns);
+    xg_expression place = xg_bind(emitter, vector, columns / config->lanes);
+    xg_expression slot = xg_lanes_of(emitter, place, config->lanes, columns);
     xg_expression column =
         xg_define(emitter->algebra, xg_scale_add(emitter->algebra, head, 1, slot), columns, 0);
     if (pass) {
       provide_cached(self, slot);
-      exchange_kept_value(self, (int)(pass - plan->passes), place, column);
-      visit(self, pass, folds, column, plan->lanes, NULL);
+      exchange_kept_value(self, (int)(pass - config->passes), place, column);
+      visit(self, pass, folds, column, config->lanes, NULL);
     } else {
       start_caching(self, column, slot);
     }
   }
   if (!pass) return;
-  for (int i = 0; i < plan->cached.count; i++)
-    xg_provide(emitter, plan->cached.items[i]->instruction, 0, (xg_lanes){0});
-  if (plan->kept.value) xg_provide(emitter, plan->kept.value->instruction, 0, (xg_lanes){0});
-  if (!plan->has_ragged_ends) return;
+  for (int i = 0; i < config->cached.count; i++)
+    xg_provide(emitter, config->cached.items[i]->instruction, 0, (xg_lanes){0});
+  if (config->kept.value) xg_provide(emitter, config->kept.value->instruction, 0, (xg_lanes){0});
+  if (!config->has_ragged_ends) return;
   xg_value after_vectors =
-      xg_add(kernel, member, xg_multiply_integer(kernel, vectors, plan->lanes));
+      xg_add(kernel, member, xg_multiply_integer(kernel, vectors, config->lanes));
   xg_value end =
       xg_select(kernel, xg_compare(kernel, XG_LT, member, head_value), member, after_vectors);
   XG_IF(kernel, xg_compare_integer(kernel, XG_LT, end, columns)) {
@@ -167,58 +169,58 @@ static void walk_loop(const walker *self, const xg_row_pass *pass, xg_accumulato
 
 static void emit_row_roots(xg_elemental *emitter, xg_expression row, xg_expression column) {
   (void)column;
-  xg_emit_roots(emitter, ((const xg_row_plan *)emitter->section->config)->row_roots, row);
+  xg_emit_roots(emitter, ((const xg_row_config *)emitter->section->config)->row_roots, row);
 }
 
 static void emit_column_roots(xg_elemental *emitter, xg_expression group, xg_expression column) {
   (void)group;
-  xg_emit_roots(emitter, ((const xg_row_plan *)emitter->section->config)->column_roots, column);
+  xg_emit_roots(emitter, ((const xg_row_config *)emitter->section->config)->column_roots, column);
 }
 
 // Returns the folds of the last pass, which are not provided yet.
-static xg_accumulators walk_passes(walker *self, xg_expression row) {
+static xg_accumulators walk_passes(row_thread *self, xg_expression row) {
   xg_elemental *emitter = self->emitter;
-  const xg_row_plan *plan = self->plan;
-  self->has_row = xg_emit_is_within(emitter, row, plan->domain.results).values[0];
+  const xg_row_config *config = self->config;
+  self->has_row = xg_emit_is_within(emitter, row, config->domain.results).values[0];
   self->row =
-      xg_define(emitter->algebra, xg_clamp_below(emitter->algebra, row, plan->domain.results),
-                plan->domain.results, 0);
+      xg_define(emitter->algebra, xg_clamp_below(emitter->algebra, row, config->domain.results),
+                config->domain.results, 0);
   xg_accumulators folds = {0};
-  if (plan->cached.count > 0) {
+  if (config->cached.count > 0) {
     walk_loop(self, NULL, folds);
     xg_await_copies(emitter->kernel);
   }
-  for (int i = 0; i < plan->pass_count; i++) {
+  for (int i = 0; i < config->pass_count; i++) {
     xg_provide_folds(emitter, folds);
-    folds = xg_start_folds(emitter, plan->passes[i].heroes, 1);
-    (plan->chunks ? walk_registers : walk_loop)(self, &plan->passes[i], folds);
-    xg_combine_threads(emitter, folds, plan->row_threads);
+    folds = xg_start_folds(emitter, config->passes[i].heroes, 1);
+    (config->chunks ? walk_registers : walk_loop)(self, &config->passes[i], folds);
+    xg_combine_threads(emitter, folds, config->row_threads);
   }
   return folds;
 }
 
-static void walk_row_group(walker *self, xg_expression group) {
+static void walk_row_group(row_thread *self, xg_expression group) {
   xg_elemental *emitter = self->emitter;
-  const xg_row_plan *plan = self->plan;
-  xg_expression line = xg_quotient(emitter->algebra, emitter->thread, plan->row_threads);
+  const xg_row_config *config = self->config;
+  xg_expression line = xg_quotient(emitter->algebra, emitter->thread, config->row_threads);
   xg_provide_folds(
       emitter,
       walk_passes(self, xg_scale_add(emitter->algebra, group,
-                                     emitter->section->threads / plan->row_threads, line)));
-  if (plan->row_roots.count == 0) return;
+                                     emitter->section->threads / config->row_threads, line)));
+  if (config->row_roots.count == 0) return;
   XG_IF(emitter->kernel,
         xg_and(emitter->kernel, self->has_row, xg_emit_is_zero(emitter, self->member))) {
-    xg_emit_roots(emitter, plan->row_roots, self->row);
+    xg_emit_roots(emitter, config->row_roots, self->row);
   }
 }
 
-static void emit_shared_row(walker *self, xg_expression block) {
+static void emit_shared_row(row_thread *self, xg_expression block) {
   xg_elemental *emitter = self->emitter;
   xg_algebra *algebra = emitter->algebra;
-  int64_t splits = self->plan->split.splits.count;
-  xg_reduction_split part = {&self->plan->split, NULL, xg_modulo(algebra, block, splits),
+  int64_t splits = self->config->split.splits.count;
+  xg_reduction_split part = {&self->config->split, NULL, xg_modulo(algebra, block, splits),
                              emit_row_roots};
-  self->member = xg_scale_add(algebra, part.number, self->plan->row_threads, self->member);
+  self->member = xg_scale_add(algebra, part.number, self->config->row_threads, self->member);
   xg_accumulators folds = walk_passes(self, xg_quotient(algebra, block, splits));
   part.tile = self->row;
   XG_IF(emitter->kernel, xg_emit_is_zero(emitter, emitter->thread)) {
@@ -227,14 +229,15 @@ static void emit_shared_row(walker *self, xg_expression block) {
   xg_merge_reduction(emitter, &part);
 }
 
-static void finish_column_folds(const walker *self, const xg_reduction_split *part) {
+static void finish_column_folds(const row_thread *self, const xg_reduction_split *part) {
   xg_elemental *emitter = self->emitter;
-  const xg_row_plan *plan = self->plan;
-  int64_t lines = emitter->section->threads / plan->row_threads, columns = plan->domain.positions;
+  const xg_row_config *config = self->config;
+  int64_t lines = emitter->section->threads / config->row_threads,
+          columns = config->domain.positions;
   xg_partials staged =
-      xg_shared_partials(emitter, plan->column_heroes, lines > 1 ? lines * columns : 0);
-  xg_expression line = xg_quotient(emitter->algebra, emitter->thread, plan->row_threads);
-  for (int chunk = 0; chunk < plan->chunks; chunk++) {
+      xg_shared_partials(emitter, config->column_heroes, lines > 1 ? lines * columns : 0);
+  xg_expression line = xg_quotient(emitter->algebra, emitter->thread, config->row_threads);
+  for (int chunk = 0; chunk < config->chunks; chunk++) {
     XG_IF(emitter->kernel, has_chunk(self, chunk)) {
       if (lines > 1) {
         xg_store_partials(emitter, staged,
@@ -248,47 +251,48 @@ static void finish_column_folds(const walker *self, const xg_reduction_split *pa
   if (lines > 1) xg_finish_staged_columns(emitter, part, staged, lines);
 }
 
-static void emit_rows_and_columns(walker *self, xg_expression block) {
+static void emit_rows_and_columns(row_thread *self, xg_expression block) {
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
-  const xg_row_plan *plan = self->plan;
-  self->column_folds = XG_NEW_ARRAY(emitter->algebra->arena, xg_accumulators, plan->chunks);
-  for (int chunk = 0; chunk < plan->chunks; chunk++)
-    self->column_folds[chunk] = xg_start_folds(emitter, plan->column_heroes, plan->lanes);
-  xg_type type = xg_index_type(plan->row_groups);
+  const xg_row_config *config = self->config;
+  self->column_folds = XG_NEW_ARRAY(emitter->algebra->arena, xg_accumulators, config->chunks);
+  for (int chunk = 0; chunk < config->chunks; chunk++)
+    self->column_folds[chunk] = xg_start_folds(emitter, config->column_heroes, config->lanes);
+  xg_type type = xg_index_type(config->row_groups);
   XG_FOR(kernel, group, xg_cast(kernel, emitter->block, type),
-         xg_integer(kernel, type, plan->row_groups), emitter->section->blocks) {
+         xg_integer(kernel, type, config->row_groups), emitter->section->blocks) {
     xg_keep_rolled(kernel);
-    walk_row_group(self, xg_bind(emitter, group, plan->row_groups));
+    walk_row_group(self, xg_bind(emitter, group, config->row_groups));
     // With a second barrier in the loop, no warp can lap another and overwrite what it reads.
-    bool has_two_barriers = plan->pass_count > 1 && plan->passes[1].heroes.count > 0;
-    if (plan->row_threads > XG_WARP_SIZE && !has_two_barriers) xg_barrier(kernel);
+    bool has_two_barriers = config->pass_count > 1 && config->passes[1].heroes.count > 0;
+    if (config->row_threads > XG_WARP_SIZE && !has_two_barriers) xg_barrier(kernel);
   }
-  xg_reduction_split part = {&plan->split, xg_number(emitter->algebra, 0), block,
+  xg_reduction_split part = {&config->split, xg_number(emitter->algebra, 0), block,
                              emit_column_roots};
   finish_column_folds(self, &part);
   xg_merge_reduction(emitter, &part);
 }
 
 static void emit_row(xg_elemental *emitter, const xg_section *section) {
-  const xg_row_plan *plan = section->config;
+  const xg_row_config *config = section->config;
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks);
-  walker self = {.emitter = emitter,
-                 .plan = plan,
-                 .member = xg_modulo(emitter->algebra, emitter->thread, plan->row_threads)};
-  self.caches = XG_NEW_ARRAY(emitter->algebra->arena, xg_pointer, plan->cached.count);
-  for (int i = 0; i < plan->cached.count; i++)
-    self.caches[i] = xg_shared_array(
-        emitter->kernel, plan->cached.items[i]->instruction->shape->type, plan->domain.positions);
-  for (int i = 0; i < plan->kept.planes; i++) {
-    xg_type type = plan->kept.value->instruction->shape->type;
-    self.planes[i] =
-        i == 0 ? xg_retype(self.caches[plan->kept.cache], type)
-               : xg_shared_array(emitter->kernel, type, plan->domain.positions / plan->kept.planes);
+  row_thread self = {.emitter = emitter,
+                     .config = config,
+                     .member = xg_modulo(emitter->algebra, emitter->thread, config->row_threads)};
+  self.caches = XG_NEW_ARRAY(emitter->algebra->arena, xg_pointer, config->cached.count);
+  for (int i = 0; i < config->cached.count; i++)
+    self.caches[i] =
+        xg_shared_array(emitter->kernel, config->cached.items[i]->instruction->shape->type,
+                        config->domain.positions);
+  for (int i = 0; i < config->kept.planes; i++) {
+    xg_type type = config->kept.value->instruction->shape->type;
+    self.planes[i] = i == 0 ? xg_retype(self.caches[config->kept.cache], type)
+                            : xg_shared_array(emitter->kernel, type,
+                                              config->domain.positions / config->kept.planes);
   }
-  if (plan->column_heroes.count > 0) {
+  if (config->column_heroes.count > 0) {
     emit_rows_and_columns(&self, block);
-  } else if (plan->split.splits.count > 1) {
+  } else if (config->split.splits.count > 1) {
     emit_shared_row(&self, block);
   } else {
     walk_row_group(&self, block);
@@ -296,6 +300,6 @@ static void emit_row(xg_elemental *emitter, const xg_section *section) {
 }
 
 const xg_family xg_row_family = {.name = "row",
-                                 .configure = xg_plan_row,
+                                 .configure = xg_configure_row,
                                  .count_variants = xg_count_reduction_domains,
                                  .emit = emit_row};

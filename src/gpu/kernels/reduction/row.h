@@ -42,15 +42,15 @@ typedef struct {
   xg_node_vector cached;  // Inputs that a loop keeps in shared memory between passes.
   xg_kept_value kept;
   xg_split_reduction split;  // Of the column heroes, or else of a row that blocks share.
-} xg_row_plan;
+} xg_row_config;
 
-bool xg_plan_row(xg_section *section, xg_node *hero, int variant);
+bool xg_configure_row(xg_section *section, xg_node *hero, int variant);
 // Returns whether it leaves no room for a second block on the multiprocessor.
-bool xg_choose_row_cache(xg_section *section, xg_row_plan *plan);
+bool xg_choose_row_cache(xg_section *section, xg_row_config *config);
 // The pitch of all that is read and written along the rows, or zero if they differ.
-int64_t xg_common_row_pitch(xg_section *section, const xg_row_plan *plan);
+int64_t xg_common_row_pitch(xg_section *section, const xg_row_config *config);
 // In an input that is read along the rows, which may be the leading parts of longer ones.
-xg_expression xg_streamed_offset(xg_algebra *algebra, const xg_row_plan *plan, const xg_node *input,
-                                 xg_expression row, xg_expression column);
+xg_expression xg_streamed_offset(xg_algebra *algebra, const xg_row_config *config,
+                                 const xg_node *input, xg_expression row, xg_expression column);
 
 #endif

@@ -3,53 +3,55 @@
 
 enum { RESERVED_BYTES = 4 << 10 };
 
-static int64_t pitch_of(const xg_row_plan *plan, const xg_node *node) {
-  return xg_element_count(node->instruction->shape) / plan->domain.results;
+static int64_t pitch_of(const xg_row_config *config, const xg_node *node) {
+  return xg_element_count(node->instruction->shape) / config->domain.results;
 }
 
-xg_expression xg_streamed_offset(xg_algebra *algebra, const xg_row_plan *plan, const xg_node *input,
-                                 xg_expression row, xg_expression column) {
-  return xg_scale_add(algebra, row, pitch_of(plan, input) - plan->domain.positions,
-                      xg_folded_offset(algebra, plan->domain.lead, row, column));
+xg_expression xg_streamed_offset(xg_algebra *algebra, const xg_row_config *config,
+                                 const xg_node *input, xg_expression row, xg_expression column) {
+  return xg_scale_add(algebra, row, pitch_of(config, input) - config->domain.positions,
+                      xg_folded_offset(algebra, config->domain.representative, row, column));
 }
 
-static bool follows_the_row(xg_section *section, const xg_row_plan *plan, const xg_node *node) {
+static bool follows_the_row(xg_section *section, const xg_row_config *config, const xg_node *node) {
   return xg_is_array(node->instruction->shape) && node->demands.count > 0 &&
-         pitch_of(plan, node) >= plan->domain.positions &&
+         pitch_of(config, node) >= config->domain.positions &&
          xg_is_demanded_only_at(
              section, node,
-             xg_streamed_offset(&section->algebra, plan, node, plan->row, plan->column));
+             xg_streamed_offset(&section->algebra, config, node, config->row, config->column));
 }
 
-int64_t xg_common_row_pitch(xg_section *section, const xg_row_plan *plan) {
-  int64_t pitch = plan->element_roots.count > 0 ? plan->domain.positions : 0;
+int64_t xg_common_row_pitch(xg_section *section, const xg_row_config *config) {
+  int64_t pitch = config->element_roots.count > 0 ? config->domain.positions : 0;
   for (int i = 0; i < section->inputs.count; i++) {
     const xg_node *input = section->inputs.items[i];
-    if (!follows_the_row(section, plan, input)) continue;
-    if (pitch && pitch != pitch_of(plan, input)) return 0;
-    pitch = pitch_of(plan, input);
+    if (!follows_the_row(section, config, input)) continue;
+    if (pitch && pitch != pitch_of(config, input)) return 0;
+    pitch = pitch_of(config, input);
   }
-  return pitch ? pitch : plan->domain.positions;
+  return pitch ? pitch : config->domain.positions;
 }
 
-static int64_t row_bytes(const xg_row_plan *plan, const xg_node *node) {
-  return (plan->domain.positions + XG_VECTOR_BYTES) * xg_type_bytes(node->instruction->shape->type);
+static int64_t row_bytes(const xg_row_config *config, const xg_node *node) {
+  return (config->domain.positions + XG_VECTOR_BYTES) *
+         xg_type_bytes(node->instruction->shape->type);
 }
 
 // An input that does not fit is found in L2 by later passes, if the rows in flight fit there.
-static double reread_bytes(const xg_section *section, const xg_row_plan *plan,
+static double reread_bytes(const xg_section *section, const xg_row_config *config,
                            const xg_node *input) {
-  int64_t in_flight = xg_min(plan->domain.results, (int64_t)2 * section->target->multiprocessors);
-  bool fits_cache = row_bytes(plan, input) * in_flight < section->target->cache_bytes / 2;
-  return (double)xg_shape_bytes(input->instruction->shape) * (plan->pass_count - 1) *
+  int64_t in_flight = xg_min(config->domain.results, (int64_t)2 * section->target->multiprocessors);
+  bool fits_cache = row_bytes(config, input) * in_flight < section->target->cache_bytes / 2;
+  return (double)xg_shape_bytes(input->instruction->shape) * (config->pass_count - 1) *
          (fits_cache ? 0.4 : 1);
 }
 
 // For each node, a bit for each pass that evaluates it. `kept` is evaluated only in its first.
-static unsigned *find_passes(xg_section *section, const xg_row_plan *plan, const xg_node *kept) {
+static unsigned *find_passes(xg_section *section, const xg_row_config *config,
+                             const xg_node *kept) {
   unsigned *passes = XG_NEW_ARRAY(section->arena, unsigned, section->node_count);
-  for (int i = 0; i < plan->element_roots.count; i++)
-    passes[plan->element_roots.items[i]->position] = 1U << (plan->pass_count - 1);
+  for (int i = 0; i < config->element_roots.count; i++)
+    passes[config->element_roots.items[i]->position] = 1U << (config->pass_count - 1);
   for (int i = section->node_count - 1; i >= 0; i--) {
     const xg_node *node = &section->nodes[i];
     unsigned needs = node->is_hero  ? 1U << (node->stage - 1)
@@ -61,51 +63,51 @@ static unsigned *find_passes(xg_section *section, const xg_row_plan *plan, const
   return passes;
 }
 
-static xg_node *find_repeated_work(xg_section *section, const xg_row_plan *plan) {
-  const unsigned *passes = find_passes(section, plan, NULL);
+static xg_node *find_repeated_work(xg_section *section, const xg_row_config *config) {
+  const unsigned *passes = find_passes(section, config, NULL);
   for (int i = section->node_count - 1; i >= 0; i--) {
     xg_node *node = &section->nodes[i];
     const xg_instruction *value = node->instruction;
     if (!node->is_input && __builtin_popcount(passes[i]) > 1 &&
         xg_has_trait(value->opcode, XG_EXPENSIVE) && xg_type_bits(value->shape->type) >= 32 &&
-        follows_the_row(section, plan, node))
+        follows_the_row(section, config, node))
       return node;
   }
   return NULL;
 }
 
 // An expensive value that several passes need takes the place of an input that they then do not.
-static void keep_repeated_work(xg_section *section, xg_row_plan *plan, int64_t room) {
-  xg_node *value = find_repeated_work(section, plan);
+static void keep_repeated_work(xg_section *section, xg_row_config *config, int64_t room) {
+  xg_node *value = find_repeated_work(section, config);
   if (!value) return;
-  const unsigned *passes = find_passes(section, plan, value);
+  const unsigned *passes = find_passes(section, config, value);
   int first_pass = __builtin_ctz(passes[value->position]);
-  for (int i = 0; i < plan->cached.count; i++) {
-    const xg_node *input = plan->cached.items[i];
-    int64_t planes = row_bytes(plan, value) / row_bytes(plan, input);
-    int64_t bytes = section->shared_bytes + (planes - 1) * row_bytes(plan, input);
+  for (int i = 0; i < config->cached.count; i++) {
+    const xg_node *input = config->cached.items[i];
+    int64_t planes = row_bytes(config, value) / row_bytes(config, input);
+    int64_t bytes = section->shared_bytes + (planes - 1) * row_bytes(config, input);
     if (passes[input->position] >> first_pass > 1 || planes < 1 ||
-        planes > xg_min(plan->lanes, XG_MOST_ROW_PLANES) || bytes > room)
+        planes > xg_min(config->lanes, XG_MOST_ROW_PLANES) || bytes > room)
       continue;
-    plan->kept = (xg_kept_value){value, first_pass, i, (int)planes};
+    config->kept = (xg_kept_value){value, first_pass, i, (int)planes};
     section->shared_bytes = bytes;
     return;
   }
 }
 
-bool xg_choose_row_cache(xg_section *section, xg_row_plan *plan) {
+bool xg_choose_row_cache(xg_section *section, xg_row_config *config) {
   int64_t room = section->target->shared_bytes_per_block - RESERVED_BYTES;
   for (int i = 0; i < section->inputs.count; i++) {
     xg_node *input = section->inputs.items[i];
-    if (!follows_the_row(section, plan, input)) continue;
-    bool is_aligned = plan->has_ragged_ends || pitch_of(plan, input) % plan->lanes == 0;
-    if (!is_aligned || section->shared_bytes + row_bytes(plan, input) > room) {
-      section->extra_bytes += reread_bytes(section, plan, input);
+    if (!follows_the_row(section, config, input)) continue;
+    bool is_aligned = config->has_ragged_ends || pitch_of(config, input) % config->lanes == 0;
+    if (!is_aligned || section->shared_bytes + row_bytes(config, input) > room) {
+      section->extra_bytes += reread_bytes(section, config, input);
       continue;
     }
-    section->shared_bytes += row_bytes(plan, input);
-    XG_PUSH(section->arena, &plan->cached, input);
+    section->shared_bytes += row_bytes(config, input);
+    XG_PUSH(section->arena, &config->cached, input);
   }
-  keep_repeated_work(section, plan, room);
+  keep_repeated_work(section, config, room);
   return section->shared_bytes > room / 2;
 }

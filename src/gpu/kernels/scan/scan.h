@@ -1,7 +1,7 @@
 // A scan is a reduce-window whose window covers all that precedes, or all that follows, each
 // element along one dimension. The elements along that dimension form a *line*.
 //
-// A *team* of threads works on a few neighbouring lines, one tile of them at a time. Within a warp
+// A *group* of threads works on a few neighbouring lines, one tile of them at a time. Within a warp
 // the line varies fastest, so that a scan along an outer dimension still reads whole sectors.
 #ifndef XG_GPU_KERNELS_SCAN_SCAN_H
 #define XG_GPU_KERNELS_SCAN_SCAN_H
@@ -23,32 +23,33 @@ typedef struct {
   xg_record_type type;
   bool is_reversed;
   int64_t lines, length, stride;  // `stride` is the distance between neighbours in a line.
-  int columns;                    // Lines in a team.
+  int columns;                    // Lines in a group.
   int span;                       // Threads along a line.
   int run;                        // Neighbours that one thread holds; a vector if `stride` is one.
   int chunks;                     // Runs that one thread holds.
-  int64_t teams, tiles;
-  bool looks_back;  // Each tile has a block of its own. Otherwise a team walks all its tiles.
-} xg_scan_plan;
+  int64_t groups, tiles;
+  bool looks_back;  // Each tile has a block of its own. Otherwise a group walks all its tiles.
+} xg_scan_config;
 
 // How many threads of one warp lie along a line.
-static inline int xg_scan_warp_span(const xg_scan_plan *plan) {
-  return (int)xg_min(plan->span, XG_WARP_SIZE / plan->columns);
+static inline int xg_scan_warp_span(const xg_scan_config *config) {
+  return (int)xg_min(config->span, XG_WARP_SIZE / config->columns);
 }
 
 // `earlier` comes first in the direction of the scan.
-xg_record xg_scan_combine(xg_kernel *kernel, const xg_scan_plan *plan, xg_record earlier,
+xg_record xg_scan_combine(xg_kernel *kernel, const xg_scan_config *config, xg_record earlier,
                           xg_record later);
 // The inclusive scan along the lanes of each line. `place` is a lane's position among those.
-xg_record xg_scan_warp(xg_kernel *kernel, const xg_scan_plan *plan, xg_record value,
+xg_record xg_scan_warp(xg_kernel *kernel, const xg_scan_config *config, xg_record value,
                        xg_value place);
 
 // For a block's first warp: publishes the tile's `total`, and returns `initial` combined with the
 // totals of all earlier tiles.
-xg_record xg_look_back(xg_elemental *emitter, const xg_scan_plan *plan, xg_value team,
+xg_record xg_look_back(xg_elemental *emitter, const xg_scan_config *config, xg_value group,
                        xg_value tile, xg_record initial, xg_record total);
-// For the same warp, afterwards. The last to call it clears what the team published.
-void xg_finish_look_back(xg_elemental *emitter, const xg_scan_plan *plan, xg_value team);
-int64_t xg_look_back_bytes(const xg_scan_plan *plan);  // Of counters, the first being for tickets.
+// For the same warp, afterwards. The last to call it clears what the group published.
+void xg_finish_look_back(xg_elemental *emitter, const xg_scan_config *config, xg_value group);
+int64_t xg_look_back_bytes(
+    const xg_scan_config *config);  // Of counters, the first being for tickets.
 
 #endif

@@ -17,11 +17,11 @@ typedef struct {
   int64_t updates, size;  // Elements of the updates, and of the operand.
   int lanes;
   bool is_private, merges_in_warp;
-} scatter_plan;
+} scatter_config;
 
 // Lanes must be neighbours in the operand too, and aligned there wherever the window starts.
-static int choose_lanes(const scatter_plan *plan, const xg_target *target) {
-  const xg_instruction *scatter = plan->scatter;
+static int choose_lanes(const scatter_config *config, const xg_target *target) {
+  const xg_instruction *scatter = config->scatter;
   const xg_shape *operand = scatter->operands[0]->shape,
                  *updates = xg_scatter_updates(scatter, 0)->shape;
   int last = operand->rank - 1;
@@ -29,21 +29,21 @@ static int choose_lanes(const scatter_plan *plan, const xg_target *target) {
       xg_scatter_window_dimension(scatter, last) != updates->rank - 1 ||
       xg_list_contains(scatter->attributes.indexed->index_map, last))
     return 1;
-  int64_t most = plan->method == XG_SCATTER_ATOMIC
-                     ? xg_native_atomic_width(target, plan->opcode, operand->type)
+  int64_t most = config->method == XG_SCATTER_ATOMIC
+                     ? xg_native_atomic_width(target, config->opcode, operand->type)
                      : XG_VECTOR_BYTES / xg_type_bytes(operand->type);
   return (int)xg_gcd(most,
                      xg_gcd(operand->dimensions[last], updates->dimensions[updates->rank - 1]));
 }
 
 // How many blocks with private copies the updates can keep busy, or zero if that is too few.
-static int64_t private_blocks(const scatter_plan *plan, const xg_target *target) {
+static int64_t private_blocks(const scatter_config *config, const xg_target *target) {
   enum { STEP = XG_BLOCK_THREADS * PRIVATE_UNROLLING, SMALL_SHARE = 4096 };
-  xg_type partial = xg_partial_type(plan->scatter->operands[0]->shape->type);
-  if (plan->size * xg_type_bytes(partial) > MOST_PRIVATE_BYTES) return 0;
-  int64_t share = plan->size * UPDATES_PER_PRIVATE_ELEMENT;
-  if (plan->updates < share * (share > SMALL_SHARE ? target->multiprocessors : 1)) return 0;
-  return xg_clamp(plan->updates / xg_max(share, STEP), 1,
+  xg_type partial = xg_partial_type(config->scatter->operands[0]->shape->type);
+  if (config->size * xg_type_bytes(partial) > MOST_PRIVATE_BYTES) return 0;
+  int64_t share = config->size * UPDATES_PER_PRIVATE_ELEMENT;
+  if (config->updates < share * (share > SMALL_SHARE ? target->multiprocessors : 1)) return 0;
+  return xg_clamp(config->updates / xg_max(share, STEP), 1,
                   (int64_t)target->multiprocessors * PRIVATE_BLOCKS_PER_MULTIPROCESSOR);
 }
 
@@ -54,46 +54,47 @@ static int64_t window_elements(const xg_instruction *scatter) {
   return count;
 }
 
-static scatter_plan *choose_plan(xg_section *section, const xg_instruction *scatter) {
-  scatter_plan *plan = XG_NEW(section->arena, scatter_plan);
-  *plan = (scatter_plan){scatter, xg_choose_scatter_method(section->target, scatter),
-                         xg_scatter_operation(scatter),
-                         .updates = xg_element_count(xg_scatter_updates(scatter, 0)->shape),
-                         .size = xg_element_count(scatter->operands[0]->shape)};
-  if (plan->method == XG_SCATTER_ATOMIC) {
-    section->blocks = private_blocks(plan, section->target);
-    plan->is_private = section->blocks > 0;
+static scatter_config *choose_config(xg_section *section, const xg_instruction *scatter) {
+  scatter_config *config = XG_NEW(section->arena, scatter_config);
+  *config = (scatter_config){scatter, xg_choose_scatter_method(section->target, scatter),
+                             xg_scatter_operation(scatter),
+                             .updates = xg_element_count(xg_scatter_updates(scatter, 0)->shape),
+                             .size = xg_element_count(scatter->operands[0]->shape)};
+  if (config->method == XG_SCATTER_ATOMIC) {
+    section->blocks = private_blocks(config, section->target);
+    config->is_private = section->blocks > 0;
     // Shared memory merges integers by itself.
-    plan->merges_in_warp = window_elements(scatter) <= LARGEST_MERGED_WINDOW &&
-                           (!plan->is_private || xg_is_float(scatter->shape->type));
+    config->merges_in_warp = window_elements(scatter) <= LARGEST_MERGED_WINDOW &&
+                             (!config->is_private || xg_is_float(scatter->shape->type));
   }
-  plan->lanes = plan->is_private || plan->merges_in_warp ? 1 : choose_lanes(plan, section->target);
-  if (!plan->is_private)
-    section->blocks = xg_ceil_divide(plan->updates / plan->lanes, XG_BLOCK_THREADS);
+  config->lanes =
+      config->is_private || config->merges_in_warp ? 1 : choose_lanes(config, section->target);
+  if (!config->is_private)
+    section->blocks = xg_ceil_divide(config->updates / config->lanes, XG_BLOCK_THREADS);
   section->threads = XG_BLOCK_THREADS;
-  section->copies = plan->is_private ? PRIVATE_UNROLLING : plan->lanes;
+  section->copies = config->is_private ? PRIVATE_UNROLLING : config->lanes;
   section->serial_steps = 2;
-  double touched = (double)(plan->is_private ? section->blocks * plan->size : plan->updates);
+  double touched = (double)(config->is_private ? section->blocks * config->size : config->updates);
   int64_t bytes = xg_record_bytes(xg_result_record_type(section->arena, scatter));
   section->extra_bytes = touched * (double)bytes;
   section->extra_operations =
-      (double)plan->updates * (plan->merges_in_warp ? 24 : 12.0 / plan->lanes);
-  return plan;
+      (double)config->updates * (config->merges_in_warp ? 24 : 12.0 / config->lanes);
+  return config;
 }
 
 // A result that nobody needs has no buffer. Its operand is only read, for the combiner's sake.
-static bool plan_scatter(xg_section *section, xg_node *hero, int variant) {
+static bool configure_scatter(xg_section *section, xg_node *hero, int variant) {
   (void)variant;
   const xg_instruction *scatter = hero->instruction;
-  scatter_plan *plan = choose_plan(section, scatter);
-  section->config = plan;
+  scatter_config *config = choose_config(section, scatter);
+  section->config = config;
   int count = xg_scattered_count(scatter);
   double *reads = XG_NEW_ARRAY(section->arena, double, scatter->operand_count);
   for (int i = 0; i < count; i++) {
-    reads[i] = (double)plan->updates / (double)plan->size;
+    reads[i] = (double)config->updates / (double)config->size;
     reads[count + 1 + i] = 1;
   }
-  reads[count] = (double)window_elements(scatter) / plan->lanes;
+  reads[count] = (double)window_elements(scatter) / config->lanes;
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
     int result = xg_result_number(root->instruction, scatter);
@@ -137,9 +138,9 @@ static xg_expression read_start(xg_elemental *emitter, const xg_instruction *sca
   return xg_bind(emitter, xg_cast(kernel, start, xg_index_type(starts)), starts);
 }
 
-static update_site locate(xg_elemental *emitter, const scatter_plan *plan, xg_index index,
+static update_site locate(xg_elemental *emitter, const scatter_config *config, xg_index index,
                           xg_value exists) {
-  const xg_instruction *scatter = plan->scatter;
+  const xg_instruction *scatter = config->scatter;
   const xg_indexed_attributes *numbers = scatter->attributes.indexed;
   const xg_shape *operand = scatter->operands[0]->shape;
   update_site site = {.index = index, .is_kept = exists};
@@ -153,24 +154,24 @@ static update_site locate(xg_elemental *emitter, const scatter_plan *plan, xg_in
 }
 
 // Threads past the end stay for their warp's sake, with the last vector and nothing to keep.
-static update_site locate_vector(xg_elemental *emitter, const scatter_plan *plan, xg_value vector,
-                                 int64_t granularity) {
+static update_site locate_vector(xg_elemental *emitter, const scatter_config *config,
+                                 xg_value vector, int64_t granularity) {
   xg_kernel *kernel = emitter->kernel;
-  int64_t vectors = plan->updates / plan->lanes;
+  int64_t vectors = config->updates / config->lanes;
   xg_value exists = xg_integer(kernel, XG_PRED, true);
   if (vectors % granularity != 0) {
     exists = xg_compare_integer(kernel, XG_LT, vector, vectors);
     vector = xg_minimum_integer(kernel, vector, vectors - 1);
   }
   xg_expression offset =
-      xg_lanes_of(emitter, xg_bind(emitter, vector, vectors), plan->lanes, plan->updates);
-  xg_list sizes = xg_dimensions(xg_scatter_updates(plan->scatter, 0)->shape);
-  return locate(emitter, plan, xg_delinearize(emitter->algebra, offset, sizes), exists);
+      xg_lanes_of(emitter, xg_bind(emitter, vector, vectors), config->lanes, config->updates);
+  xg_list sizes = xg_dimensions(xg_scatter_updates(config->scatter, 0)->shape);
+  return locate(emitter, config, xg_delinearize(emitter->algebra, offset, sizes), exists);
 }
 
-static xg_value first_target(xg_elemental *emitter, const scatter_plan *plan,
+static xg_value first_target(xg_elemental *emitter, const scatter_config *config,
                              const update_site *site) {
-  return xg_materialize(emitter, site->target, 0, xg_index_type(plan->size));
+  return xg_materialize(emitter, site->target, 0, xg_index_type(config->size));
 }
 
 // Lanes of each array, as one record for each lane.
@@ -178,60 +179,61 @@ typedef struct {
   xg_record at[XG_MAX_LANES];
 } lane_records;
 
-static lane_records new_lane_records(xg_kernel *kernel, const scatter_plan *plan) {
+static lane_records new_lane_records(xg_kernel *kernel, const scatter_config *config) {
   lane_records records = {0};
-  for (int lane = 0; lane < plan->lanes; lane++)
-    records.at[lane] = xg_new_record(kernel, xg_scattered_count(plan->scatter));
+  for (int lane = 0; lane < config->lanes; lane++)
+    records.at[lane] = xg_new_record(kernel, xg_scattered_count(config->scatter));
   return records;
 }
 
-static lane_records read_updates(xg_elemental *emitter, const scatter_plan *plan, xg_index index) {
-  lane_records records = new_lane_records(emitter->kernel, plan);
-  for (int i = 0; i < xg_scattered_count(plan->scatter); i++) {
-    xg_lanes lanes = xg_value_at(emitter, xg_scatter_updates(plan->scatter, i), index);
-    for (int lane = 0; lane < plan->lanes; lane++)
+static lane_records read_updates(xg_elemental *emitter, const scatter_config *config,
+                                 xg_index index) {
+  lane_records records = new_lane_records(emitter->kernel, config);
+  for (int i = 0; i < xg_scattered_count(config->scatter); i++) {
+    xg_lanes lanes = xg_value_at(emitter, xg_scatter_updates(config->scatter, i), index);
+    for (int lane = 0; lane < config->lanes; lane++)
       records.at[lane].fields[i] = xg_lane(lanes, lane);
   }
   return records;
 }
 
-static lane_records read_targets(xg_elemental *emitter, const scatter_plan *plan,
+static lane_records read_targets(xg_elemental *emitter, const scatter_config *config,
                                  xg_expression target) {
-  lane_records records = new_lane_records(emitter->kernel, plan);
-  for (int i = 0; i < xg_scattered_count(plan->scatter); i++) {
-    const xg_pointer *buffer = xg_result_buffer(emitter, plan->scatter, i);
+  lane_records records = new_lane_records(emitter->kernel, config);
+  for (int i = 0; i < xg_scattered_count(config->scatter); i++) {
+    const xg_pointer *buffer = xg_result_buffer(emitter, config->scatter, i);
     xg_lanes lanes = buffer ? xg_load_lanes(emitter, *buffer, target)
-                            : xg_value_at_offset(emitter, plan->scatter->operands[i], target);
-    for (int lane = 0; lane < plan->lanes; lane++)
+                            : xg_value_at_offset(emitter, config->scatter->operands[i], target);
+    for (int lane = 0; lane < config->lanes; lane++)
       records.at[lane].fields[i] = xg_lane(lanes, lane);
   }
   return records;
 }
 
-static void write_targets(xg_elemental *emitter, const scatter_plan *plan, xg_expression target,
+static void write_targets(xg_elemental *emitter, const scatter_config *config, xg_expression target,
                           const lane_records *records) {
-  for (int i = 0; i < xg_scattered_count(plan->scatter); i++) {
-    const xg_pointer *buffer = xg_result_buffer(emitter, plan->scatter, i);
+  for (int i = 0; i < xg_scattered_count(config->scatter); i++) {
+    const xg_pointer *buffer = xg_result_buffer(emitter, config->scatter, i);
     if (!buffer) continue;
     xg_pointer pointer = *buffer;
-    pointer.is_contended = plan->method == XG_SCATTER_OVERWRITE;
+    pointer.is_contended = config->method == XG_SCATTER_OVERWRITE;
     xg_value *values = NULL;
-    xg_lanes lanes = xg_new_lanes(emitter, plan->lanes, &values);
-    for (int lane = 0; lane < plan->lanes; lane++) values[lane] = records->at[lane].fields[i];
+    xg_lanes lanes = xg_new_lanes(emitter, config->lanes, &values);
+    for (int lane = 0; lane < config->lanes; lane++) values[lane] = records->at[lane].fields[i];
     xg_store_lanes(emitter, pointer, target, lanes);
   }
 }
 
 // If the combiner ignores what was there, the load is dead and goes.
-static void apply_directly(xg_elemental *emitter, const scatter_plan *plan,
+static void apply_directly(xg_elemental *emitter, const scatter_config *config,
                            const update_site *site) {
-  lane_records updates = read_updates(emitter, plan, site->index);
+  lane_records updates = read_updates(emitter, config, site->index);
   XG_IF(emitter->kernel, site->is_kept) {
-    lane_records values = read_targets(emitter, plan, site->target);
-    for (int lane = 0; lane < plan->lanes; lane++)
-      values.at[lane] = xg_combine_records(emitter->kernel, plan->scatter->called[0],
+    lane_records values = read_targets(emitter, config, site->target);
+    for (int lane = 0; lane < config->lanes; lane++)
+      values.at[lane] = xg_combine_records(emitter->kernel, config->scatter->called[0],
                                            values.at[lane], updates.at[lane]);
-    write_targets(emitter, plan, site->target, &values);
+    write_targets(emitter, config, site->target, &values);
   }
 }
 
@@ -242,10 +244,10 @@ static xg_value key_of_row(xg_elemental *emitter, const xg_instruction *scatter,
 }
 
 // The thread of the first row with some key applies all the rows that have it.
-static void apply_in_order(xg_elemental *emitter, const scatter_plan *plan,
+static void apply_in_order(xg_elemental *emitter, const scatter_config *config,
                            const update_site *site) {
   xg_kernel *kernel = emitter->kernel;
-  const xg_instruction *scatter = plan->scatter;
+  const xg_instruction *scatter = config->scatter;
   int64_t rows = xg_scatter_updates(scatter, 0)->shape->dimensions[0];
   xg_value first = xg_materialize(emitter, site->index.at[0], 0, xg_index_type(rows));
   xg_value key = key_of_row(emitter, scatter, first);
@@ -254,9 +256,9 @@ static void apply_in_order(xg_elemental *emitter, const scatter_plan *plan,
   xg_value is_first = xg_compare(kernel, XG_NE, previous, key);
   is_first = xg_or(kernel, is_first, xg_compare_integer(kernel, XG_EQ, first, 0));
   XG_IF(kernel, xg_and(kernel, is_first, site->is_kept)) {
-    lane_records values = read_targets(emitter, plan, site->target);
+    lane_records values = read_targets(emitter, config, site->target);
     xg_record_variable held[XG_MAX_LANES] = {0};
-    for (int lane = 0; lane < plan->lanes; lane++)
+    for (int lane = 0; lane < config->lanes; lane++)
       held[lane] = xg_declare_record(kernel, values.at[lane]);
     xg_variable row = xg_declare(kernel, first), continues = xg_declare(kernel, is_first);
     XG_WHILE(kernel, xg_read(kernel, continues)) {
@@ -264,8 +266,8 @@ static void apply_in_order(xg_elemental *emitter, const scatter_plan *plan,
       xg_value current = xg_read(kernel, row);
       xg_index index =
           xg_index_with(emitter->algebra, site->index, 0, xg_bind(emitter, current, rows));
-      lane_records updates = read_updates(emitter, plan, index);
-      for (int lane = 0; lane < plan->lanes; lane++) {
+      lane_records updates = read_updates(emitter, config, index);
+      for (int lane = 0; lane < config->lanes; lane++) {
         xg_record so_far = xg_read_record(kernel, held[lane]);
         xg_write_record(kernel, held[lane],
                         xg_combine_records(kernel, scatter->called[0], so_far, updates.at[lane]));
@@ -276,74 +278,74 @@ static void apply_in_order(xg_elemental *emitter, const scatter_plan *plan,
                xg_and(kernel, has_key, xg_compare(kernel, XG_NE, next, current)));
       xg_write(kernel, row, next);
     }
-    for (int lane = 0; lane < plan->lanes; lane++)
+    for (int lane = 0; lane < config->lanes; lane++)
       values.at[lane] = xg_read_record(kernel, held[lane]);
-    write_targets(emitter, plan, site->target, &values);
+    write_targets(emitter, config, site->target, &values);
   }
 }
 
-static void apply_atomically(xg_elemental *emitter, const scatter_plan *plan,
+static void apply_atomically(xg_elemental *emitter, const scatter_config *config,
                              xg_pointer destination, const update_site *site, xg_lanes updates) {
   xg_kernel *kernel = emitter->kernel;
-  xg_value target = first_target(emitter, plan, site), is_kept = site->is_kept;
+  xg_value target = first_target(emitter, config, site), is_kept = site->is_kept;
   xg_value values[XG_MAX_LANES] = {0};
-  for (int lane = 0; lane < plan->lanes; lane++) values[lane] = xg_lane(updates, lane);
-  if (plan->merges_in_warp) {
+  for (int lane = 0; lane < config->lanes; lane++) values[lane] = xg_lane(updates, lane);
+  if (config->merges_in_warp) {
     xg_value key = xg_select(kernel, is_kept, target, xg_integer(kernel, target.type, -1));
     values[0] = xg_emit_convert(kernel, values[0], xg_partial_type(destination.type));
-    is_kept = xg_and(kernel, is_kept, xg_combine_in_warp(kernel, plan->opcode, key, &values[0]));
+    is_kept = xg_and(kernel, is_kept, xg_combine_in_warp(kernel, config->opcode, key, &values[0]));
   }
   XG_IF(kernel, is_kept) {
-    if (plan->lanes > 1)
-      xg_atomic_update(kernel, plan->opcode, destination, target, plan->lanes, values);
+    if (config->lanes > 1)
+      xg_atomic_update(kernel, config->opcode, destination, target, config->lanes, values);
     else
-      xg_combine_into_memory(kernel, plan->opcode, destination, target,
+      xg_combine_into_memory(kernel, config->opcode, destination, target,
                              xg_emit_convert(kernel, values[0], destination.type));
   }
 }
 
-static void accumulate_privately(xg_elemental *emitter, const scatter_plan *plan,
+static void accumulate_privately(xg_elemental *emitter, const scatter_config *config,
                                  xg_pointer partials) {
   enum { STEP = XG_BLOCK_THREADS * PRIVATE_UNROLLING };
   xg_kernel *kernel = emitter->kernel;
   int64_t stride = emitter->section->blocks * STEP;
-  xg_type type = xg_index_type(plan->updates + stride);
+  xg_type type = xg_index_type(config->updates + stride);
   xg_value thread = xg_cast(kernel, xg_thread_index(kernel), type);
   xg_value first = xg_multiply_integer(kernel, xg_cast(kernel, emitter->block, type), STEP);
-  XG_FOR(kernel, start, first, xg_integer(kernel, type, plan->updates), stride) {
+  XG_FOR(kernel, start, first, xg_integer(kernel, type, config->updates), stride) {
     xg_keep_rolled(kernel);
     update_site sites[PRIVATE_UNROLLING];
     xg_lanes updates[PRIVATE_UNROLLING];
     xg_value own = xg_add(kernel, start, thread);
     for (int i = 0; i < PRIVATE_UNROLLING; i++) {
-      sites[i] = locate_vector(emitter, plan,
+      sites[i] = locate_vector(emitter, config,
                                xg_add_integer(kernel, own, (int64_t)i * XG_BLOCK_THREADS), STEP);
-      updates[i] = xg_value_at(emitter, xg_scatter_updates(plan->scatter, 0), sites[i].index);
+      updates[i] = xg_value_at(emitter, xg_scatter_updates(config->scatter, 0), sites[i].index);
     }
     for (int i = 0; i < PRIVATE_UNROLLING; i++)
-      apply_atomically(emitter, plan, partials, &sites[i], updates[i]);
+      apply_atomically(emitter, config, partials, &sites[i], updates[i]);
   }
 }
 
-static void scatter_privately(xg_elemental *emitter, const scatter_plan *plan) {
+static void scatter_privately(xg_elemental *emitter, const scatter_config *config) {
   xg_kernel *kernel = emitter->kernel;
-  xg_pointer result = *xg_result_buffer(emitter, plan->scatter, 0);
-  xg_pointer partials = xg_shared_array(kernel, xg_partial_type(result.type), plan->size);
-  xg_value identity = xg_identity_of(kernel, plan->opcode, partials.type);
-  xg_value thread = xg_thread_index(kernel), size = xg_s32(kernel, plan->size);
+  xg_pointer result = *xg_result_buffer(emitter, config->scatter, 0);
+  xg_pointer partials = xg_shared_array(kernel, xg_partial_type(result.type), config->size);
+  xg_value identity = xg_identity_of(kernel, config->opcode, partials.type);
+  xg_value thread = xg_thread_index(kernel), size = xg_s32(kernel, config->size);
   XG_FOR(kernel, element, thread, size, XG_BLOCK_THREADS) {
     xg_keep_rolled(kernel);
     xg_store(kernel, partials, element, identity);
   }
   xg_barrier(kernel);
-  accumulate_privately(emitter, plan, partials);
+  accumulate_privately(emitter, config, partials);
   xg_barrier(kernel);
   XG_FOR(kernel, element, thread, size, XG_BLOCK_THREADS) {
     xg_keep_rolled(kernel);
     xg_value partial = xg_load(kernel, partials, element),
              bits = xg_to_stored_bits(kernel, partial);
     XG_IF(kernel, xg_compare(kernel, XG_NE, bits, xg_to_stored_bits(kernel, identity))) {
-      xg_combine_into_memory(kernel, plan->opcode, result, element,
+      xg_combine_into_memory(kernel, config->opcode, result, element,
                              xg_emit_convert(kernel, partial, result.type));
     }
   }
@@ -351,21 +353,23 @@ static void scatter_privately(xg_elemental *emitter, const scatter_plan *plan) {
 
 static void emit_scatter(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
-  const scatter_plan *plan = section->config;
-  if (plan->is_private) {
-    scatter_privately(emitter, plan);
+  const scatter_config *config = section->config;
+  if (config->is_private) {
+    scatter_privately(emitter, config);
     return;
   }
   xg_type type = xg_index_type(section->blocks * XG_BLOCK_THREADS);
   xg_value first =
       xg_multiply_integer(kernel, xg_cast(kernel, emitter->block, type), XG_BLOCK_THREADS);
   xg_value vector = xg_add(kernel, first, xg_cast(kernel, xg_thread_index(kernel), type));
-  update_site site = locate_vector(emitter, plan, vector, XG_BLOCK_THREADS);
-  if (plan->method == XG_SCATTER_ATOMIC) {
-    xg_lanes updates = xg_value_at(emitter, xg_scatter_updates(plan->scatter, 0), site.index);
-    apply_atomically(emitter, plan, *xg_result_buffer(emitter, plan->scatter, 0), &site, updates);
+  update_site site = locate_vector(emitter, config, vector, XG_BLOCK_THREADS);
+  if (config->method == XG_SCATTER_ATOMIC) {
+    xg_lanes updates = xg_value_at(emitter, xg_scatter_updates(config->scatter, 0), site.index);
+    apply_atomically(emitter, config, *xg_result_buffer(emitter, config->scatter, 0), &site,
+                     updates);
   } else {
-    (plan->method == XG_SCATTER_ORDERED ? apply_in_order : apply_directly)(emitter, plan, &site);
+    (config->method == XG_SCATTER_ORDERED ? apply_in_order : apply_directly)(emitter, config,
+                                                                             &site);
   }
 }
 
@@ -374,4 +378,4 @@ static bool is_scatter(const xg_instruction *instruction) {
 }
 
 const xg_family xg_scatter_family = {
-    .name = "scatter", .owns = is_scatter, .configure = plan_scatter, .emit = emit_scatter};
+    .name = "scatter", .owns = is_scatter, .configure = configure_scatter, .emit = emit_scatter};

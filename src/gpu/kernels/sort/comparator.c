@@ -107,15 +107,15 @@ bool xg_find_key_order(const xg_instruction *hero, xg_key_order *out_order) {
   return true;
 }
 
-xg_value xg_sort_precedes(xg_kernel *kernel, const xg_sort_plan *plan, xg_record first,
+xg_value xg_sort_precedes(xg_kernel *kernel, const xg_sort_config *config, xg_record first,
                           xg_record second) {
-  if (plan->hero->opcode == XG_OPCODE_TOPK)
-    return xg_compare(kernel, plan->order.descends ? XG_GT : XG_LT, first.fields[0],
+  if (config->hero->opcode == XG_OPCODE_TOPK)
+    return xg_compare(kernel, config->order.descends ? XG_GT : XG_LT, first.fields[0],
                       second.fields[0]);
   xg_record arguments = xg_new_record(kernel, 2 * first.count);
   for (int i = 0; i < arguments.count; i++)
     arguments.fields[i] = (i % 2 ? second : first).fields[i / 2];
   xg_value precedes = {0};
-  xg_emit_scalar_call(kernel, plan->hero->called[0], arguments.fields, &precedes);
+  xg_emit_scalar_call(kernel, config->hero->called[0], arguments.fields, &precedes);
   return precedes;
 }

@@ -25,9 +25,9 @@ static xg_value warp_index(xg_kernel *kernel) {
 }
 
 // Each warp offers the value of its last lane. Lane i gets that of warp i, modulo their number.
-static xg_value exchange_between_warps(xg_kernel *kernel, const xg_sort_plan *plan,
+static xg_value exchange_between_warps(xg_kernel *kernel, const xg_sort_config *config,
                                        xg_value value) {
-  int warps = plan->threads / XG_WARP_SIZE;
+  int warps = config->threads / XG_WARP_SIZE;
   xg_pointer offers = xg_shared_array(kernel, value.type, warps);
   xg_value lane = lane_index(kernel);
   XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, lane, XG_WARP_SIZE - 1)) {
@@ -42,21 +42,21 @@ static xg_value worst_key(xg_kernel *kernel, xg_type type, bool wants_largest) {
   return xg_integer(kernel, type, wants_largest ? ~highest : highest);
 }
 
-static xg_value find_threshold(xg_kernel *kernel, const xg_sort_plan *plan, const xg_record *held,
-                               xg_value own_count) {
-  bool wants_largest = plan->hero->attributes.largest;
+static xg_value find_threshold(xg_kernel *kernel, const xg_sort_config *config,
+                               const xg_record *held, xg_value own_count) {
+  bool wants_largest = config->hero->attributes.largest;
   combiner *better = wants_largest ? xg_maximum : xg_minimum,
            *worse = wants_largest ? xg_minimum : xg_maximum;
-  xg_value best = worst_key(kernel, plan->type.types[0], wants_largest);
-  for (int i = 0; i < plan->items; i++) {
+  xg_value best = worst_key(kernel, config->type.types[0], wants_largest);
+  for (int i = 0; i < config->items; i++) {
     xg_value improved = better(kernel, best, held[i].fields[0]);
     best = xg_select(kernel, xg_compare_integer(kernel, XG_GT, own_count, i), improved, best);
   }
-  int group = (int)xg_min(plan->threads / xg_ceil_power_of_two(plan->kept), XG_WARP_SIZE);
+  int group = (int)xg_min(config->threads / xg_ceil_power_of_two(config->kept), XG_WARP_SIZE);
   best = fold_lanes(kernel, better, best, 1, group);
   xg_value threshold =
-      exchange_between_warps(kernel, plan, fold_lanes(kernel, worse, best, group, XG_WARP_SIZE));
-  return fold_lanes(kernel, worse, threshold, 1, plan->threads / XG_WARP_SIZE);
+      exchange_between_warps(kernel, config, fold_lanes(kernel, worse, best, group, XG_WARP_SIZE));
+  return fold_lanes(kernel, worse, threshold, 1, config->threads / XG_WARP_SIZE);
 }
 
 static xg_value sum_up_to_lane(xg_kernel *kernel, xg_value value, int lanes) {
@@ -70,11 +70,11 @@ static xg_value sum_up_to_lane(xg_kernel *kernel, xg_value value, int lanes) {
 }
 
 // The sum of `value` over the earlier threads, and over all.
-static xg_value sum_before(xg_kernel *kernel, const xg_sort_plan *plan, xg_value value,
+static xg_value sum_before(xg_kernel *kernel, const xg_sort_config *config, xg_value value,
                            xg_value *out_total) {
-  int warps = plan->threads / XG_WARP_SIZE;
+  int warps = config->threads / XG_WARP_SIZE;
   xg_value in_warp = sum_up_to_lane(kernel, value, XG_WARP_SIZE);
-  xg_value of_warp = exchange_between_warps(kernel, plan, in_warp);
+  xg_value of_warp = exchange_between_warps(kernel, config, in_warp);
   xg_value through_warp = sum_up_to_lane(kernel, of_warp, warps);
   *out_total = xg_shuffle(kernel, XG_SHUFFLE_FROM, through_warp, xg_s32(kernel, warps - 1));
   xg_value before_warp = xg_subtract(kernel, through_warp, of_warp);
@@ -82,24 +82,24 @@ static xg_value sum_before(xg_kernel *kernel, const xg_sort_plan *plan, xg_value
   return xg_add(kernel, before_warp, xg_subtract(kernel, in_warp, value));
 }
 
-xg_value xg_filter_tile(xg_kernel *kernel, const xg_sort_plan *plan, const xg_sort_tile *tile) {
-  xg_value first = xg_multiply_integer(kernel, xg_thread_index(kernel), plan->items);
+xg_value xg_filter_tile(xg_kernel *kernel, const xg_sort_config *config, const xg_sort_tile *tile) {
+  xg_value first = xg_multiply_integer(kernel, xg_thread_index(kernel), config->items);
   xg_value own_count = xg_subtract(kernel, tile->count, first);
   xg_record held[XG_MOST_RECORDS_HELD] = {0};
   xg_barrier(kernel);
-  for (int i = 0; i < plan->items; i++)
+  for (int i = 0; i < config->items; i++)
     held[i] = xg_load_record(kernel, tile->records, xg_add_integer(kernel, first, i));
-  xg_value threshold = find_threshold(kernel, plan, held, own_count);
+  xg_value threshold = find_threshold(kernel, config, held, own_count);
 
   xg_value survives[XG_MOST_RECORDS_HELD] = {0}, survivors = xg_s32(kernel, 0), total = {0};
-  for (int i = 0; i < plan->items; i++) {
-    survives[i] = xg_compare(kernel, plan->hero->attributes.largest ? XG_GE : XG_LE,
+  for (int i = 0; i < config->items; i++) {
+    survives[i] = xg_compare(kernel, config->hero->attributes.largest ? XG_GE : XG_LE,
                              held[i].fields[0], threshold);
     survives[i] = xg_and(kernel, survives[i], xg_compare_integer(kernel, XG_GT, own_count, i));
     survivors = xg_add(kernel, survivors, xg_cast(kernel, survives[i], XG_S32));
   }
-  xg_value slot = sum_before(kernel, plan, survivors, &total);
-  for (int i = 0; i < plan->items; i++) {
+  xg_value slot = sum_before(kernel, config, survivors, &total);
+  for (int i = 0; i < config->items; i++) {
     XG_IF(kernel, survives[i]) {
       xg_store_record(kernel, tile->records, slot, held[i]);
     }

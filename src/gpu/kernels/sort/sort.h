@@ -44,60 +44,60 @@ typedef struct {
   bool borrows_results;  // Area one is the results' own memory.
   int stage_count;
   int64_t stage_lengths[XG_MOST_SORT_STAGES];  // Of a row, as each stage reads it.
-} xg_sort_plan;
+} xg_sort_config;
 
-static inline int64_t xg_sort_tile_length(const xg_sort_plan *plan) {
-  return (int64_t)plan->span * plan->items;
+static inline int64_t xg_sort_tile_length(const xg_sort_config *config) {
+  return (int64_t)config->span * config->items;
 }
 // How much of a sorted tile the next stage gets.
-static inline int64_t xg_sort_head_length(const xg_sort_plan *plan) {
-  return plan->collects ? plan->kept : xg_sort_tile_length(plan);
+static inline int64_t xg_sort_head_length(const xg_sort_config *config) {
+  return config->collects ? config->kept : xg_sort_tile_length(config);
 }
-static inline int64_t xg_sort_stage_tiles(const xg_sort_plan *plan, int stage) {
-  return xg_ceil_divide(plan->stage_lengths[stage], xg_sort_tile_length(plan));
+static inline int64_t xg_sort_stage_tiles(const xg_sort_config *config, int stage) {
+  return xg_ceil_divide(config->stage_lengths[stage], xg_sort_tile_length(config));
 }
 // Stages write to two areas in turn, and the last stage reads area zero. A row takes this many
 // records in each.
-static inline int64_t xg_sort_area_length(const xg_sort_plan *plan, int area) {
-  int first_reader = 1 + (plan->stage_count + area) % 2;
-  return first_reader < plan->stage_count ? plan->stage_lengths[first_reader] : 0;
+static inline int64_t xg_sort_area_length(const xg_sort_config *config, int area) {
+  int first_reader = 1 + (config->stage_count + area) % 2;
+  return first_reader < config->stage_count ? config->stage_lengths[first_reader] : 0;
 }
-static inline int64_t xg_sort_area_bytes(const xg_sort_plan *plan, int area) {
-  return xg_record_array_bytes(plan->type, plan->rows * xg_sort_area_length(plan, area));
+static inline int64_t xg_sort_area_bytes(const xg_sort_config *config, int area) {
+  return xg_record_array_bytes(config->type, config->rows * xg_sort_area_length(config, area));
 }
 // Merging uses two halves of shared memory in turn, with room to read past the end of a run.
-static inline int64_t xg_sort_half_length(const xg_sort_plan *plan) {
-  return (int64_t)(plan->threads + 1) * plan->items + 1;
+static inline int64_t xg_sort_half_length(const xg_sort_config *config) {
+  return (int64_t)(config->threads + 1) * config->items + 1;
 }
-static inline int64_t xg_sort_word_places(const xg_sort_plan *plan) {
-  return (int64_t)plan->threads * (plan->items + 1);
+static inline int64_t xg_sort_word_places(const xg_sort_config *config) {
+  return (int64_t)config->threads * (config->items + 1);
 }
-static inline int64_t xg_sort_block_length(const xg_sort_plan *plan) {
-  return (int64_t)plan->threads * plan->items;
+static inline int64_t xg_sort_block_length(const xg_sort_config *config) {
+  return (int64_t)config->threads * config->items;
 }
 // How far apart a block's rows lie once they are sorted.
-static inline int64_t xg_sort_result_pitch(const xg_sort_plan *plan) {
-  return plan->uses_words ? xg_ceil_power_of_two(plan->kept)
-                          : (int64_t)plan->kept_span * plan->items;
+static inline int64_t xg_sort_result_pitch(const xg_sort_config *config) {
+  return config->uses_words ? xg_ceil_power_of_two(config->kept)
+                            : (int64_t)config->kept_span * config->items;
 }
 
 void xg_emit_sort(xg_elemental *emitter, const xg_section *section);
 
 // Whether `first` must come before `second`.
-xg_value xg_sort_precedes(xg_kernel *kernel, const xg_sort_plan *plan, xg_record first,
+xg_value xg_sort_precedes(xg_kernel *kernel, const xg_sort_config *config, xg_record first,
                           xg_record second);
 
 // Of two equal records, the one in the lower slot gets the lesser word, unless they are identical.
 // An order with classes needs a `stash` with room for the block's records.
-xg_record xg_word_of_record(xg_kernel *kernel, const xg_sort_plan *plan, xg_pointer stash,
+xg_record xg_word_of_record(xg_kernel *kernel, const xg_sort_config *config, xg_pointer stash,
                             xg_record record, xg_value slot);
-xg_record xg_record_of_word(xg_kernel *kernel, const xg_sort_plan *plan, xg_pointer stash,
+xg_record xg_record_of_word(xg_kernel *kernel, const xg_sort_config *config, xg_pointer stash,
                             xg_record word);
 // Undoes xg_total_order_key for a float, and any widening.
 xg_value xg_value_of_order_key(xg_kernel *kernel, xg_value key, xg_type type);
-xg_value xg_place_of_word(xg_kernel *kernel, const xg_sort_plan *plan, xg_value slot);
+xg_value xg_place_of_word(xg_kernel *kernel, const xg_sort_config *config, xg_value slot);
 // For a whole block: fills slots with the greatest word.
-void xg_pad_words(xg_kernel *kernel, const xg_sort_plan *plan, xg_record_array words,
+void xg_pad_words(xg_kernel *kernel, const xg_sort_config *config, xg_record_array words,
                   xg_value begin, xg_value end);
 
 // The rows of a block, each `count` long and one tile apart. Padding fills the rest of a tile of
@@ -111,9 +111,9 @@ typedef struct {
 } xg_sort_tile;
 
 // For a top-k with one row in the block. Packs the records that may be kept, and counts them.
-xg_value xg_filter_tile(xg_kernel *kernel, const xg_sort_plan *plan, const xg_sort_tile *tile);
+xg_value xg_filter_tile(xg_kernel *kernel, const xg_sort_config *config, const xg_sort_tile *tile);
 // Both sort the rows, and begin and end with a barrier. The second returns where they then start.
-void xg_sort_words(xg_kernel *kernel, const xg_sort_plan *plan, xg_sort_tile tile);
-xg_value xg_sort_records(xg_kernel *kernel, const xg_sort_plan *plan, xg_sort_tile tile);
+void xg_sort_words(xg_kernel *kernel, const xg_sort_config *config, xg_sort_tile tile);
+xg_value xg_sort_records(xg_kernel *kernel, const xg_sort_config *config, xg_sort_tile tile);
 
 #endif

@@ -44,10 +44,10 @@ static xg_value number_of_key(xg_kernel *kernel, xg_key_order order, xg_pointer 
 static int64_t highest(xg_type type) { return INT64_MAX >> (64 - xg_type_bits(type)); }
 
 // Between an integer and its key, either way.
-static xg_value flip_bits(xg_kernel *kernel, const xg_sort_plan *plan, xg_value bits) {
-  xg_type type = plan->type.types[0];
+static xg_value flip_bits(xg_kernel *kernel, const xg_sort_config *config, xg_value bits) {
+  xg_type type = config->type.types[0];
   int64_t sign = type == XG_U32 || type == XG_U64 ? ~highest(type) : 0;
-  int64_t flipped = plan->order.descends ? ~sign : sign;
+  int64_t flipped = config->order.descends ? ~sign : sign;
   return flipped ? xg_xor_integer(kernel, bits, flipped) : bits;
 }
 
@@ -57,23 +57,24 @@ static xg_record with_first_field(xg_kernel *kernel, xg_record record, xg_value 
   return record;
 }
 
-xg_record xg_word_of_record(xg_kernel *kernel, const xg_sort_plan *plan, xg_pointer stash,
+xg_record xg_word_of_record(xg_kernel *kernel, const xg_sort_config *config, xg_pointer stash,
                             xg_record record, xg_value slot) {
   xg_value value = record.fields[0];
-  if (plan->order.has_classes)
-    return with_first_field(kernel, record, key_of_number(kernel, plan->order, stash, value, slot));
+  if (config->order.has_classes)
+    return with_first_field(kernel, record,
+                            key_of_number(kernel, config->order, stash, value, slot));
   if (xg_is_float(value.type)) value = xg_total_order_key(kernel, value);
   return with_first_field(kernel, record,
-                          flip_bits(kernel, plan, xg_cast(kernel, value, plan->word.types[0])));
+                          flip_bits(kernel, config, xg_cast(kernel, value, config->word.types[0])));
 }
 
-xg_record xg_record_of_word(xg_kernel *kernel, const xg_sort_plan *plan, xg_pointer stash,
+xg_record xg_record_of_word(xg_kernel *kernel, const xg_sort_config *config, xg_pointer stash,
                             xg_record word) {
-  if (plan->order.has_classes)
+  if (config->order.has_classes)
     return with_first_field(kernel, word,
-                            number_of_key(kernel, plan->order, stash, word.fields[0]));
-  xg_value bits = flip_bits(kernel, plan, word.fields[0]);
-  return with_first_field(kernel, word, xg_value_of_order_key(kernel, bits, plan->type.types[0]));
+                            number_of_key(kernel, config->order, stash, word.fields[0]));
+  xg_value bits = flip_bits(kernel, config, word.fields[0]);
+  return with_first_field(kernel, word, xg_value_of_order_key(kernel, bits, config->type.types[0]));
 }
 
 xg_value xg_value_of_order_key(xg_kernel *kernel, xg_value key, xg_type type) {
@@ -84,17 +85,17 @@ xg_value xg_value_of_order_key(xg_kernel *kernel, xg_value key, xg_type type) {
 
 // A gap after each thread's share spreads every access over the banks. The places of slots that
 // have no bit in common add up.
-xg_value xg_place_of_word(xg_kernel *kernel, const xg_sort_plan *plan, xg_value slot) {
-  return xg_add(kernel, slot, xg_shift_right_integer(kernel, slot, __builtin_ctz(plan->items)));
+xg_value xg_place_of_word(xg_kernel *kernel, const xg_sort_config *config, xg_value slot) {
+  return xg_add(kernel, slot, xg_shift_right_integer(kernel, slot, __builtin_ctz(config->items)));
 }
 
-void xg_pad_words(xg_kernel *kernel, const xg_sort_plan *plan, xg_record_array words,
+void xg_pad_words(xg_kernel *kernel, const xg_sort_config *config, xg_record_array words,
                   xg_value begin, xg_value end) {
   xg_record padding = xg_new_record(kernel, words.count);
   for (int i = 0; i < words.count; i++)
-    padding.fields[i] = xg_integer(kernel, plan->word.types[i], highest(plan->word.types[i]));
-  XG_FOR(kernel, slot, xg_add(kernel, begin, xg_thread_index(kernel)), end, plan->threads) {
+    padding.fields[i] = xg_integer(kernel, config->word.types[i], highest(config->word.types[i]));
+  XG_FOR(kernel, slot, xg_add(kernel, begin, xg_thread_index(kernel)), end, config->threads) {
     xg_keep_rolled(kernel);
-    xg_store_record(kernel, words, xg_place_of_word(kernel, plan, slot), padding);
+    xg_store_record(kernel, words, xg_place_of_word(kernel, config, slot), padding);
   }
 }

@@ -3,7 +3,7 @@
 // By index: every element of a root reads the products at its own row and column, in any gate.
 // By runs: slices and concatenations, as in a rotary embedding, only move elements within short
 // runs of columns, and a tile is made of whole runs.
-#include "gpu/kernels/thin/plan.h"
+#include "gpu/kernels/thin/config.h"
 
 enum { MAX_GATES = 8, LONGEST_RUN = 256 };
 
@@ -54,40 +54,40 @@ static const int64_t *count_runs(const xg_section *section) {
 }
 
 // The shortest run of columns that holds all that any element of a root reads, or else one.
-static int64_t find_granule(const xg_section *section, const xg_thin_plan *plan,
-                            const int64_t *runs) {
-  int64_t results = xg_element_count(plan->products[0].hero->shape), common = results;
-  if (plan->gates > 1 || plan->extent.is_transposed) return 1;
+static int64_t find_run_length(const xg_section *section, const xg_thin_config *config,
+                               const int64_t *runs) {
+  int64_t results = xg_element_count(config->products[0].hero->shape), common = results;
+  if (config->gates > 1 || config->extent.is_transposed) return 1;
   for (int i = 0; i < section->roots.count; i++) {
     const xg_node *root = section->roots.items[i];
     if (root->updates && root->user_count > 0) return 1;
     common = xg_gcd(common, runs[xg_node_of(section, xg_stored_value(root))->position]);
   }
-  int64_t granule = results / common;
-  bool fits_tiles = granule <= LONGEST_RUN && granule == xg_ceil_power_of_two(granule) &&
-                    plan->extent.columns % granule == 0;
-  return fits_tiles ? granule : 1;
+  int64_t run_length = results / common;
+  bool fits_tiles = run_length <= LONGEST_RUN && run_length == xg_ceil_power_of_two(run_length) &&
+                    config->extent.columns % run_length == 0;
+  return fits_tiles ? run_length : 1;
 }
 
-bool xg_arrange_thin_roots(xg_section *section, xg_thin_plan *plan) {
-  int64_t results = xg_element_count(plan->products[0].hero->shape), smallest = results;
+bool xg_arrange_thin_roots(xg_section *section, xg_thin_config *config) {
+  int64_t results = xg_element_count(config->products[0].hero->shape), smallest = results;
   for (int i = 0; i < section->roots.count; i++)
     smallest = xg_min(smallest, xg_stored_count(section->roots.items[i]));
   if (smallest == 0 || results % smallest != 0) return false;
-  plan->gates = results / smallest;
-  plan->gate_columns = plan->extent.columns / plan->gates;
-  if (plan->gates > (plan->extent.is_transposed ? 1 : MAX_GATES) ||
-      plan->extent.columns % plan->gates != 0)
+  config->gates = results / smallest;
+  config->gate_columns = config->extent.columns / config->gates;
+  if (config->gates > (config->extent.is_transposed ? 1 : MAX_GATES) ||
+      config->extent.columns % config->gates != 0)
     return false;
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
     int64_t count = xg_stored_count(root);
     if (count != smallest && count != results) return false;
-    xg_node_vector *roots = count == smallest ? &plan->narrow_roots : &plan->wide_roots;
+    xg_node_vector *roots = count == smallest ? &config->narrow_roots : &config->wide_roots;
     XG_PUSH(section->arena, roots, root);
   }
   const int64_t *runs = count_runs(section);
-  if (runs) plan->granule = find_granule(section, plan, runs);
+  if (runs) config->run_length = find_run_length(section, config, runs);
   return runs != NULL;
 }
 
@@ -97,13 +97,13 @@ typedef struct {
   xg_expression wide;        // Of a wide root.
 } tile_offsets;
 
-static bool stays_in_tile(xg_section *section, const xg_thin_plan *plan, const xg_node *hero,
+static bool stays_in_tile(xg_section *section, const xg_thin_config *config, const xg_node *hero,
                           tile_offsets offsets) {
   for (int i = 0; i < hero->demands.count; i++) {
     xg_expression offset = xg_demanded_offset(section, hero, i);
     xg_expression distance = xg_scale_add(&section->algebra, offsets.first_gate, -1, offset);
-    bool is_gate = distance->term_count == 0 && distance->constant % plan->gate_columns == 0 &&
-                   xg_is_within(distance, plan->extent.columns);
+    bool is_gate = distance->term_count == 0 && distance->constant % config->gate_columns == 0 &&
+                   xg_is_within(distance, config->extent.columns);
     if (!is_gate && offset != offsets.wide) return false;
   }
   return true;
@@ -116,19 +116,20 @@ static void demand_all(xg_section *section, xg_node_vector roots, xg_expression 
   }
 }
 
-bool xg_demand_thin_roots(xg_section *section, const xg_thin_plan *plan, xg_claim *claim) {
+bool xg_demand_thin_roots(xg_section *section, const xg_thin_config *config, xg_claim *claim) {
   xg_algebra *algebra = &section->algebra;
-  int64_t columns = plan->gate_columns;
+  int64_t columns = config->gate_columns;
   xg_expression column = xg_fast_variable(section, columns);
-  xg_expression row = xg_slow_variable(section, plan->extent.batch * plan->extent.rows, columns);
-  tile_offsets offsets = {.first_gate = xg_scale_add(algebra, row, plan->extent.columns, column)};
-  offsets.wide =
-      xg_scale_add(algebra, xg_slow_variable(section, plan->gates, 0), columns, offsets.first_gate);
-  demand_all(section, plan->narrow_roots, xg_scale_add(algebra, row, columns, column));
-  demand_all(section, plan->wide_roots, offsets.wide);
+  xg_expression row =
+      xg_slow_variable(section, config->extent.batch * config->extent.rows, columns);
+  tile_offsets offsets = {.first_gate = xg_scale_add(algebra, row, config->extent.columns, column)};
+  offsets.wide = xg_scale_add(algebra, xg_slow_variable(section, config->gates, 0), columns,
+                              offsets.first_gate);
+  demand_all(section, config->narrow_roots, xg_scale_add(algebra, row, columns, column));
+  demand_all(section, config->wide_roots, offsets.wide);
   if (!xg_spread_demands(section, claim)) return false;
-  for (int i = 0; i < plan->product_count && plan->granule == 1; i++)
-    if (!stays_in_tile(section, plan, xg_node_of(section, plan->products[i].hero), offsets))
+  for (int i = 0; i < config->product_count && config->run_length == 1; i++)
+    if (!stays_in_tile(section, config, xg_node_of(section, config->products[i].hero), offsets))
       return false;
   return true;
 }

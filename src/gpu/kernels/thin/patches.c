@@ -6,7 +6,7 @@
 //
 // Threads past the last column or row repeat it, so that no load needs a branch.
 #include "gpu/kernels/tensor/tensor.h"
-#include "gpu/kernels/thin/plan.h"
+#include "gpu/kernels/thin/config.h"
 
 enum { MAX_PATCH = 8 * XG_MAX_LANES };
 
@@ -17,7 +17,7 @@ typedef struct {
 
 struct xg_thin_sums {
   xg_elemental *emitter;
-  const xg_thin_plan *plan;
+  const xg_thin_config *config;
   xg_thin_block block;
   xg_expression column_thread, depth_thread;
   // A line for each column of the patch. Without tensor cores, an entry for each row.
@@ -26,32 +26,32 @@ struct xg_thin_sums {
 
 static void place_thread(xg_thin_sums *self) {
   xg_algebra *algebra = self->emitter->algebra;
-  const xg_thin_plan *plan = self->plan;
+  const xg_thin_config *config = self->config;
   // Neighbouring threads differ in depth, then in column, and then in depth again.
-  int64_t inner = plan->uses_tensor_cores ? XG_MMA_SHARERS
-                  : plan->is_depth_minor  ? plan->depth_threads
-                                          : 1;
+  int64_t inner = config->uses_tensor_cores ? XG_MMA_SHARERS
+                  : config->is_depth_minor  ? config->depth_threads
+                                            : 1;
   xg_expression thread = self->emitter->thread, outer = xg_quotient(algebra, thread, inner);
-  self->column_thread = xg_modulo(algebra, outer, plan->column_threads);
-  self->depth_thread = xg_scale_add(algebra, xg_quotient(algebra, outer, plan->column_threads),
+  self->column_thread = xg_modulo(algebra, outer, config->column_threads);
+  self->depth_thread = xg_scale_add(algebra, xg_quotient(algebra, outer, config->column_threads),
                                     inner, xg_modulo(algebra, thread, inner));
 }
 
 // One column of the thread's patch, or where they are neighbours in memory, all of them as lanes.
 static xg_expression patch_column(const xg_thin_sums *self, int number) {
   xg_algebra *algebra = self->emitter->algebra;
-  const xg_thin_plan *plan = self->plan;
-  int64_t gate_threads = plan->gate_width / plan->patch_columns, columns = plan->gate_columns;
+  const xg_thin_config *config = self->config;
+  int64_t gate_threads = config->gate_width / config->patch_columns, columns = config->gate_columns;
   xg_expression gate = xg_quotient(algebra, self->column_thread, gate_threads);
   xg_expression vector = xg_scale_add(algebra, self->block.tile, gate_threads,
                                       xg_modulo(algebra, self->column_thread, gate_threads));
   xg_expression column =
-      plan->is_depth_minor
-          ? xg_clamp_below(algebra, xg_affine(algebra, vector, plan->patch_columns, number),
+      config->is_depth_minor
+          ? xg_clamp_below(algebra, xg_affine(algebra, vector, config->patch_columns, number),
                            columns)
-          : xg_scale_add(algebra, xg_clamp_below(algebra, vector, columns / plan->patch_columns),
-                         plan->patch_columns, xg_lane_number(algebra, plan->patch_columns));
-  return xg_scale_add(algebra, xg_clamp_below(algebra, gate, plan->gates), columns, column);
+          : xg_scale_add(algebra, xg_clamp_below(algebra, vector, columns / config->patch_columns),
+                         config->patch_columns, xg_lane_number(algebra, config->patch_columns));
+  return xg_scale_add(algebra, xg_clamp_below(algebra, gate, config->gates), columns, column);
 }
 
 static xg_lanes operand_at(const xg_thin_sums *self, const xg_thin_operand *operand,
@@ -64,7 +64,7 @@ static xg_lanes operand_at(const xg_thin_sums *self, const xg_thin_operand *oper
 static void load_depths(const xg_thin_sums *self, const xg_thin_operand *operand,
                         xg_expression place, xg_expression position, xg_value *out_values) {
   xg_algebra *algebra = self->emitter->algebra;
-  int depths = self->plan->patch_depths;
+  int depths = self->config->patch_depths;
   xg_lanes values =
       operand_at(self, operand, place,
                  xg_scale_add(algebra, position, depths, xg_lane_number(algebra, depths)));
@@ -73,9 +73,9 @@ static void load_depths(const xg_thin_sums *self, const xg_thin_operand *operand
 
 static patch load_weights(const xg_thin_sums *self, const xg_thin_operand *weights,
                           xg_expression position) {
-  int columns = self->plan->patch_columns, depths = self->plan->patch_depths;
+  int columns = self->config->patch_columns, depths = self->config->patch_depths;
   patch result = {0};
-  if (self->plan->is_depth_minor) {
+  if (self->config->is_depth_minor) {
     for (int column = 0; column < columns; column++)
       load_depths(self, weights, patch_column(self, column), position,
                   &result.at[(ptrdiff_t)column * depths]);
@@ -102,13 +102,13 @@ static xg_value multiply_add(xg_kernel *kernel, xg_value left, xg_value right, x
 static void multiply_plainly(const xg_thin_sums *self, const xg_thin_product *product, xg_sums sums,
                              patch weights, xg_expression position) {
   xg_kernel *kernel = self->emitter->kernel;
-  int columns = self->plan->patch_columns, depths = self->plan->patch_depths;
-  widen(kernel, &weights, columns * depths, self->plan->sum_type);
-  for (int row = 0; row < self->plan->extent.rows; row++) {
+  int columns = self->config->patch_columns, depths = self->config->patch_depths;
+  widen(kernel, &weights, columns * depths, self->config->sum_type);
+  for (int row = 0; row < self->config->extent.rows; row++) {
     patch vector = {0};
     load_depths(self, &product->vectors, xg_number(self->emitter->algebra, row), position,
                 vector.at);
-    widen(kernel, &vector, depths, self->plan->sum_type);
+    widen(kernel, &vector, depths, self->config->sum_type);
     for (int i = 0; i < columns * depths; i++) {
       xg_variable sum = xg_sum_at(sums, i / depths, row);
       xg_write(kernel, sum,
@@ -134,12 +134,12 @@ static void multiply_on_tensor_cores(const xg_thin_sums *self, const xg_thin_pro
                                      xg_value exists) {
   xg_elemental *emitter = self->emitter;
   xg_type type = product->weights.array->shape->type;
-  int columns = self->plan->patch_columns, depths = self->plan->patch_depths;
+  int columns = self->config->patch_columns, depths = self->config->patch_depths;
   int words = depths * xg_type_bytes(type) / 4;  // In each column and row.
   patch left = as_words(emitter->kernel, &weights, columns * depths, exists);
   for (int entry = 0; entry < xg_entry_count(sums); entry += 2) {
     xg_expression row = xg_clamp_below(emitter->algebra, xg_row_of_line(emitter, entry / 2),
-                                       self->plan->extent.rows);
+                                       self->config->extent.rows);
     patch vector = {0};
     load_depths(self, &product->vectors, row, position, vector.at);
     patch right = as_words(emitter->kernel, &vector, depths, exists);
@@ -158,16 +158,16 @@ static void walk_depth(const xg_thin_sums *self, const xg_thin_product *products
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const xg_thin_plan *plan = self->plan;
-  int64_t sharers = plan->uses_tensor_cores ? XG_MMA_SHARERS : 1;
-  int64_t positions = products->depth / plan->patch_depths,
+  const xg_thin_config *config = self->config;
+  int64_t sharers = config->uses_tensor_cores ? XG_MMA_SHARERS : 1;
+  int64_t positions = products->depth / config->patch_depths,
           steps = xg_ceil_divide(positions, sharers);
   xg_expression first = xg_quotient(
-      algebra, xg_scale_add(algebra, self->block.split, plan->depth_threads, self->depth_thread),
+      algebra, xg_scale_add(algebra, self->block.split, config->depth_threads, self->depth_thread),
       sharers);
   XG_FOR(kernel, step, xg_materialize(emitter, first, 0, XG_S32), xg_s32(kernel, steps),
-         plan->splits.count * plan->depth_threads / sharers) {
-    if (plan->is_depth_minor || plan->patch_depths > 1) xg_keep_rolled(kernel);
+         config->splits.count * config->depth_threads / sharers) {
+    if (config->is_depth_minor || config->patch_depths > 1) xg_keep_rolled(kernel);
     xg_expression position = xg_scale_add(algebra, xg_bind(emitter, step, steps), sharers,
                                           xg_modulo(algebra, emitter->thread, sharers));
     xg_value exists = xg_emit_is_within(emitter, position, positions).values[0];
@@ -175,7 +175,7 @@ static void walk_depth(const xg_thin_sums *self, const xg_thin_product *products
     patch weights[XG_THIN_PRODUCTS];
     for (int i = 0; i < count; i++) weights[i] = load_weights(self, &products[i].weights, position);
     for (int i = 0; i < count; i++) {
-      if (plan->uses_tensor_cores) {
+      if (config->uses_tensor_cores) {
         multiply_on_tensor_cores(self, &products[i], self->sums[i], weights[i], position, exists);
       } else {
         multiply_plainly(self, &products[i], self->sums[i], weights[i], position);
@@ -185,32 +185,32 @@ static void walk_depth(const xg_thin_sums *self, const xg_thin_product *products
 }
 
 // xg_sums counts what a warp holds: eight times a thread's lines, by four times its entries.
-static xg_sums start_sums(xg_kernel *kernel, const xg_thin_plan *plan) {
-  int entries = xg_rows_per_thread(plan), count = plan->patch_columns * entries;
-  xg_sums sums = {8 * plan->patch_columns, XG_MMA_SHARERS * entries,
+static xg_sums start_sums(xg_kernel *kernel, const xg_thin_config *config) {
+  int entries = xg_rows_per_thread(config), count = config->patch_columns * entries;
+  xg_sums sums = {8 * config->patch_columns, XG_MMA_SHARERS * entries,
                   XG_NEW_ARRAY(xg_kernel_arena(kernel), xg_variable, count)};
   for (int i = 0; i < count; i++)
-    sums.slots[i] = xg_declare(kernel, xg_integer(kernel, plan->sum_type, 0));
+    sums.slots[i] = xg_declare(kernel, xg_integer(kernel, config->sum_type, 0));
   return sums;
 }
 
 xg_thin_sums *xg_multiply_patches(xg_elemental *emitter, xg_thin_block block,
                                   const xg_thin_product *products, int count) {
-  const xg_thin_plan *plan = emitter->section->config;
+  const xg_thin_config *config = emitter->section->config;
   xg_thin_sums *self = XG_NEW(emitter->algebra->arena, xg_thin_sums);
-  *self = (xg_thin_sums){.emitter = emitter, .plan = plan, .block = block};
+  *self = (xg_thin_sums){.emitter = emitter, .config = config, .block = block};
   place_thread(self);
-  for (int i = 0; i < count; i++) self->sums[i] = start_sums(emitter->kernel, plan);
+  for (int i = 0; i < count; i++) self->sums[i] = start_sums(emitter->kernel, config);
   walk_depth(self, products, count);
   return self;
 }
 
 // A gap after every 32 columns keeps threads that store long vectors out of each other's banks.
-xg_expression xg_offset_of_sum(xg_algebra *algebra, const xg_thin_plan *plan, xg_expression line,
-                               xg_expression row, xg_expression column) {
+xg_expression xg_offset_of_sum(xg_algebra *algebra, const xg_thin_config *config,
+                               xg_expression line, xg_expression row, xg_expression column) {
   xg_expression spread = xg_scale_add(algebra, xg_quotient(algebra, column, 32), 4, column);
-  return xg_scale_add(algebra, xg_scale_add(algebra, line, plan->extent.rows, row),
-                      xg_pitch_of_sums(plan), spread);
+  return xg_scale_add(algebra, xg_scale_add(algebra, line, config->extent.rows, row),
+                      xg_pitch_of_sums(config), spread);
 }
 
 static xg_value add_across(xg_kernel *kernel, xg_value sum, int64_t threads) {
@@ -221,7 +221,7 @@ static xg_value add_across(xg_kernel *kernel, xg_value sum, int64_t threads) {
 
 static xg_expression row_of_entry(const xg_thin_sums *self, int entry) {
   xg_elemental *emitter = self->emitter;
-  if (!self->plan->uses_tensor_cores) return xg_number(emitter->algebra, entry);
+  if (!self->config->uses_tensor_cores) return xg_number(emitter->algebra, entry);
   return xg_at_lane(emitter->algebra, xg_columns_of_entries(emitter, entry - entry % 2), entry % 2);
 }
 
@@ -229,23 +229,23 @@ void xg_stage_sums(xg_elemental *emitter, const xg_thin_sums *sums, int product,
                    xg_pointer staged) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const xg_thin_plan *plan = sums->plan;
-  int64_t sharers = plan->depth_threads / plan->lines;
-  int64_t unsummed = plan->uses_tensor_cores ? 1 : sharers;
+  const xg_thin_config *config = sums->config;
+  int64_t sharers = config->depth_threads / config->lines;
+  int64_t unsummed = config->uses_tensor_cores ? 1 : sharers;
   xg_expression line = xg_quotient(algebra, sums->depth_thread, sharers);
-  xg_expression columns = xg_scale_add(algebra, sums->column_thread, plan->patch_columns,
-                                       xg_lane_number(algebra, plan->patch_columns));
+  xg_expression columns = xg_scale_add(algebra, sums->column_thread, config->patch_columns,
+                                       xg_lane_number(algebra, config->patch_columns));
   xg_value leads = xg_emit_is_zero(emitter, xg_modulo(algebra, sums->depth_thread, unsummed));
   for (int entry = 0; entry < xg_entry_count(sums->sums[product]); entry++) {
     xg_value values[XG_MAX_LANES];
-    for (int i = 0; i < plan->patch_columns; i++)
+    for (int i = 0; i < config->patch_columns; i++)
       values[i] =
           add_across(kernel, xg_read(kernel, xg_sum_at(sums->sums[product], i, entry)), unsummed);
     xg_expression row = row_of_entry(sums, entry);
     XG_IF(kernel,
-          xg_and(kernel, leads, xg_emit_is_within(emitter, row, plan->extent.rows).values[0])) {
-      xg_store_lanes(emitter, staged, xg_offset_of_sum(algebra, plan, line, row, columns),
-                     (xg_lanes){plan->patch_columns, values});
+          xg_and(kernel, leads, xg_emit_is_within(emitter, row, config->extent.rows).values[0])) {
+      xg_store_lanes(emitter, staged, xg_offset_of_sum(algebra, config, line, row, columns),
+                     (xg_lanes){config->patch_columns, values});
     }
   }
 }

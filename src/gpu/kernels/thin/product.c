@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "core/ir/builder.h"
-#include "gpu/kernels/thin/plan.h"
+#include "gpu/kernels/thin/config.h"
 #include "gpu/kernels/thin/thin.h"
 
 static const xg_fusion_attributes hero_attributes = {.family = "thin_product"};

@@ -1,11 +1,11 @@
 // A thin kernel around its main loop: the reductions before it, and the totals and roots after it.
 #include "gpu/kernels/reduction/combine.h"
 #include "gpu/kernels/reduction/domain.h"
-#include "gpu/kernels/thin/plan.h"
+#include "gpu/kernels/thin/config.h"
 
 typedef struct {
   xg_elemental *emitter;
-  const xg_thin_plan *plan;
+  const xg_thin_config *config;
   xg_thin_block block;
   xg_expression group;  // The batch and the tile as one number.
   xg_pointer totals;    // By product, row and column of the tile.
@@ -14,36 +14,37 @@ typedef struct {
 
 static xg_expression offset_of_total(const thin_kernel *self, xg_expression product_row,
                                      xg_expression column) {
-  return xg_scale_add(self->emitter->algebra, product_row, xg_pitch_of_totals(self->plan), column);
+  return xg_scale_add(self->emitter->algebra, product_row, xg_pitch_of_totals(self->config),
+                      column);
 }
 
 static xg_lanes look_up_total(const thin_kernel *self, int product, xg_expression offset) {
   xg_algebra *algebra = self->emitter->algebra;
-  const xg_thin_plan *plan = self->plan;
-  xg_thin_extent extent = plan->extent;
+  const xg_thin_config *config = self->config;
+  xg_thin_extent extent = config->extent;
   xg_expression row = extent.is_transposed ? offset : xg_quotient(algebra, offset, extent.columns);
   xg_expression column =
       xg_modulo(algebra, xg_quotient(algebra, offset, extent.is_transposed ? extent.rows : 1),
                 extent.columns);
   xg_expression within =
-      xg_modulo(algebra, xg_modulo(algebra, column, plan->gate_columns), plan->gate_width);
+      xg_modulo(algebra, xg_modulo(algebra, column, config->gate_columns), config->gate_width);
   xg_expression slot = offset_of_total(
       self, xg_affine(algebra, xg_modulo(algebra, row, extent.rows), 1, product * extent.rows),
-      xg_scale_add(algebra, xg_quotient(algebra, column, plan->gate_columns), plan->gate_width,
+      xg_scale_add(algebra, xg_quotient(algebra, column, config->gate_columns), config->gate_width,
                    within));
   xg_lanes totals = xg_load_lanes(self->emitter, self->totals, slot);
   xg_value *values = NULL;
   xg_lanes rounded = xg_new_lanes(self->emitter, totals.count, &values);
   for (int lane = 0; lane < totals.count; lane++)
     values[lane] = xg_emit_convert(self->emitter->kernel, totals.values[lane],
-                                   plan->products[product].hero->shape->type);
+                                   config->products[product].hero->shape->type);
   return rounded;
 }
 
 static xg_lanes look_up_hero(void *state, const xg_node *hero, xg_expression offset) {
   const thin_kernel *self = state;
-  for (int i = 0; i < self->plan->product_count; i++)
-    if (self->plan->products[i].hero == hero->instruction) return look_up_total(self, i, offset);
+  for (int i = 0; i < self->config->product_count; i++)
+    if (self->config->products[i].hero == hero->instruction) return look_up_total(self, i, offset);
   int64_t results = xg_element_count(hero->instruction->shape);
   return xg_load_lanes(self->emitter, self->folded[hero->position],
                        xg_clamp_below(self->emitter->algebra, offset, results));
@@ -111,34 +112,34 @@ static xg_lanes add_up(xg_elemental *emitter, xg_pointer array, xg_expression fi
 }
 
 static xg_split split_of(const thin_kernel *self) {
-  return (xg_split){&self->plan->splits, self->group, self->block.split};
+  return (xg_split){&self->config->splits, self->group, self->block.split};
 }
 
 static void store_total(const thin_kernel *self, xg_expression element, xg_lanes total) {
   xg_algebra *algebra = self->emitter->algebra;
-  xg_expression slot = offset_of_total(self, xg_quotient(algebra, element, self->plan->width),
-                                       xg_modulo(algebra, element, self->plan->width));
+  xg_expression slot = offset_of_total(self, xg_quotient(algebra, element, self->config->width),
+                                       xg_modulo(algebra, element, self->config->width));
   xg_store_lanes(self->emitter, self->totals, slot, total);
 }
 
 static void add_lines(const thin_kernel *self, int product, xg_pointer staged) {
   xg_elemental *emitter = self->emitter;
   xg_algebra *algebra = emitter->algebra;
-  const xg_thin_plan *plan = self->plan;
-  int64_t count = plan->extent.rows * plan->width;
+  const xg_thin_config *config = self->config;
+  int64_t count = config->extent.rows * config->width;
   FOR_EACH_ELEMENT(emitter, number, count) {
     xg_expression element = bind_element(emitter, number, count);
-    xg_expression first = xg_offset_of_sum(algebra, plan, xg_number(algebra, 0),
-                                           xg_quotient(algebra, element, plan->width),
-                                           xg_modulo(algebra, element, plan->width));
-    xg_lanes sum =
-        add_up(emitter, staged, first, plan->extent.rows * xg_pitch_of_sums(plan), plan->lines);
+    xg_expression first = xg_offset_of_sum(algebra, config, xg_number(algebra, 0),
+                                           xg_quotient(algebra, element, config->width),
+                                           xg_modulo(algebra, element, config->width));
+    xg_lanes sum = add_up(emitter, staged, first, config->extent.rows * xg_pitch_of_sums(config),
+                          config->lines);
     element = xg_affine(algebra, element, 1, product * count);
-    if (plan->splits.count == 1) {
+    if (config->splits.count == 1) {
       store_total(self, element, sum);
     } else {
       xg_store_lanes(emitter,
-                     xg_slot_of(emitter, split_of(self), self->block.split, plan->sum_type),
+                     xg_slot_of(emitter, split_of(self), self->block.split, config->sum_type),
                      element, sum);
     }
   }
@@ -146,14 +147,15 @@ static void add_lines(const thin_kernel *self, int product, xg_pointer staged) {
 
 static void multiply_all(const thin_kernel *self) {
   xg_elemental *emitter = self->emitter;
-  const xg_thin_plan *plan = self->plan;
-  xg_pointer staged = xg_shared_array(emitter->kernel, plan->sum_type,
-                                      plan->lines * plan->extent.rows * xg_pitch_of_sums(plan));
-  int at_once = plan->shares_loop ? plan->product_count : 1;
+  const xg_thin_config *config = self->config;
+  xg_pointer staged =
+      xg_shared_array(emitter->kernel, config->sum_type,
+                      config->lines * config->extent.rows * xg_pitch_of_sums(config));
+  int at_once = config->shares_loop ? config->product_count : 1;
   const xg_thin_sums *sums = NULL;
-  for (int i = 0; i < plan->product_count; i++) {
+  for (int i = 0; i < config->product_count; i++) {
     if (i % at_once == 0)
-      sums = xg_multiply_patches(emitter, self->block, &plan->products[i], at_once);
+      sums = xg_multiply_patches(emitter, self->block, &config->products[i], at_once);
     if (i > 0) xg_barrier(emitter->kernel);
     xg_stage_sums(emitter, sums, i % at_once, staged);
     xg_barrier(emitter->kernel);
@@ -165,9 +167,10 @@ static void multiply_all(const thin_kernel *self) {
 static void emit_roots(const thin_kernel *self, xg_node_vector roots, int64_t gates) {
   xg_elemental *emitter = self->emitter;
   xg_algebra *algebra = emitter->algebra;
-  const xg_thin_plan *plan = self->plan;
-  int64_t lines = plan->extent.rows * gates, width = plan->gate_width, columns = plan->gate_columns;
-  bool flips = plan->extent.is_transposed;
+  const xg_thin_config *config = self->config;
+  int64_t lines = config->extent.rows * gates, width = config->gate_width,
+          columns = config->gate_columns;
+  bool flips = config->extent.is_transposed;
   if (roots.count == 0) return;
   FOR_EACH_ELEMENT(emitter, number, lines * width) {
     xg_expression element = bind_element(emitter, number, lines * width);
@@ -186,19 +189,19 @@ static void emit_roots(const thin_kernel *self, xg_node_vector roots, int64_t ga
 
 static void emit_all_roots(const thin_kernel *self) {
   xg_barrier(self->emitter->kernel);
-  emit_roots(self, self->plan->narrow_roots, 1);
-  emit_roots(self, self->plan->wide_roots, self->plan->gates);
+  emit_roots(self, self->config->narrow_roots, 1);
+  emit_roots(self, self->config->wide_roots, self->config->gates);
 }
 
 static void add_splits(xg_elemental *emitter, const xg_merge *merge, void *state) {
   const thin_kernel *self = state;
-  const xg_thin_plan *plan = self->plan;
-  assert(xg_merge_tree_of(&plan->splits).levels == 1);
-  xg_pointer slots = xg_merged_slot(emitter, merge, xg_s32(emitter->kernel, 0), plan->sum_type);
-  int64_t count = xg_sums_per_block(plan);
+  const xg_thin_config *config = self->config;
+  assert(xg_merge_tree_of(&config->splits).levels == 1);
+  xg_pointer slots = xg_merged_slot(emitter, merge, xg_s32(emitter->kernel, 0), config->sum_type);
+  int64_t count = xg_sums_per_block(config);
   FOR_EACH_ELEMENT(emitter, number, count) {
     xg_expression element = bind_element(emitter, number, count);
-    store_total(self, element, add_up(emitter, slots, element, count, plan->splits.count));
+    store_total(self, element, add_up(emitter, slots, element, count, config->splits.count));
   }
   emit_all_roots(self);
 }
@@ -206,16 +209,18 @@ static void add_splits(xg_elemental *emitter, const xg_merge *merge, void *state
 static void emit_thin(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
-  const xg_thin_plan *plan = section->config;
+  const xg_thin_config *config = section->config;
   // Tiles vary fastest, so that blocks which run together read neighbouring memory.
   xg_expression block = xg_bind(emitter, emitter->block, section->blocks);
-  int64_t groups = section->blocks / plan->splits.count;
-  thin_kernel self = {.emitter = emitter, .plan = plan, .group = xg_modulo(algebra, block, groups)};
-  self.block = (xg_thin_block){xg_quotient(algebra, self.group, plan->tiles),
-                               xg_modulo(algebra, self.group, plan->tiles),
+  int64_t groups = section->blocks / config->splits.count;
+  thin_kernel self = {
+      .emitter = emitter, .config = config, .group = xg_modulo(algebra, block, groups)};
+  self.block = (xg_thin_block){xg_quotient(algebra, self.group, config->tiles),
+                               xg_modulo(algebra, self.group, config->tiles),
                                xg_quotient(algebra, block, groups)};
-  self.totals = xg_shared_array(kernel, plan->sum_type,
-                                plan->product_count * plan->extent.rows * xg_pitch_of_totals(plan));
+  self.totals =
+      xg_shared_array(kernel, config->sum_type,
+                      config->product_count * config->extent.rows * xg_pitch_of_totals(config));
   self.folded = XG_NEW_ARRAY(algebra->arena, xg_pointer, section->node_count);
   emitter->look_up_hero = look_up_hero;
   emitter->look_up_state = &self;
@@ -224,7 +229,7 @@ static void emit_thin(xg_elemental *emitter, const xg_section *section) {
     if (!xg_is_thin_product(section->heroes.items[i]->instruction))
       fold_in_block(&self, section->heroes.items[i]);
   multiply_all(&self);
-  if (plan->splits.count == 1) {
+  if (config->splits.count == 1) {
     emit_all_roots(&self);
   } else {
     xg_merge_splits(emitter, split_of(&self), add_splits, &self);
@@ -240,7 +245,7 @@ static int count_layouts(const xg_section *section) {
 
 const xg_family xg_thin_family = {.name = "thin",
                                   .owns = xg_is_thin_product,
-                                  .configure = xg_plan_thin,
+                                  .configure = xg_configure_thin,
                                   .count_variants = count_layouts,
                                   .emit = emit_thin,
                                   .joins_heroes = true,

@@ -16,34 +16,34 @@ static xg_needs join(xg_needs left, xg_needs right) {
 }
 
 static xg_needs needs_of_input(const xg_region *region, const xg_instruction *input) {
-  return (xg_needs){0, region->survey->depths[input->id]};
+  return (xg_needs){0, region->analysis->depths[input->id]};
 }
 
 static xg_needs find_needs(xg_region *region, const xg_instruction *value, int side_depth) {
-  xg_note *note = xg_note_of(region, value);
-  if (note->has_needs) return note->needs;
+  xg_instruction_info *info = xg_info_of(region, value);
+  if (info->has_needs) return info->needs;
   xg_needs needs = {0};
   bool is_followed = xg_is_view(value) || xg_has_trait(value->opcode, XG_ELEMENTWISE);
-  if (note->fold && !note->fold->matrix.value) {
-    needs.folds = 1U << (note->fold - region->folds);
-  } else if (note->placement && value->opcode == XG_OPCODE_DOT) {
+  if (info->fold && !info->fold->matrix.value) {
+    needs.folds = 1U << (info->fold - region->folds);
+  } else if (info->placement && value->opcode == XG_OPCODE_DOT) {
     for (int i = 0; i < 2; i++) needs = join(needs, needs_of_input(region, value->operands[i]));
-  } else if (note->placement || (is_followed && side_depth < MAX_SIDE_DEPTH)) {
+  } else if (info->placement || (is_followed && side_depth < MAX_SIDE_DEPTH)) {
     for (int i = 0; i < value->operand_count; i++)
-      needs = join(needs, find_needs(region, value->operands[i], side_depth + !note->placement));
+      needs = join(needs, find_needs(region, value->operands[i], side_depth + !info->placement));
   } else {
     needs = needs_of_input(region, value);
   }
-  note->has_needs = true;
-  return note->needs = needs;
+  info->has_needs = true;
+  return info->needs = needs;
 }
 
 bool xg_is_statistic(const xg_region *region, const xg_instruction *side) {
-  return xg_note_of(region, side)->needs.folds != 0;
+  return xg_info_of(region, side)->needs.folds != 0;
 }
 
 bool xg_is_recomputed_side(xg_region *region, const xg_instruction *side) {
-  int cost = region->survey->index_costs[side->id];
+  int cost = region->analysis->index_costs[side->id];
   if (side->opcode == XG_OPCODE_CONSTANT) return side->shape->rank == 0 || cost > 0;
   if (xg_is_view(side) || side->opcode == XG_OPCODE_IOTA) return true;
   if (!xg_has_trait(side->opcode, XG_ELEMENTWISE)) return false;
@@ -54,7 +54,7 @@ bool xg_is_recomputed_side(xg_region *region, const xg_instruction *side) {
 
 // Whether the tensor cores may round the dot's f32 operands.
 static bool may_round(const xg_region *region, const xg_instruction *dot) {
-  return xg_allows_reduced_precision(region->survey->target, dot->attributes.dot->precision);
+  return xg_allows_reduced_precision(region->analysis->target, dot->attributes.dot->precision);
 }
 
 // TF32 holds either 16-bit type exactly.
@@ -71,7 +71,7 @@ static bool may_narrow_weights(const xg_region *region, xg_type type, const xg_f
 }
 
 static bool suits_dot(const xg_region *region, xg_type type, const xg_instruction *dot) {
-  const xg_fold *fold = xg_note_of(region, dot)->fold;
+  const xg_fold *fold = xg_info_of(region, dot)->fold;
   for (int i = 0; i < 2; i++) {
     if (is_exact_in(type, dot->operands[i])) continue;
     bool may_narrow =
@@ -82,7 +82,7 @@ static bool suits_dot(const xg_region *region, xg_type type, const xg_instructio
 }
 
 static bool suits_region(const xg_region *region, xg_type type) {
-  bool suits = xg_has_tensor_cores_for(region->survey->target, type);
+  bool suits = xg_has_tensor_cores_for(region->analysis->target, type);
   for (int i = 0; i < region->product_count; i++)
     suits &= suits_dot(region, type, region->products[i].dot);
   for (int i = 0; i < region->fold_count; i++)
@@ -148,7 +148,7 @@ static bool is_feasible(const xg_region *region, const xg_launch *launch) {
   int64_t width = 0;
   for (int i = 0; i < launch->count; i++) {
     const xg_fold *fold = launch->folds[i];
-    if (fold->instruction && region->survey->depths[fold->instruction->id] <= input_depth(launch))
+    if (fold->instruction && region->analysis->depths[fold->instruction->id] <= input_depth(launch))
       return false;
     if (fold->matrix.value) width += xg_rest_size(fold->matrix);
   }
@@ -170,7 +170,7 @@ static void place_fold(xg_region *region, xg_fold *fold) {
   region->launches[region->launch_count++] = (xg_launch){kind, 1, {fold}};
 }
 
-bool xg_plan_launches(xg_region *region) {
+bool xg_form_launches(xg_region *region) {
   if (!choose_type(region)) return false;
   xg_match_shortcuts(region);
   find_levels(region);

@@ -98,7 +98,7 @@ static xg_instruction *as_scores(outliner *outline, xg_instruction *copy, xg_pla
 // NULL unless the divisor is the softmax's sum. That is at least one, so its reciprocal is normal.
 static xg_instruction *copy_reciprocal(outliner *outline, xg_placed divisor) {
   xg_region *region = outline->region;
-  xg_computation *computation = region->survey->computation;
+  xg_computation *computation = region->analysis->computation;
   xg_instruction *source = divisor.value;
   if (!region->exponential || xg_is_member(region, source)) return NULL;
   while (xg_is_statistic(region, source) && (xg_is_view(source) || xg_is_score_conversion(source)))
@@ -143,7 +143,7 @@ static bool keeps_its_rounding(xg_region *region, const xg_instruction *member) 
   if (member->opcode != XG_OPCODE_ADD || !xg_is_half(xg_type_of(member))) return false;
   const xg_instruction *side = member->operands[xg_is_member(region, member->operands[0])];
   return !xg_is_member(region, side) && !xg_is_statistic(region, side) &&
-         (xg_type_of(member) == XG_F16 || region->survey->index_costs[side->id] == 0);
+         (xg_type_of(member) == XG_F16 || region->analysis->index_costs[side->id] == 0);
 }
 
 static xg_instruction *copy_elementwise(outliner *outline, const xg_instruction *member) {
@@ -215,7 +215,7 @@ static xg_instruction *build_result(outliner *outline, const xg_fold *fold, xg_i
 }
 
 xg_instruction *xg_outline_launch(xg_region *region, const xg_launch *launch) {
-  xg_computation *computation = region->survey->computation;
+  xg_computation *computation = region->analysis->computation;
   xg_role columns = launch->folds[0]->folded;
   outliner outline = {.region = region,
                       .body = xg_computation_create(computation->module, "scores"),
@@ -232,7 +232,7 @@ xg_instruction *xg_outline_launch(xg_region *region, const xg_launch *launch) {
       launch->count > 1 ? xg_build_tuple(outline.body, launch->count, results) : results[0];
 
   xg_fusion_attributes attributes = {.family = XG_ATTENTION_HERO_FAMILY,
-                                     .config = xg_attention_config(launch->kind)};
+                                     .config = xg_attention_hero_config(launch->kind)};
   xg_instruction *fusion =
       xg_build_fusion(computation, outline.body, outline.operands.items, attributes);
   for (int i = 0; i < launch->count; i++)

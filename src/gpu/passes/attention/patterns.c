@@ -78,7 +78,7 @@ static void match_softmax(xg_region *region, xg_fold *sum) {
   xg_instruction *difference = xg_bare_member(exponential->operands[0]);
   if (difference->opcode != XG_OPCODE_SUBTRACT || !xg_is_member(region, difference)) return;
   element subtracted = element_of(region, xg_placed_operand(region, difference, 1), NULL);
-  xg_fold *maximum = xg_note_of(region, origin_of(region, subtracted).array)->fold;
+  xg_fold *maximum = xg_info_of(region, origin_of(region, subtracted).array)->fold;
   if (!maximum || !is_reduction_of_keys(maximum, XG_OPCODE_MAXIMUM) ||
       !is_result_of(region, subtracted, maximum) ||
       !xg_is_member(region, difference->operands[0]) ||
@@ -99,7 +99,7 @@ static int collect_factors(xg_region *region, xg_placed array, bool divides, xg_
   if (is_member) array = xg_placed_member(region, xg_bare_member(array.value));
   const xg_instruction *factor = array.value;
   if (!divides && factor == region->exponential) return 1;
-  if (!divides && is_member && is_multiplicative(factor) && --region->fuel >= 0) {
+  if (!divides && is_member && is_multiplicative(factor) && --region->budget >= 0) {
     if (factor->opcode == XG_OPCODE_NEGATE) terms->is_negated = !terms->is_negated;
     int count = 0;
     for (int i = 0; i < factor->operand_count; i++)
@@ -131,7 +131,7 @@ static bool normalizes(xg_region *region, element factor, bool divides) {
 
 // The softmax's launch then waits for the values too, so they must not wait for it.
 static bool can_join_softmax(const xg_region *region, xg_placed values) {
-  const int *depths = region->survey->depths;
+  const int *depths = region->analysis->depths;
   return region->softmax.count == XG_SOFTMAX_DOT &&
          depths[values.value->id] < depths[region->softmax.folds[0]->instruction->id];
 }
@@ -150,8 +150,8 @@ static void match_softmax_dot(xg_region *region, xg_fold *dot) {
 }
 
 static xg_instruction *only_user(const xg_region *region, const xg_instruction *value) {
-  xg_instruction_vector users = region->survey->users[value->id];
-  return users.count == 1 && value != region->survey->computation->root ? users.items[0] : NULL;
+  xg_instruction_vector users = region->analysis->users[value->id];
+  return users.count == 1 && value != region->analysis->computation->root ? users.items[0] : NULL;
 }
 
 static bool divides_by_sum_late(xg_region *region, const xg_fold *dot, element value,
@@ -227,7 +227,8 @@ void xg_match_patterns(xg_region *region) {
 // term, and the two must cancel. They do for 16-bit matrices, which both products read exactly.
 // TF32 would round x in one and not in the other, and leave 2^-11 of the term in place of zero.
 void xg_match_shortcuts(xg_region *region) {
-  if (!region->exponential || xg_keeps_softmax_exact(region->survey->target, region->type)) return;
+  if (!region->exponential || xg_keeps_softmax_exact(region->analysis->target, region->type))
+    return;
   for (int i = 0, count = region->fold_count; i < count; i++)
     match_shortcut(region, &region->folds[i]);
 }

@@ -5,7 +5,7 @@
 #include <math.h>
 
 // Several times what attention and its gradient take. They keep failed attempts cheap.
-enum { MAX_MEMBERS = 160, SEARCH_FUEL = 600, SEARCH_DEPTH = 12 };
+enum { MAX_MEMBERS = 160, SEARCH_BUDGET = 600, SEARCH_DEPTH = 12 };
 
 // One operand of a dot, and where its dimensions go.
 typedef struct {
@@ -46,15 +46,15 @@ static bool is_usable_matrix(xg_placed matrix) {
 }
 
 static bool add_member(xg_region *region, xg_instruction *instruction, xg_placement *placement) {
-  xg_note *note = xg_note_of(region, instruction);
-  if (!placement || note->fold) return false;
-  if (note->placement) return xg_same_placement(note->placement, placement);
+  xg_instruction_info *info = xg_info_of(region, instruction);
+  if (!placement || info->fold) return false;
+  if (info->placement) return xg_same_placement(info->placement, placement);
   xg_type type = xg_type_of(instruction);
-  if (region->survey->is_taken[instruction->id] || region->members.count == MAX_MEMBERS ||
+  if (region->analysis->is_taken[instruction->id] || region->members.count == MAX_MEMBERS ||
       !(xg_is_score_type(type) || type == XG_PRED || xg_is_integer(type)))
     return false;
-  region->survey->is_taken[instruction->id] = true;
-  note->placement = placement;
+  region->analysis->is_taken[instruction->id] = true;
+  info->placement = placement;
   XG_PUSH(region->arena, &region->members, instruction);
   return true;
 }
@@ -98,7 +98,7 @@ static bool keeps_every_element(const xg_instruction *instruction) {
 // A gradient has a second product, which joins from the side.
 static void seek_product(xg_region *region, xg_instruction *value, xg_placement *placement,
                          int depth) {
-  if (!placement || xg_is_member(region, value) || depth == 0 || --region->fuel < 0) return;
+  if (!placement || xg_is_member(region, value) || depth == 0 || --region->budget < 0) return;
   if (value->opcode == XG_OPCODE_DOT) add_product(region, value, placement);
   if (!keeps_every_element(value)) return;
   placement = carry_across(region, value, placement, false);
@@ -146,11 +146,11 @@ static bool describe_dot(xg_region *region, xg_placed weights, xg_fold *fold) {
 }
 
 static bool add_fold(xg_region *region, xg_instruction *user, xg_placed weights) {
-  xg_note *note = xg_note_of(region, user);
-  if (note->fold || note->placement || region->fold_count == XG_MAX_REGION_FOLDS ||
+  xg_instruction_info *info = xg_info_of(region, user);
+  if (info->fold || info->placement || region->fold_count == XG_MAX_REGION_FOLDS ||
       !xg_is_score_type(xg_type_of(weights.value)) || !xg_is_score_type(xg_type_of(user)))
     return false;
-  xg_fold *fold = note->fold = &region->folds[region->fold_count++];
+  xg_fold *fold = info->fold = &region->folds[region->fold_count++];
   *fold =
       (xg_fold){.instruction = user, .weights = weights.value, .result.value = user, .last = user};
   bool is_described =
@@ -161,7 +161,7 @@ static bool add_fold(xg_region *region, xg_instruction *user, xg_placed weights)
 
 static bool follow_users(xg_region *region, xg_instruction *member) {
   xg_placed array = xg_placed_member(region, member);
-  xg_instruction_vector users = region->survey->users[member->id];
+  xg_instruction_vector users = region->analysis->users[member->id];
   for (int i = 0; i < users.count; i++) {
     xg_instruction *user = users.items[i];
     bool fits = keeps_every_element(user)
@@ -171,7 +171,7 @@ static bool follow_users(xg_region *region, xg_instruction *member) {
   }
   for (int i = 0; i < member->operand_count && xg_has_trait(member->opcode, XG_ELEMENTWISE); i++)
     seek_product(region, member->operands[i], array.placement, SEARCH_DEPTH);
-  return member != region->survey->computation->root;
+  return member != region->analysis->computation->root;
 }
 
 static void exchange_queries_and_keys(xg_region *region) {
@@ -197,7 +197,7 @@ static bool orient(xg_region *region) {
   const xg_fold *first_reduction = NULL;
   bool has_dot = false, has_exponential = false;
   for (int i = region->fold_count - 1; i >= 0; i--) {
-    xg_fold *fold = xg_note_of(region, region->folds[i].instruction)->fold = &region->folds[i];
+    xg_fold *fold = xg_info_of(region, region->folds[i].instruction)->fold = &region->folds[i];
     has_dot |= fold->matrix.value != NULL;
     if (!fold->matrix.value) first_reduction = fold;
   }
@@ -209,7 +209,7 @@ static bool orient(xg_region *region) {
 }
 
 bool xg_find_region(xg_region *region, xg_instruction *dot) {
-  region->fuel = SEARCH_FUEL;
+  region->budget = SEARCH_BUDGET;
   region->axes.algebra.arena = region->arena;
   xg_placement *placement = xg_start_axes(&region->axes, dot);
   if (!placement || !add_product(region, dot, placement)) return false;

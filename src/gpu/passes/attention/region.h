@@ -29,7 +29,7 @@ typedef struct {
   bool has_needs;
   xg_needs needs;
   xg_instruction *widened;  // A statistic, computed again in f32.
-} xg_note;
+} xg_instruction_info;
 
 // The computation as it was before the pass. All tables are by id.
 typedef struct {
@@ -41,9 +41,9 @@ typedef struct {
   int *depths;       // The most dots and reductions on a path to it, itself included.
   int *index_costs;  // Positive if it derives from an iota: the operations that this takes.
   bool *is_taken;    // Some region had it as a member, whether or not that was fused.
-  xg_note *notes;
+  xg_instruction_info *infos;
   xg_instruction **replacements;
-} xg_survey;
+} xg_attention_analysis;
 
 typedef struct {
   xg_instruction *dot;
@@ -85,7 +85,7 @@ typedef struct {
 } xg_launch;
 
 struct xg_region {
-  xg_survey *survey;
+  xg_attention_analysis *analysis;
   xg_arena *arena;
   xg_axes axes;
   xg_instruction_vector members;
@@ -97,13 +97,14 @@ struct xg_region {
   xg_instruction *exponential;              // The softmax's.
   xg_instruction *reciprocal;               // Of its sum, once a launch has asked for that.
   xg_type type;                             // Of the matrices on the tensor cores.
-  int fuel;                                 // Bounds the searches.
+  int budget;                               // Bounds the searches.
 };
 
-static inline xg_note *xg_note_of(const xg_region *region, const xg_instruction *instruction) {
-  xg_note *note = &region->survey->notes[instruction->id];
-  if (note->region != region) *note = (xg_note){.region = region};
-  return note;
+static inline xg_instruction_info *xg_info_of(const xg_region *region,
+                                              const xg_instruction *instruction) {
+  xg_instruction_info *info = &region->analysis->infos[instruction->id];
+  if (info->region != region) *info = (xg_instruction_info){.region = region};
+  return info;
 }
 static inline const xg_product *xg_product_of(const xg_region *region, const xg_instruction *dot) {
   const xg_product *product = region->products;
@@ -111,15 +112,15 @@ static inline const xg_product *xg_product_of(const xg_region *region, const xg_
   return product;
 }
 static inline bool xg_is_member(const xg_region *region, const xg_instruction *instruction) {
-  return xg_note_of(region, instruction)->placement != NULL;
+  return xg_info_of(region, instruction)->placement != NULL;
 }
 static inline xg_placed xg_placed_member(const xg_region *region, xg_instruction *member) {
-  return (xg_placed){member, xg_note_of(region, member)->placement, {0}};
+  return (xg_placed){member, xg_info_of(region, member)->placement, {0}};
 }
 // An operand of an elementwise member, which is placed as that is.
 static inline xg_placed xg_placed_operand(const xg_region *region, const xg_instruction *member,
                                           int operand) {
-  return (xg_placed){member->operands[operand], xg_note_of(region, member)->placement, {0}};
+  return (xg_placed){member->operands[operand], xg_info_of(region, member)->placement, {0}};
 }
 // Within a region all of these are computed in f32.
 static inline bool xg_is_score_type(xg_type type) { return type == XG_F32 || xg_is_half(type); }
@@ -156,7 +157,7 @@ xg_instruction *xg_build_from_indices(xg_computation *body, const xg_instruction
 bool xg_is_recomputed_side(xg_region *region, const xg_instruction *side);
 bool xg_is_statistic(const xg_region *region, const xg_instruction *side);
 // Chooses the type, and groups the folds. Fails if the target's tensor cores cannot serve.
-bool xg_plan_launches(xg_region *region);
+bool xg_form_launches(xg_region *region);
 
 // outlining.c: appends the launch's fusion, and sets the output of its folds.
 xg_instruction *xg_outline_launch(xg_region *region, const xg_launch *launch);

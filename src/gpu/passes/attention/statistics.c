@@ -28,7 +28,7 @@ xg_instruction *xg_undo_rearrangement(xg_computation *computation, const xg_inst
 
 // Undoes the reshapes and transposes that the dot's launch did.
 static xg_instruction *canonical_output(xg_region *region, const xg_fold *dot) {
-  xg_computation *computation = region->survey->computation;
+  xg_computation *computation = region->analysis->computation;
   xg_instruction *value = dot->output;
   if (!dot->instruction) return value;
   for (const xg_instruction *step = dot->last; step != dot->instruction; step = step->operands[0])
@@ -39,7 +39,7 @@ static xg_instruction *canonical_output(xg_region *region, const xg_fold *dot) {
 
 // A side that is the same for all keys, placed as the reduction's result is.
 static xg_instruction *for_each_query(xg_region *region, xg_placed side, const xg_fold *reduction) {
-  xg_computation *computation = region->survey->computation;
+  xg_computation *computation = region->analysis->computation;
   xg_instruction *value = widen(computation, xg_widen_statistic(region, side.value));
   value = xg_build_canonical(computation, &region->axes, value, side,
                              (xg_form){XG_ROLE_QUERY, XG_FORM_SCORES});
@@ -51,7 +51,7 @@ static xg_instruction *for_each_query(xg_region *region, xg_placed side, const x
 // Gives a canonical matrix the dimensions of a reduction's result, and then its width. Summing that
 // leaves nothing to transpose, so one kernel can go on to all the other statistics.
 static xg_instruction *as_rows_of(xg_region *region, xg_instruction *matrix, const xg_fold *fold) {
-  xg_computation *computation = region->survey->computation;
+  xg_computation *computation = region->analysis->computation;
   xg_list sizes = xg_sizes_of(fold->instruction), width = XG_LIST(matrix->shape->dimensions[2]);
   xg_placement placement = *fold->result.placement;
   for (int axis = 0; axis < region->axes.count; axis++) placement.strides[axis] *= width.items[0];
@@ -64,7 +64,7 @@ static xg_instruction *as_rows_of(xg_region *region, xg_instruction *matrix, con
 }
 
 static xg_instruction *build_shortcut(xg_region *region, const xg_fold *fold) {
-  xg_computation *computation = region->survey->computation;
+  xg_computation *computation = region->analysis->computation;
   const xg_axes *axes = &region->axes;
   const xg_fold *sum = region->softmax.folds[XG_SOFTMAX_SUM];
   xg_form vector = {XG_ROLE_QUERY, XG_FORM_VECTOR}, matrix = {XG_ROLE_QUERY, XG_FORM_MATRIX};
@@ -89,14 +89,14 @@ static xg_instruction *build_shortcut(xg_region *region, const xg_fold *fold) {
 }
 
 xg_instruction *xg_widen_statistic(xg_region *region, xg_instruction *side) {
-  xg_note *note = xg_note_of(region, side);
-  if (note->fold && note->fold->shortcut && !note->fold->output)
-    note->fold->output = build_shortcut(region, note->fold);
-  if (note->fold && !note->fold->matrix.value) return note->fold->output;
+  xg_instruction_info *info = xg_info_of(region, side);
+  if (info->fold && info->fold->shortcut && !info->fold->output)
+    info->fold->output = build_shortcut(region, info->fold);
+  if (info->fold && !info->fold->matrix.value) return info->fold->output;
   if (!xg_is_statistic(region, side)) return side;
-  if (note->widened) return note->widened;
+  if (info->widened) return info->widened;
   xg_instruction *operands[XG_MAX_ELEMENTWISE_OPERANDS] = {0};
   for (int i = 0; i < side->operand_count; i++)
     operands[i] = xg_widen_statistic(region, side->operands[i]);
-  return note->widened = xg_build_widened(region->survey->computation, side, operands);
+  return info->widened = xg_build_widened(region->analysis->computation, side, operands);
 }

@@ -2,8 +2,8 @@
 //
 // A block owns a tile of rows, whose side of each product stays in shared memory, and *streams*
 // the other matrices past it, a tile of columns at a time.
-#ifndef XG_GPU_KERNELS_ATTENTION_PLAN_H
-#define XG_GPU_KERNELS_ATTENTION_PLAN_H
+#ifndef XG_GPU_KERNELS_ATTENTION_CONFIG_H
+#define XG_GPU_KERNELS_ATTENTION_CONFIG_H
 
 #include "gpu/kernels/attention/hero.h"
 #include "gpu/kernels/splits/splits.h"
@@ -45,29 +45,29 @@ typedef struct {
   int row_warps, column_warps, warp_rows, warp_columns;
   int64_t row_tiles, column_tiles;
   xg_splits splits;  // The blocks that share the columns of one tile of rows.
-} xg_attention_plan;
+} xg_attention_config;
 
 // Fills in all but the tiling.
-void xg_read_attention_body(const xg_instruction *hero, xg_attention_plan *out_plan);
+void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out_config);
 // Fails if no tiling fits the target's shared memory.
-bool xg_plan_attention(const xg_target *target, const xg_instruction *hero,
-                       xg_attention_plan *out_plan);
+bool xg_configure_attention(const xg_target *target, const xg_instruction *hero,
+                            xg_attention_config *out_config);
 
-static inline int xg_tile_rows(const xg_attention_plan *plan) {
-  return plan->row_warps * plan->warp_rows;
+static inline int xg_tile_rows(const xg_attention_config *config) {
+  return config->row_warps * config->warp_rows;
 }
-static inline int xg_tile_columns(const xg_attention_plan *plan) {
-  return plan->column_warps * plan->warp_columns;
+static inline int xg_tile_columns(const xg_attention_config *config) {
+  return config->column_warps * config->warp_columns;
 }
-static inline int xg_lines_of(const xg_attention_plan *plan) {
-  return plan->warp_rows / XG_SQUARE_ROWS;
+static inline int xg_lines_of(const xg_attention_config *config) {
+  return config->warp_rows / XG_SQUARE_ROWS;
 }
 // Whether a second, shorter path through a tile repays its code. Decoding only waits for memory.
-static inline bool xg_has_quick_tiles(const xg_attention_plan *plan) {
-  return plan->column_warps == 1 && plan->column_tiles > 2;
+static inline bool xg_has_fast_path(const xg_attention_config *config) {
+  return config->column_warps == 1 && config->column_tiles > 2;
 }
-static inline bool xg_is_maximum_fold(const xg_attention_plan *plan, int fold) {
-  const xg_instruction *instruction = plan->folds[fold].instruction;
+static inline bool xg_is_maximum_fold(const xg_attention_config *config, int fold) {
+  const xg_instruction *instruction = config->folds[fold].instruction;
   return instruction->opcode == XG_OPCODE_REDUCE &&
          instruction->called[0]->root->opcode == XG_OPCODE_MAXIMUM;
 }
@@ -78,12 +78,12 @@ static inline int xg_width_of(const xg_instruction *matrix) {
 static inline int xg_padded_width_of(const xg_instruction *matrix) {
   return (int)xg_round_up(xg_width_of(matrix), XG_FRAGMENT_ROWS);
 }
-static inline int64_t xg_slot_rows(const xg_attention_plan *plan) {
-  return xg_min(plan->rows, xg_tile_rows(plan));
+static inline int64_t xg_slot_rows(const xg_attention_config *config) {
+  return xg_min(config->rows, xg_tile_rows(config));
 }
 // A row of a split softmax's partial result: the dot, then the maximum and the sum.
-static inline int xg_partial_width(const xg_attention_plan *plan) {
-  return xg_padded_width_of(plan->folds[XG_SOFTMAX_DOT].instruction) + XG_FRAGMENT_COLUMNS;
+static inline int xg_partial_width(const xg_attention_config *config) {
+  return xg_padded_width_of(config->folds[XG_SOFTMAX_DOT].instruction) + XG_FRAGMENT_COLUMNS;
 }
 
 // For the scores, or for any other array of the body that has three dimensions.
@@ -107,15 +107,15 @@ bool xg_is_constant_view(const xg_instruction *instruction, double *out_value);
 bool xg_is_scaling(const xg_instruction *instruction, double *out_scale);
 
 // One batch of a matrix of the body, in terms of the section around the hero.
-xg_matrix xg_attention_matrix(xg_arena *arena, const xg_attention_plan *plan,
+xg_matrix xg_attention_matrix(xg_arena *arena, const xg_attention_config *config,
                               const xg_instruction *matrix, xg_expression batch);
 // Where an element of a fold lies in the hero's result.
-xg_expression xg_attention_result_offset(xg_algebra *algebra, const xg_attention_plan *plan,
+xg_expression xg_attention_result_offset(xg_algebra *algebra, const xg_attention_config *config,
                                          int fold, xg_index index);
 
 // On the tensor cores, padding included.
-int xg_multiplications_per_score(const xg_attention_plan *plan);
+int xg_multiplications_per_score(const xg_attention_config *config);
 // What its main loop adds to xg_section_weight.
-int64_t xg_attention_weight(const xg_attention_plan *plan);
+int64_t xg_attention_weight(const xg_attention_config *config);
 
 #endif

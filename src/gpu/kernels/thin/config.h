@@ -11,8 +11,8 @@
 //
 // Where consumers cut the columns into equal *gates* and combine those, as an LSTM does, a tile
 // holds the same few columns of every gate.
-#ifndef XG_GPU_KERNELS_THIN_PLAN_H
-#define XG_GPU_KERNELS_THIN_PLAN_H
+#ifndef XG_GPU_KERNELS_THIN_CONFIG_H
+#define XG_GPU_KERNELS_THIN_CONFIG_H
 
 #include "gpu/indexing/matrices.h"
 #include "gpu/kernels/analysis/family.h"
@@ -49,7 +49,7 @@ typedef struct {
   xg_thin_extent extent;
   xg_type sum_type;  // f32 or s32, which are equally large.
   int64_t gates, gate_columns;
-  int64_t granule;  // Columns come in runs this long that must stay in one tile.
+  int64_t run_length;  // Columns come in runs this long that must stay in one tile.
   xg_node_vector narrow_roots, wide_roots;  // As large as one gate, and as several.
 
   bool is_depth_minor;  // Neighbouring weights in memory are summed together.
@@ -61,7 +61,7 @@ typedef struct {
   int64_t lines;              // Sets of sums that a block holds for each result.
   int64_t tiles;              // For each of the batch.
   xg_splits splits;
-} xg_thin_plan;
+} xg_thin_config;
 
 // product.c
 bool xg_is_thin_product(const xg_instruction *instruction);
@@ -72,19 +72,19 @@ xg_index xg_thin_index(xg_algebra *algebra, const xg_thin_operand *operand, xg_e
 
 // consumers.c: demands the roots and spreads their demands. Fails unless each element of a root
 // needs only totals of its own tile.
-bool xg_arrange_thin_roots(xg_section *section, xg_thin_plan *plan);
-bool xg_demand_thin_roots(xg_section *section, const xg_thin_plan *plan, xg_claim *claim);
+bool xg_arrange_thin_roots(xg_section *section, xg_thin_config *config);
+bool xg_demand_thin_roots(xg_section *section, const xg_thin_config *config, xg_claim *claim);
 
-// plan.c
-bool xg_plan_thin(xg_section *section, xg_node *hero, int variant);
-int xg_rows_per_thread(const xg_thin_plan *plan);  // That it holds sums for.
+// config.c
+bool xg_configure_thin(xg_section *section, xg_node *hero, int variant);
+int xg_rows_per_thread(const xg_thin_config *config);  // That it holds sums for.
 // What a split stores in its slot: by product, row and column.
-static inline int64_t xg_sums_per_block(const xg_thin_plan *plan) {
-  return plan->product_count * plan->extent.rows * plan->width;
+static inline int64_t xg_sums_per_block(const xg_thin_config *config) {
+  return config->product_count * config->extent.rows * config->width;
 }
 // Elements from one row to the next in shared memory.
-int64_t xg_pitch_of_sums(const xg_thin_plan *plan);
-int64_t xg_pitch_of_totals(const xg_thin_plan *plan);
+int64_t xg_pitch_of_sums(const xg_thin_config *config);
+int64_t xg_pitch_of_totals(const xg_thin_config *config);
 
 // patches.c
 typedef struct {
@@ -97,7 +97,7 @@ xg_thin_sums *xg_multiply_patches(xg_elemental *emitter, xg_thin_block block,
                                   const xg_thin_product *products, int count);
 // Stores the whole block's sums for one of those products, each at xg_offset_of_sum.
 void xg_stage_sums(xg_elemental *emitter, const xg_thin_sums *sums, int product, xg_pointer staged);
-xg_expression xg_offset_of_sum(xg_algebra *algebra, const xg_thin_plan *plan, xg_expression line,
-                               xg_expression row, xg_expression column);
+xg_expression xg_offset_of_sum(xg_algebra *algebra, const xg_thin_config *config,
+                               xg_expression line, xg_expression row, xg_expression column);
 
 #endif
