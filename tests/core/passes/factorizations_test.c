@@ -1,6 +1,8 @@
 // JAX's calls into LAPACK and cuSOLVER, run on the device. Each result is judged by the identity
 // that defines it, multiplied out here in double precision.
 #include <complex.h>
+#include <math.h>
+#include <string.h>
 
 #include "core/literal/element.h"
 #include "support/run.h"
@@ -75,33 +77,51 @@ static void assert_ordered(matrix values, double direction) {
     ck_assert_double_ge(direction * creal(values.items[i] - values.items[i - 1]), 0);
 }
 
+#define ANY "a = T[2,M,N] parameter(0)"
+#define SAME_ROWS "x = T[2,N] parameter(0) a = T[2,M,N] broadcast(x), dimensions={0,2}"
+#define ALL_ONES \
+  "x = T[] parameter(0) a = T[2,M,N] broadcast(T[] convert(compare(x, x), direction=EQ))"
+#define SCALED(factor)                                                              \
+  "x = T[2,M,N] parameter(0) a = multiply(x, T[2,M,N] broadcast(T[] convert(f64[] " \
+  "constant(" #factor "))))"
+
 static const struct {
   const char *type, *real_type;
   int rows, columns;
   double tolerance;
-  bool is_singular;  // Then every row is the same.
+  const char *source;
+  double scale;
 } cases[] = {
-    {"f32", "f32", 9, 9, 2e-5, false},   {"f32", "f32", 12, 5, 2e-5, false},
-    {"c64", "f32", 3, 6, 2e-5, false},   {"f64", "f64", 1, 1, 1e-13, false},
-    {"c128", "f64", 4, 4, 1e-13, false}, {"f32", "f32", 6, 6, 2e-5, true},
+    {"f32", "f32", 9, 9, 2e-5, ANY, 1},
+    {"f32", "f32", 12, 5, 2e-5, ANY, 1},
+    {"c64", "f32", 3, 6, 2e-5, ANY, 1},
+    {"f64", "f64", 1, 1, 1e-13, ANY, 1},
+    {"c128", "f64", 4, 4, 1e-13, ANY, 1},
+    {"f32", "f32", 6, 6, 2e-5, SAME_ROWS, 1},
+    {"f32", "f32", 16, 16, 2e-5, ALL_ONES, 1},
+    {"f32", "f32", 5, 5, 2e-5, SCALED(1e37), 1e37},
+    // Its elements are subnormal, and so have few digits.
+    {"c64", "f32", 4, 4, 2e-5, SCALED(1e-42), 1e-39},
 };
 
+static double allowed_error(int index) { return cases[index].tolerance * cases[index].scale; }
+
 // The calls see the matrix `a`. In their text T and R stand for the types, and M, N and K for the
-// sizes and the lesser of them.
+// sizes and the lesser of them, unless they are quoted.
 static xg_literal *run_calls(int index, bool is_square, const char *calls) {
   int rows = cases[index].rows, columns = is_square ? rows : cases[index].columns;
-  const char *source = cases[index].is_singular
-                           ? "x = T[2,N] parameter(0) a = T[2,M,N] broadcast(x), dimensions={0,2}"
-                           : "a = T[2,M,N] parameter(0)";
+  const char *source = cases[index].source;
+  bool is_quoted = false;
   xg_text text = {0};
   for (const char *next = xg_arena_printf(&test_arena, "%s %s", source, calls); *next; next++) {
-    if (*next == 'T' || *next == 'R')
+    is_quoted ^= *next == '"';
+    if (is_quoted || !strchr("TRMNK", *next))
+      xg_text_append_bytes(&text, next, 1);
+    else if (*next == 'T' || *next == 'R')
       xg_text_append(&text, *next == 'T' ? cases[index].type : cases[index].real_type);
-    else if (*next == 'M' || *next == 'N' || *next == 'K')
+    else
       xg_text_printf(&text, "%d",
                      *next == 'M' || (*next == 'K' && rows < columns) ? rows : columns);
-    else
-      xg_text_append_bytes(&text, next, 1);
   }
   test_run run = compile_text(text.data, (test_options){0}, XG_STAGE_PTX);
   run.arguments = random_arguments(parse_text(text.data), 1);
@@ -128,21 +148,26 @@ START_TEST(lu_multiplies_back) {
     }
   }
   assert_close(product(triangle(packed, true), NULL, triangle(packed, false)), permuted,
-               cases[_i].tolerance);
+               allowed_error(_i));
 }
 END_TEST
 
+#define QR(target)                                                       \
+  "qr = (T[2,M,N], T[2,K]) custom-call(a), custom_call_target=\"" target \
+  "\" "                                                                  \
+  "packed = get-tuple-element(qr), index=0 taus = get-tuple-element(qr), index=1 "
+#define Q(target)                                                         \
+  "vectors = slice(packed), slice={[0:2], [0:M], [0:K]} "                 \
+  "q = T[2,M,K] custom-call(vectors, taus), custom_call_target=\"" target \
+  "\" r = tuple(a, q, packed)"
+
 START_TEST(qr_multiplies_back) {
-  xg_literal *results = run_calls(
-      _i, false,
-      "qr = (T[2,M,N], T[2,K]) custom-call(a), custom_call_target=\"cusolver_geqrf_ffi\" "
-      "packed = get-tuple-element(qr), index=0 taus = get-tuple-element(qr), index=1 "
-      "vectors = slice(packed), slice={[0:2], [0:M], [0:K]} "
-      "q = T[2,M,K] custom-call(vectors, taus), custom_call_target=\"cusolver_orgqr_ffi\" "
-      "r = tuple(a, q, packed)");
+  xg_literal *results = run_calls(_i, false,
+                                  _i % 2 ? QR("Qr") Q("ProductOfElementaryHouseholderReflectors")
+                                         : QR("cusolver_geqrf_ffi") Q("cusolver_orgqr_ffi"));
   matrix q = second_of(results[1]), r = triangle(second_of(results[2]), false);
   assert_orthonormal(q, cases[_i].tolerance);
-  assert_close(product(q, NULL, r), second_of(results[0]), cases[_i].tolerance);
+  assert_close(product(q, NULL, r), second_of(results[0]), allowed_error(_i));
 }
 END_TEST
 
@@ -160,25 +185,126 @@ START_TEST(svd_multiplies_back) {
   assert_ordered(values, -1);
   assert_orthonormal(left, cases[_i].tolerance);
   assert_orthonormal(right, cases[_i].tolerance);
-  assert_close(product(left, &values, adjoint(right)), second_of(results[0]), cases[_i].tolerance);
+  assert_close(product(left, &values, adjoint(right)), second_of(results[0]), allowed_error(_i));
 }
 END_TEST
+
+#define EIGENSYSTEM(call)                                                                        \
+  "system = (T[2,M,M], R[2,M]) custom-call(a), custom_call_target=" call                         \
+  " v = get-tuple-element(system), index=0 w = get-tuple-element(system), index=1 r = tuple(a, " \
+  "v, w)"
 
 START_TEST(eigensystem_gives_the_triangle_back) {
   xg_literal *results =
       run_calls(_i, true,
-                "system = (T[2,M,M], R[2,M], s32[2]) custom-call(a), "
-                "custom_call_target=\"lapack_ssyevd_ffi\", backend_config={uplo = 76 : ui8} "
-                "v = get-tuple-element(system), index=0 w = get-tuple-element(system), index=1 "
-                "r = tuple(a, v, w)");
+                _i % 2 ? EIGENSYSTEM("\"Eigh\", backend_config=\"1,1,15,0.000001\"")
+                       : EIGENSYSTEM("\"lapack_ssyevd_ffi\", backend_config={uplo = 76 : ui8}"));
   matrix vectors = second_of(results[1]), values = second_of(results[2]);
   assert_ordered(values, 1);
   assert_orthonormal(vectors, cases[_i].tolerance);
   matrix original = second_of(results[0]), rebuilt = product(vectors, &values, adjoint(vectors));
-  assert_close(triangle(rebuilt, true), triangle(original, true), cases[_i].tolerance);
+  assert_close(triangle(rebuilt, true), triangle(original, true), allowed_error(_i));
   for (int i = 0; i < original.rows; i++)
     ck_assert_double_eq_tol(creal(*at(rebuilt, i, i)), creal(*at(original, i, i)),
-                            cases[_i].tolerance);
+                            allowed_error(_i));
+}
+END_TEST
+
+// These take the first few cases, which are of full rank and unit scale.
+enum { REGULAR_CASES = 5 };
+
+// Q* A is R, and so is the adjoint of A* Q.
+START_TEST(reflections_apply_from_either_side) {
+  xg_literal *results = run_calls(
+      _i, false,
+      QR("Qr") "left = T[2,M,N] custom-call(packed, taus, a), custom_call_target=\"cusolver_ormqr_ffi\", "
+      "backend_config={left = true, transpose = true} "
+      "b = T[2,N,M] transpose(a), dimensions={0,2,1} c = subtract(T[2,N,M] convert(add(real(b), real(b))), b) "
+      "right = T[2,N,M] custom-call(packed, taus, c), custom_call_target=\"lapack_sormqr_ffi\", "
+      "backend_config={left = false, transpose = false} r = tuple(packed, left, right)");
+  matrix r = triangle(second_of(results[0]), false);
+  assert_close(second_of(results[1]), r, allowed_error(_i));
+  assert_close(adjoint(second_of(results[2])), r, allowed_error(_i));
+}
+END_TEST
+
+static matrix from_diagonals(matrix lower, matrix middle, matrix upper) {
+  matrix result = new_matrix(middle.columns, middle.columns);
+  for (int i = 0; i < result.rows; i++) {
+    *at(result, i, i) = middle.items[i];
+    if (i == 0) continue;
+    *at(result, i, i - 1) = lower.items[lower.columns - result.rows + i];
+    *at(result, i - 1, i) = upper.items[i - 1];
+  }
+  return result;
+}
+
+// A main diagonal that starts with a zero needs pivoting.
+START_TEST(a_tridiagonal_solution_multiplies_back) {
+  xg_literal *results = run_calls(
+      _i, false,
+      "l = T[2,M] parameter(1) u = T[2,M] parameter(2) i = s32[2,M] iota(), iota_dimension=1 "
+      "first = compare(i, s32[2,M] broadcast(s32[] constant(0))), direction=EQ "
+      "d = select(first, subtract(l, l), T[2,M] parameter(3)) "
+      "x = T[2,M,N] custom-call(l, d, u, a), custom_call_target=\"cusparse_gtsv2_ffi\" r = "
+      "tuple(l, d, u, x, a)");
+  matrix system =
+      from_diagonals(second_of(results[0]), second_of(results[1]), second_of(results[2]));
+  if (system.rows == 1)
+    ck_assert(!isfinite(cabs(second_of(results[3]).items[0])));
+  else
+    assert_close(product(system, NULL, second_of(results[3])), second_of(results[4]),
+                 10 * allowed_error(_i));
+}
+END_TEST
+
+static double complex trace_of_power(matrix of, int exponent) {
+  matrix power = of;
+  for (int i = 1; i < exponent; i++) power = product(power, NULL, of);
+  double complex trace = 0;
+  for (int i = 0; i < of.rows; i++) trace += *at(power, i, i);
+  return trace;
+}
+
+// Similar matrices have the same traces in every power.
+START_TEST(the_tridiagonal_form_is_similar) {
+  int size = cases[_i].rows;
+  bool is_lower = _i / 2 % 2;
+  xg_literal *results = run_calls(
+      _i, true,
+      xg_arena_printf(
+          &test_arena,
+          "f = (T[2,M,M], R[2,M], R[2,%d], T[2,%d], s32[2]) custom-call(a), "
+          "custom_call_target=\"cusolver_sytrd_ffi\", backend_config={lower = %s} "
+          "d = get-tuple-element(f), index=1 e = get-tuple-element(f), index=2 r = tuple(a, d, e)",
+          size - 1, size - 1, is_lower ? "true" : "false"));
+  matrix whole = is_lower ? second_of(results[0]) : adjoint(second_of(results[0]));
+  for (int i = 0; i < size; i++)
+    for (int j = i; j < size; j++)
+      *at(whole, i, j) = i == j ? creal(*at(whole, i, i)) : conj(*at(whole, j, i));
+  matrix form = from_diagonals(second_of(results[2]), second_of(results[1]), second_of(results[2]));
+  for (int exponent = 1; exponent <= 3; exponent++)
+    ck_assert_double_le(cabs(trace_of_power(form, exponent) - trace_of_power(whole, exponent)),
+                        pow(size, exponent) * allowed_error(_i));
+}
+END_TEST
+
+// U* U grows by v v*, which the symmetric product adds too.
+START_TEST(a_cholesky_update_adds_an_outer_product) {
+  xg_literal *results = run_calls(
+      0, true,
+      "i = s32[2,M,M] iota(), iota_dimension=1 j = s32[2,M,M] iota(), iota_dimension=2 "
+      "p = compare(i, j), direction=gt u = select(p, subtract(a, a), a) v = T[2,M] parameter(1) "
+      "one = T[] constant(1) g = dot(u, u), lhs_batch_dims={0}, rhs_batch_dims={0}, "
+      "lhs_contracting_dims={1}, "
+      "rhs_contracting_dims={1}, operand_precision={highest,highest} "
+      "s = T[2,M,M] custom-call(T[2,M,1] reshape(v), g, one, one), "
+      "custom_call_target=\"cusolver_syrk_ffi\" "
+      "w = T[2,M,M] custom-call(u, v), custom_call_target=\"cu_cholesky_update_ffi\" r = tuple(s, "
+      "w)");
+  matrix updated = second_of(results[1]);
+  assert_close(updated, triangle(updated, false), 0);
+  assert_close(product(adjoint(updated), NULL, updated), second_of(results[0]), allowed_error(0));
 }
 END_TEST
 
@@ -187,4 +313,8 @@ XG_TEST_SUITE(factorizations, tests) {
   tcase_add_loop_test(tests, qr_multiplies_back, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, svd_multiplies_back, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, eigensystem_gives_the_triangle_back, 0, XG_LENGTH(cases));
+  tcase_add_loop_test(tests, reflections_apply_from_either_side, 1, REGULAR_CASES);
+  tcase_add_loop_test(tests, a_tridiagonal_solution_multiplies_back, 1, REGULAR_CASES);
+  tcase_add_loop_test(tests, the_tridiagonal_form_is_similar, 1, REGULAR_CASES);
+  tcase_add_test(tests, a_cholesky_update_adds_an_outer_product);
 }

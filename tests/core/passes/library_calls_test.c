@@ -159,7 +159,7 @@ static const struct {
     {"r = f32[5] custom-call(v), custom_call_target=\"lapack_sgetrf_ffi\"", "too few dimensions"},
     {"r = f32[3,4] custom-call(a), custom_call_target=\"lapack_ssyevd_ffi\"", "not square"},
     {"r = f32[3,4] custom-call(a, b), custom_call_target=\"lapack_sorgqr_ffi\"",
-     "vector of scales"},
+     "must hold a vector"},
     {"r = f32[3,2] custom-call(a), custom_call_target=\"SPMDFullToShardShape\"", "several devices"},
     {"r = (f32[3,9], s32[3,9]) custom-call(a), custom_call_target=\"TopK\"", "in a library call"},
 };

@@ -28,6 +28,14 @@ static double complex log_plus_one(double complex z) {
   return number(log1p(x * (x + 2) + y * y) / 2, atan2(y, x + 1));
 }
 
+// Scaled first, since the modulus may overflow or be subnormal.
+static double complex direction(double complex z) {
+  if (z == 0) return z;
+  double larger = fmax(fabs(creal(z)), fabs(cimag(z)));
+  if (isfinite(larger)) z /= larger;
+  return z / cabs(z);
+}
+
 static double complex power(double complex base, double complex exponent) {
   if (exponent == 0 || base == 1) return 1;
   if (base == 0 && creal(exponent) > 0 && cimag(exponent) == 0) return 0;
@@ -51,7 +59,7 @@ static double complex compute(xg_opcode opcode, double complex x, double complex
     case XG_OPCODE_ABS: return cabs(x);
     case XG_OPCODE_REAL: return creal(x);
     case XG_OPCODE_IMAG: return cimag(x);
-    case XG_OPCODE_SIGN: return x == 0 ? x : x / cabs(x);
+    case XG_OPCODE_SIGN: return direction(x);
     case XG_OPCODE_SQRT: return csqrt(x);
     case XG_OPCODE_RSQRT: return 1 / csqrt(x);
     case XG_OPCODE_CBRT: return power(x, 1.0 / 3);

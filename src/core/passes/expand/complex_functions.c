@@ -16,6 +16,16 @@
   "(a / 2); overflows = whole == inf;"                            \
   "re = overflows ? half * cosine(b) * half : whole * cosine(b);" \
   "im = b == 0 ? b : overflows ? half * sine(b) * half : whole * sine(b);"
+// cosh(a) and sinh(a), each times the `factor` that is left over where they alone would overflow.
+#define HYPERBOLIC                                                           \
+  "even = cosh(a); overflows = even == inf; half = exponential(abs(a) / 2);" \
+  "factor = overflows ? half : 1; even = overflows ? half / 2 : even;"       \
+  "odd = overflows ? sign(a) * even : sinh(a);"
+// Scales a + bi by the square of `shrink`, so that its modulus is a normal number.
+#define RESCALED                                                          \
+  "most = maximum(abs(a), abs(b));"                                       \
+  "shrink = most * 2 == inf ? 1 / 2 : most * most == 0 ? 0x10000000 : 1;" \
+  "a = a * shrink * shrink; b = b * shrink * shrink;"
 #define LOGARITHM                                                                       \
   EXTREMES                                                                              \
   "re = abs(big - 1) * 4 < 1 ? log_plus_one((big - 1) * (big + 1) + small * small) / 2" \
@@ -30,29 +40,35 @@ static const char *const formulas[XG_OPCODE_COUNT] = {
     [XG_OPCODE_NEGATE] = "re = -a; im = -b",
     [XG_OPCODE_MULTIPLY] = "re = a * c - b * d; im = a * d + b * c",
     [XG_OPCODE_DIVIDE] =
-        "wide = abs(c) >= abs(d); ratio = (wide ? d : c) / (wide ? c : d);"
-        "scale = wide ? c + d * ratio : d + c * ratio;"
-        "re = (wide ? a + b * ratio : a * ratio + b) / scale;"
-        "im = (wide ? b - a * ratio : b * ratio - a) / scale;"
-        // Where that gives only NaNs, recover the infinity or the zero.
-        "lost = re != re & im != im; by_zero = c == 0 & d == 0;"
-        "huge = (abs(a) == inf | abs(b) == inf) & is_finite(c) & is_finite(d);"
-        "tiny = (abs(c) == inf | abs(d) == inf) & is_finite(a) & is_finite(b);"
-        "p = huge ? (abs(a) == inf ? sign(a) : 0) : a;"
-        "q = huge ? (abs(b) == inf ? sign(b) : 0) : b;"
-        "r = tiny ? (abs(c) == inf ? sign(c) : 0) : c;"
-        "s = tiny ? (abs(d) == inf ? sign(d) : 0) : d;"
-        "limit = huge ? inf : 0; lost = lost & (huge | tiny); zero = by_zero ? c : 1;"
-        "re = by_zero ? a / zero : lost ? limit * (p * r + q * s) : re;"
-        "im = by_zero ? b / zero : lost ? limit * (q * r - p * s) : im",
+        // Halving both numbers keeps the sums below from overflowing.
+    "most = maximum(maximum(abs(a), abs(b)), maximum(abs(c), abs(d)));"
+    "shrink = most * 2 == inf & is_finite(most) ? 1 / 2 : 1;"
+    "a = a * shrink; b = b * shrink; c = c * shrink; d = d * shrink;"
+    "wide = abs(c) >= abs(d); ratio = (wide ? d : c) / (wide ? c : d);"
+    "scale = wide ? c + d * ratio : d + c * ratio;"
+    "re = (wide ? a + b * ratio : a * ratio + b) / scale;"
+    "im = (wide ? b - a * ratio : b * ratio - a) / scale;"
+    // Where that gives only NaNs, recover the infinity or the zero.
+    "lost = re != re & im != im; by_zero = c == 0 & d == 0;"
+    "huge = (abs(a) == inf | abs(b) == inf) & is_finite(c) & is_finite(d);"
+    "tiny = (abs(c) == inf | abs(d) == inf) & is_finite(a) & is_finite(b);"
+    "p = huge ? (abs(a) == inf ? sign(a) : 0) : a;"
+    "q = huge ? (abs(b) == inf ? sign(b) : 0) : b;"
+    "r = tiny ? (abs(c) == inf ? sign(c) : 0) : c;"
+    "s = tiny ? (abs(d) == inf ? sign(d) : 0) : d;"
+    "limit = huge ? inf : 0; lost = lost & (huge | tiny); zero = by_zero ? c : 1;"
+    "re = by_zero ? a / zero : lost ? limit * (p * r + q * s) : re;"
+    "im = by_zero ? b / zero : lost ? limit * (q * r - p * s) : im",
     [XG_OPCODE_MAXIMUM] = "first = a > c | a == c & b >= d; re = first ? a : c; im = first ? b : d",
     [XG_OPCODE_MINIMUM] = "first = a < c | a == c & b <= d; re = first ? a : c; im = first ? b : d",
-    [XG_OPCODE_SIGN] = MODULUS "scale = modulus == 0 ? 1 : modulus; re = a / scale; im = b / scale",
-    [XG_OPCODE_SQRT] = (MODULUS "major = sqrt(abs(a) / 2 + modulus / 2);"
-                                "minor = major == 0 ? 0 : abs(b) / (2 * major);"
-                                "size = abs(b) == inf ? inf : a >= 0 ? minor : major;"
-                                "re = abs(b) == inf ? inf : a >= 0 ? major : minor;"
-                                "im = b < 0 | 1 / b < 0 ? -size : size"),
+    [XG_OPCODE_SIGN] =
+        (RESCALED MODULUS "scale = modulus == 0 ? 1 : modulus; re = a / scale; im = b / scale"),
+    [XG_OPCODE_SQRT] =
+        (RESCALED MODULUS "major = sqrt(abs(a) / 2 + modulus / 2);"
+                          "minor = major == 0 ? 0 : abs(b) / (2 * major);"
+                          "size = abs(b) == inf ? inf : (a >= 0 ? minor : major) / shrink;"
+                          "re = abs(b) == inf ? inf : (a >= 0 ? major : minor) / shrink;"
+                          "im = b < 0 | 1 / b < 0 ? -size : size"),
     [XG_OPCODE_EXPONENTIAL] = EXPONENTIAL("exponential"),
     [XG_OPCODE_EXP2] = "b = b * log(2);" EXPONENTIAL("exp2"),
     [XG_OPCODE_EXPONENTIAL_MINUS_ONE] =
@@ -63,8 +79,10 @@ static const char *const formulas[XG_OPCODE_COUNT] = {
     [XG_OPCODE_LOG_PLUS_ONE] =
         "x = a; a = a + 1;" LOGARITHM
         "re = maximum(abs(x), abs(b)) * 2 < 1 ? log_plus_one(x * (x + 2) + b * b) / 2 : re",
-    [XG_OPCODE_SINH] = "re = a == 0 ? a : sinh(a) * cosine(b); im = b == 0 ? b : cosh(a) * sine(b)",
-    [XG_OPCODE_COSH] = "re = cosh(a) * cosine(b); im = b == 0 ? b * sign(a) : sinh(a) * sine(b)",
+    [XG_OPCODE_SINH] = (HYPERBOLIC "re = a == 0 ? a : odd * cosine(b) * factor;"
+                                   "im = b == 0 ? b : even * sine(b) * factor"),
+    [XG_OPCODE_COSH] = (HYPERBOLIC "re = even * cosine(b) * factor;"
+                                   "im = b == 0 ? b * sign(a) : odd * sine(b) * factor"),
     [XG_OPCODE_TANH] =
         "t = tan(b); secant = 1 + t * t; s = sinh(a);"
         "scale = 1 + secant * s * s; far = abs(a) > 20;"
@@ -144,6 +162,13 @@ static xg_parts power(xg_computation *computation, xg_parts base, xg_parts expon
       "re = one ? 1 : zero ? 0 : re; im = one | zero ? 0 : im");
 }
 
+// Sets `area` to the asinh of p * q + r * s. That sum may overflow by a little, where asinh(x) is
+// log(2 x).
+#define AREA(p, q, r, s)                                                           \
+  "sum = " p " * " q " + " r " * " s "; half = " p " / 2 * " q " + " r " / 2 * " s \
+  ";"                                                                              \
+  "area = abs(sum) == inf ? sign(half) * (log(abs(half)) + log(4)) : asinh(sum);"
+
 // A formula of a + bi = sqrt(first), c + di = sqrt(1 + z), and x, the real part of z.
 static xg_parts from_roots(xg_computation *computation, xg_parts z, const char *first,
                            const char *text) {
@@ -189,13 +214,13 @@ xg_parts xg_build_complex_function(xg_computation *computation, xg_opcode opcode
       return reciprocal(computation, plus_one(computation, left));
     case XG_OPCODE_ASIN:
       return from_roots(computation, left, "re = 1 - a; im = -b",
-                        "re = atan2(x, a * c - b * d); im = asinh(a * d - b * c)");
+                        AREA("a", "d", "-b", "c") "re = atan2(x, a * c - b * d); im = area");
     case XG_OPCODE_ACOS:
       return from_roots(computation, left, "re = 1 - a; im = -b",
-                        "re = 2 * atan2(a, c); im = asinh(c * b - d * a)");
+                        AREA("c", "b", "-d", "a") "re = 2 * atan2(a, c); im = area");
     case XG_OPCODE_ACOSH:
       return from_roots(computation, left, "re = a - 1; im = b",
-                        "re = asinh(a * c + b * d); im = 2 * atan2(b, c)");
+                        AREA("a", "c", "b", "d") "re = area; im = 2 * atan2(b, c)");
     default:
       assert(formulas[opcode]);  // The verifier admits no other operation on complex numbers.
       return combine(computation, formulas[opcode], left, right);

@@ -19,8 +19,18 @@ xg_status xg_expand_accuracy(xg_computation *computation, const xg_instruction *
 // Unsigned random bits, from a u64 key.
 xg_instruction *xg_build_random_bits(xg_computation *computation, xg_instruction *key, xg_type type,
                                      xg_list sizes);
+// Threefry-2x32: two u32 words from the two of a key and the two of a counter.
+void xg_build_threefry(xg_computation *computation, xg_instruction *const *key_and_counter,
+                       xg_instruction **out_words);
 // Expands the operations that draw on a hidden state, by passing a seed down to each.
 xg_status xg_expand_stateful_random(xg_module *module);
+
+// Of f32 or f64.
+xg_instruction *xg_build_log_gamma(xg_computation *computation, xg_instruction *operand);
+xg_instruction *xg_build_digamma(xg_computation *computation, xg_instruction *operand);
+
+// Turns JAX's formulas for a complex sine and cosine back into those operations.
+void xg_restore_complex_sines(xg_module *module);
 
 // A complex value as two real ones.
 typedef struct {

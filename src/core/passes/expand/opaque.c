@@ -82,5 +82,6 @@ xg_status xg_expand_opaque_operations(xg_module *module, void *context) {
   XG_TRY(state.status);
   if (state.trusts_a_call)
     XG_TRY(xg_status_annotate(xg_module_verify(module), "in a library call"));
+  xg_restore_complex_sines(module);
   return xg_expand_stateful_random(module);
 }

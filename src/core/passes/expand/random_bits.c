@@ -49,20 +49,34 @@ static xg_formula start_words(xg_computation *computation, generator_state state
   return words;
 }
 
+// Encrypts x0 and x1 in place, under the key k0 and k1.
+static void encrypt_threefry(xg_formula *words) {
+  static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
+  xg_formula_build(words, "k2 = k0 ^ k1 ^ 0x1bd11bda; x0 = x0 + k0; x1 = x1 + k1");
+  for (int round = 1; round <= THREEFRY_ROUNDS; round++) {
+    xg_formula_bind_number(words, "turn", rotations[(round - 1) % XG_LENGTH(rotations)]);
+    xg_formula_build(words, "x0 = x0 + x1; x1 = x0 ^ (x1 << turn | x1 >> 32 - turn)");
+    if (round % 4 != 0) continue;
+    xg_formula_bind_number(words, "injection", round >> 2);
+    xg_formula_build(words,
+                     "k = k0; k0 = k1; k1 = k2; k2 = k; x0 = x0 + k0; x1 = x1 + (k1 + injection)");
+  }
+}
+
+void xg_build_threefry(xg_computation *computation, xg_instruction *const *key_and_counter,
+                       xg_instruction **out_words) {
+  static const char *const names[] = {"k0", "k1", "x0", "x1"};
+  xg_formula words = xg_formula_like(computation, key_and_counter[0]);
+  for (int i = 0; i < XG_LENGTH(names); i++) xg_formula_bind(&words, names[i], key_and_counter[i]);
+  encrypt_threefry(&words);
+  for (int i = 0; i < 2; i++) out_words[i] = xg_formula_build(&words, names[2 + i]);
+}
+
 // Leaves its words in x0 and x1.
 static xg_formula threefry(xg_computation *computation, generator_state state,
                            xg_instruction *counter) {
-  static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
   xg_formula words = start_words(computation, state, counter);
-  xg_formula_build(&words, "k2 = k0 ^ k1 ^ 0x1bd11bda; x0 = x0 + k0; x1 = x1 + k1");
-  for (int round = 1; round <= THREEFRY_ROUNDS; round++) {
-    xg_formula_bind_number(&words, "turn", rotations[(round - 1) % XG_LENGTH(rotations)]);
-    xg_formula_build(&words, "x0 = x0 + x1; x1 = x0 ^ (x1 << turn | x1 >> 32 - turn)");
-    if (round % 4 != 0) continue;
-    xg_formula_bind_number(&words, "injection", round >> 2);
-    xg_formula_build(&words,
-                     "k = k0; k0 = k1; k1 = k2; k2 = k; x0 = x0 + k0; x1 = x1 + (k1 + injection)");
-  }
+  encrypt_threefry(&words);
   return words;
 }
 

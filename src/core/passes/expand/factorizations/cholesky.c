@@ -112,3 +112,23 @@ xg_instruction *xg_expand_cholesky(xg_computation *computation, const xg_instruc
   matrix = xg_build_transpose(computation, finish(computation, matrix), to_lower);
   return xg_build_convert(computation, matrix, xg_type_of(cholesky));
 }
+
+// A Givens rotation of each row with the vector clears one more of the vector's elements.
+xg_instruction *xg_build_cholesky_update(xg_computation *computation, xg_instruction *factor,
+                                         xg_instruction *vector) {
+  xg_loop loop = xg_begin_loop(computation, "cholesky_update_step", XG_OPERANDS(factor, vector));
+  xg_computation *body = loop.body;
+  xg_instruction *row = xg_build_part(body, loop.values[0], XG_ROWS, loop.step);
+  xg_formula formula = xg_vector_formula(body, loop.values[1]);
+  xg_formula_bind(&formula, "row", row);
+  xg_formula_bind(&formula, "step", loop.step);
+  xg_bind_number(&formula, "x", xg_build_part(body, row, 1, loop.step));
+  xg_bind_number(&formula, "y", xg_build_part(body, loop.values[1], 1, loop.step));
+  row = xg_formula_build(&formula,
+                         "length = abs(complex(x, y)); c = y == 0 ? 1 : x / length;"
+                         "s = y == 0 ? 0 : y / length; index < step ? row : c * row + s * vector");
+  loop.values[0] = xg_build_with_part(body, loop.values[0], XG_ROWS, loop.step, row);
+  loop.values[1] = xg_formula_build(&formula, "c * vector - s * row");
+  xg_end_loop(&loop, xg_size_along(factor, XG_ROWS));
+  return loop.values[0];
+}

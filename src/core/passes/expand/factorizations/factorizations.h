@@ -21,6 +21,22 @@ xg_packed_factors xg_build_qr(xg_computation *computation, xg_instruction *matri
 // The first columns of Q.
 xg_instruction *xg_build_q(xg_computation *computation, xg_packed_factors factors, int64_t columns);
 
+// Q, or its adjoint, times the matrix.
+xg_instruction *xg_build_q_product(xg_computation *computation, xg_packed_factors factors,
+                                   xg_instruction *matrix, bool is_adjoint);
+// Of a Hermitian matrix, whose lower triangle is read and replaced: by the diagonal and the real
+// subdiagonal of Q* A Q, with the Householder vectors below them.
+xg_packed_factors xg_build_tridiagonal_form(xg_computation *computation, xg_instruction *matrix);
+
+// The solutions for a matrix of right-hand sides. `diagonals` are the lower, the main and the upper
+// one, each with an element for every row. `perturbs` moves tiny pivots away from zero.
+xg_instruction *xg_build_tridiagonal_solve(xg_computation *computation,
+                                           xg_instruction *const *diagonals, xg_instruction *sides,
+                                           bool perturbs);
+// From the real upper factor R of a matrix, that of the matrix plus the vector's outer product.
+xg_instruction *xg_build_cholesky_update(xg_computation *computation, xg_instruction *factor,
+                                         xg_instruction *vector);
+
 // The matrix is left * diag(values) * adjoint(right), whose columns are orthonormal.
 typedef struct {
   xg_instruction *left, *values, *right;
@@ -32,5 +48,6 @@ xg_spectrum xg_build_svd(xg_computation *computation, xg_instruction *matrix, bo
 xg_spectrum xg_build_eigensystem(xg_computation *computation, xg_instruction *matrix, bool lower);
 
 xg_instruction *xg_build_adjoint(xg_computation *computation, xg_instruction *matrix);
+xg_instruction *xg_build_diagonal(xg_computation *computation, xg_instruction *matrix);
 
 #endif

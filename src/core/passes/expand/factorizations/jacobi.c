@@ -180,16 +180,6 @@ xg_spectrum xg_build_svd(xg_computation *computation, xg_instruction *matrix, bo
   return result;
 }
 
-static xg_instruction *mirror_triangle(xg_computation *computation, xg_instruction *matrix,
-                                       bool lower) {
-  xg_instruction *adjoint = xg_build_adjoint(computation, matrix);
-  xg_formula formula = xg_matrix_formula(computation, lower ? matrix : adjoint);
-  xg_formula_bind(&formula, "adjoint", lower ? adjoint : matrix);
-  xg_instruction *real = xg_build_unary(computation, XG_OPCODE_REAL, matrix);
-  xg_formula_bind(&formula, "diagonal", xg_build_convert(computation, real, xg_type_of(matrix)));
-  return xg_formula_build(&formula, "row > column ? matrix : row == column ? diagonal : adjoint");
-}
-
 // Adding its norm to the diagonal leaves no eigenvalue negative, so that singular vectors are
 // eigenvectors.
 static xg_instruction *make_semidefinite(xg_computation *computation, xg_instruction *matrix) {
@@ -204,18 +194,19 @@ static xg_instruction *make_semidefinite(xg_computation *computation, xg_instruc
 
 // The values are Rayleigh quotients, which lose nothing to the shift.
 xg_spectrum xg_build_eigensystem(xg_computation *computation, xg_instruction *matrix, bool lower) {
-  matrix = mirror_triangle(computation, matrix, lower);
+  matrix = xg_build_hermitian(computation, matrix, lower);
   xg_instruction *scale = xg_build_scale(computation, matrix);
   xg_instruction *scaled = xg_build_scaled(computation, XG_OPCODE_DIVIDE, matrix, scale);
   xg_instruction *vectors =
       orthogonalize(computation, make_semidefinite(computation, scaled)).rotations;
   xg_instruction *images =
-      xg_build_dot(computation, xg_type_of(matrix), vectors, matrix,
+      xg_build_dot(computation, xg_type_of(matrix), vectors, scaled,
                    (xg_dot_attributes){XG_LIST(0), XG_LIST(XG_COLUMNS), XG_LIST(0),
                                        XG_LIST(XG_ROWS), XG_PRECISION_HIGHEST});
   xg_instruction *values =
       xg_build_unary(computation, XG_OPCODE_REAL, row_products(computation, images, vectors));
   xg_instruction *order = sort_values(computation, &values, false);
   vectors = rows_as_columns(computation, vectors, order);
+  values = xg_build_scaled(computation, XG_OPCODE_MULTIPLY, values, scale);
   return (xg_spectrum){vectors, values, vectors};
 }

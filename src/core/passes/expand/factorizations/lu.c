@@ -70,8 +70,7 @@ xg_instruction *xg_build_permutation(xg_computation *computation, xg_instruction
   xg_instruction *positions =
       xg_build_iota(computation, XG_S32, XG_LIST(xg_size_along(exchanges, 0), size), 1);
   xg_loop loop = xg_begin_loop(computation, "exchange", XG_OPERANDS(positions, exchanges));
-  xg_instruction *own = xg_build_binary(loop.body, XG_OPCODE_SUBTRACT,
-                                        xg_build_integer(loop.body, XG_S32, steps - 1), loop.step);
+  xg_instruction *own = xg_build_reversed_step(&loop, steps);
   xg_formula formula = xg_vector_formula(loop.body, loop.values[0]);
   xg_formula_bind(&formula, "own", own);
   xg_bind_number(&formula, "other", xg_build_part(loop.body, loop.values[1], 1, own));

@@ -74,9 +74,29 @@ xg_instruction *xg_build_rough_modulus(xg_computation *computation, xg_instructi
   return build_function(computation, value, "abs(z)", "abs(real(z)) + abs(imag(z))");
 }
 
+xg_instruction *xg_build_larger_part(xg_computation *computation, xg_instruction *value) {
+  return build_function(computation, value, "abs(z)", "maximum(abs(real(z)), abs(imag(z)))");
+}
+
 xg_instruction *xg_build_adjoint(xg_computation *computation, xg_instruction *matrix) {
   matrix = xg_build_conjugate(computation, matrix);
   return xg_build_transpose(computation, matrix, XG_LIST(0, XG_COLUMNS, XG_ROWS));
+}
+
+xg_instruction *xg_build_hermitian(xg_computation *computation, xg_instruction *matrix,
+                                   bool lower) {
+  xg_instruction *adjoint = xg_build_adjoint(computation, matrix);
+  xg_formula formula = xg_matrix_formula(computation, lower ? matrix : adjoint);
+  xg_formula_bind(&formula, "adjoint", lower ? adjoint : matrix);
+  xg_instruction *real = xg_build_unary(computation, XG_OPCODE_REAL, matrix);
+  xg_formula_bind(&formula, "diagonal", xg_build_convert(computation, real, xg_type_of(matrix)));
+  return xg_formula_build(&formula, "row > column ? matrix : row == column ? diagonal : adjoint");
+}
+
+xg_instruction *xg_build_diagonal(xg_computation *computation, xg_instruction *matrix) {
+  xg_formula formula = xg_matrix_formula(computation, matrix);
+  return xg_build_sum(computation, xg_formula_build(&formula, "row == column ? matrix : 0"),
+                      XG_LIST(XG_COLUMNS));
 }
 
 xg_instruction *xg_build_extremum(xg_computation *computation, xg_opcode opcode,
@@ -90,7 +110,7 @@ xg_instruction *xg_build_extremum(xg_computation *computation, xg_opcode opcode,
 
 xg_instruction *xg_build_scale(xg_computation *computation, xg_instruction *array) {
   xg_list within = xg_list_range(xg_arena_of(computation), 1, array->shape->rank);
-  xg_instruction *sizes = xg_build_rough_modulus(computation, array);
+  xg_instruction *sizes = xg_build_larger_part(computation, array);
   xg_instruction *largest = xg_build_extremum(computation, XG_OPCODE_MAXIMUM, sizes, within);
   return build_function(computation, largest, "z == 0 ? 1 : z", NULL);
 }

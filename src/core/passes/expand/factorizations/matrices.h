@@ -29,7 +29,11 @@ xg_instruction *xg_build_conjugate(xg_computation *computation, xg_instruction *
 xg_instruction *xg_build_squared_modulus(xg_computation *computation, xg_instruction *value);
 xg_instruction *xg_build_rough_modulus(xg_computation *computation,
                                        xg_instruction *value);  // |real| + |imaginary|
-// The greatest rough modulus over all but the batch dimension, or one in place of zero.
+// The greater of those two, which cannot overflow.
+xg_instruction *xg_build_larger_part(xg_computation *computation, xg_instruction *value);
+// The whole matrix, from one of its triangles.
+xg_instruction *xg_build_hermitian(xg_computation *computation, xg_instruction *matrix, bool lower);
+// The greatest larger part over all but the batch dimension, or one in place of zero.
 xg_instruction *xg_build_scale(xg_computation *computation, xg_instruction *array);
 // Each element times or over a real number, which has the array's leading dimensions.
 xg_instruction *xg_build_scaled(xg_computation *computation, xg_opcode opcode,

@@ -174,6 +174,37 @@ static xg_status find_top_k(xg_library_call *site) {
   return xg_add_result(site, xg_build_get_tuple_element(site->computation, top, 1));
 }
 
+// Operands: the two words of the key, and then those of the counter.
+static xg_status apply_threefry(xg_library_call *site) {
+  XG_TRY(xg_check_call_arrays(site, 4, 4));
+  xg_instruction *const *operands = site->call->operands, *words[2];
+  for (int i = 0; i < 4; i++)
+    if (xg_type_of(operands[i]) != XG_U32 ||
+        !xg_same_dimensions(operands[i]->shape, operands[0]->shape))
+      return xg_invalid("it takes four u32 arrays of one shape");
+  xg_build_threefry(site->computation, operands, words);
+  XG_TRY(xg_add_result(site, words[0]));
+  return xg_add_result(site, words[1]);
+}
+
+static xg_status apply_function(xg_library_call *site,
+                                xg_instruction *(*build)(xg_computation *, xg_instruction *)) {
+  XG_TRY(xg_check_call_arrays(site, 1, 1));
+  xg_computation *computation = site->computation;
+  xg_type type = xg_type_of(site->call->operands[0]);
+  if (!xg_is_float(type)) return xg_invalid("it takes floats");
+  xg_instruction *wide =
+      xg_build_convert(computation, site->call->operands[0], xg_working_type(type));
+  return xg_add_result(site, xg_build_convert(computation, build(computation, wide), type));
+}
+
+static xg_status apply_log_gamma(xg_library_call *site) {
+  return apply_function(site, xg_build_log_gamma);
+}
+static xg_status apply_digamma(xg_library_call *site) {
+  return apply_function(site, xg_build_digamma);
+}
+
 // Annotations about devices, memories and layouts.
 static xg_status pass_through(xg_library_call *site) {
   xg_computation *computation = site->computation;
@@ -220,9 +251,24 @@ static const struct {
     {"cu_lu_pivots_to_permutation", xg_expand_permutation_call},
     {"cusolver_geqrf_ffi", xg_expand_qr_call},
     {"lapack_?geqrf_ffi", xg_expand_qr_call},
+    {"Qr", xg_expand_qr_call},
+    {"ProductOfElementaryHouseholderReflectors", xg_expand_q_call},
     {"cusolver_orgqr_ffi", xg_expand_q_call},
     {"lapack_[sd]orgqr_ffi", xg_expand_q_call},
     {"lapack_[cz]ungqr_ffi", xg_expand_q_call},
+    {"cusolver_ormqr_ffi", xg_expand_q_product_call},
+    {"lapack_[sd]ormqr_ffi", xg_expand_q_product_call},
+    {"lapack_[cz]unmqr_ffi", xg_expand_q_product_call},
+    {"cusolver_sytrd_ffi", xg_expand_tridiagonal_form_call},
+    {"lapack_[sd]sytrd_ffi", xg_expand_tridiagonal_form_call},
+    {"lapack_[cz]hetrd_ffi", xg_expand_tridiagonal_form_call},
+    {"cusparse_gtsv2_ffi", xg_expand_tridiagonal_solve_call},
+    {"lapack_?gtsv_ffi", xg_expand_tridiagonal_solve_call},
+    {"cu_tridiagonal_solve_perturbed", xg_expand_tridiagonal_solve_call},
+    {"tridiagonal_solve_perturbed_ffi", xg_expand_tridiagonal_solve_call},
+    {"cu_cholesky_update_ffi", xg_expand_cholesky_update_call},
+    {"cusolver_syrk_ffi", xg_expand_symmetric_product_call},
+    {"Eigh", xg_expand_eigensystem_call},
     {"cusolver_syevd_ffi", xg_expand_eigensystem_call},
     {"lapack_[sd]syevd_ffi", xg_expand_eigensystem_call},
     {"lapack_[cz]heevd_ffi", xg_expand_eigensystem_call},
@@ -238,6 +284,11 @@ static const struct {
     {"TopK", find_top_k},
     {"__gpu$TopK", find_top_k},
     {"ApproxTopK", approximate_top_k},
+    {"cu_threefry2x32_ffi", apply_threefry},
+    {"cu_lgamma_ffi", apply_log_gamma},
+    {"cpu_lgamma_ffi", apply_log_gamma},
+    {"cu_digamma_ffi", apply_digamma},
+    {"cpu_digamma_ffi", apply_digamma},
     {"Sharding", pass_through},
     {"SPMDFullToShardShape", pass_through},
     {"SPMDShardToFullShape", pass_through},

@@ -22,7 +22,9 @@ xg_library_expander xg_expand_matmul_call, xg_expand_forward_convolution_call,
     xg_expand_input_gradient_call, xg_expand_filter_gradient_call;
 xg_library_expander xg_expand_triangular_call, xg_expand_cholesky_call, xg_expand_lu_call,
     xg_expand_permutation_call, xg_expand_qr_call, xg_expand_q_call, xg_expand_eigensystem_call,
-    xg_expand_svd_call, xg_expand_jacobi_svd_call;
+    xg_expand_svd_call, xg_expand_jacobi_svd_call, xg_expand_q_product_call,
+    xg_expand_tridiagonal_form_call, xg_expand_tridiagonal_solve_call,
+    xg_expand_cholesky_update_call, xg_expand_symmetric_product_call;
 
 // Checks that the call has from `least` to `most` operands, all arrays, and an array as first
 // result.
