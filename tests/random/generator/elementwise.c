@@ -59,6 +59,23 @@ void add_arithmetic(scope *self) {
   offer(self, result);
 }
 
+void add_fma(scope *self) {
+  value terms[3] = {as_float(self, any_value(self))};
+  xg_type type = type_of(terms[0]);
+  double room = xg_type_bits(type) > 16 ? 1 << 22 : 1 << 7;
+  xg_instruction *operands[3];
+  for (int i = 0; i < 3; i++) {
+    if (i > 0) terms[i] = operand_of(self, type, sizes_of(terms[0]));
+    terms[i] = limited(self, terms[i], i < 2 ? sqrt(room) : room);
+    operands[i] = terms[i].instruction;
+  }
+  double error =
+      2 * (terms[0].accuracy.error * terms[1].bound + terms[1].accuracy.error * terms[0].bound);
+  offer(self, computed(xg_append(self->computation, XG_OPCODE_FMA, operands[0]->shape, 3, operands),
+                       terms[0].bound * terms[1].bound + terms[2].bound,
+                       error + terms[2].accuracy.error));
+}
+
 // With a constant that tempts a simplifier, and never rounds. NaNs are then replaced, since their
 // bits are open, so that the signs of zeros can be compared.
 void add_special_arithmetic(scope *self) {
@@ -118,7 +135,8 @@ static const struct {
     {XG_OPCODE_LOG, true, 1.7, 1},          {XG_OPCODE_LOG_PLUS_ONE, true, 1.8, 0.5},
     {XG_OPCODE_SQRT, true, 2.3, 0.5},       {XG_OPCODE_RSQRT, true, 1, 0.5},
     {XG_OPCODE_CBRT, true, 1.8, 0.4},       {XG_OPCODE_DIVIDE, true, SMALL_BOUND, SMALL_BOUND},
-    {XG_OPCODE_ATAN2, true, 1.6, 1},
+    {XG_OPCODE_ATAN2, true, 1.6, 1},        {XG_OPCODE_EXP2, false, 16, 12},
+    {XG_OPCODE_LOG2, true, 2.4, 1.5},
 };
 
 void add_transcendental(scope *self) {

@@ -7,6 +7,7 @@ static const struct {
   int weight;
 } operations[] = {
     {add_arithmetic, 18},
+    {add_fma, 3},
     {add_special_arithmetic, 3},
     {add_exact_function, 4},
     {add_transcendental, 3},
@@ -31,6 +32,7 @@ static const struct {
     {add_reduce_window, 2},
     {add_select_and_scatter, 1},
     {add_scan, 3},
+    {add_scan_operation, 2},
     {add_sort, 2},
     {add_top_k, 1},
     {add_gather, 4},

@@ -254,6 +254,45 @@ void add_scan(scope *self) {
                       false);
 }
 
+// Its output is the carry after each position, or the one before.
+static xg_computation *build_scan_body(scope *self, combiner how, const xg_shape *slice) {
+  xg_computation *body = xg_computation_create(self->computation->module, "step");
+  xg_instruction *input = xg_build_parameter(body, slice), *carry = xg_build_parameter(body, slice);
+  xg_instruction *next = xg_build_binary(body, xg_combiner_opcode(how.computation), input, carry);
+  xg_instruction *output = one_in(self, 4) ? carry : next;
+  body->root = xg_build_tuple(body, XG_OPERANDS(output, next));
+  return body;
+}
+
+void add_scan_operation(scope *self) {
+  enum { LONGEST_LOOP = 40 };
+  xg_computation *body = self->computation;
+  value operand = any_array(self);
+  int dimension = (int)below(self, rank_of(operand));
+  int64_t length = sizes_of(operand).items[dimension];
+  if (length == 0) return;
+  combiner how = combiner_for(self, &operand, length + 1);
+  xg_list kept = xg_list_complement(self->arena, XG_LIST(dimension), rank_of(operand));
+  xg_list sizes = xg_list_gather(self->arena, sizes_of(operand).items, kept);
+  bool starts_from_identity = one_in(self, 2);
+  xg_instruction *start =
+      starts_from_identity
+          ? xg_build_fill(body, how.identity, sizes)
+          : xg_build_reshape(body, xg_build_slice_along(body, operand.instruction, dimension, 0, 1),
+                             sizes);
+  const xg_shape *results[] = {operand.instruction->shape, start->shape};
+  xg_instruction *scan = xg_append(body, XG_OPCODE_SCAN, xg_tuple_shape(self->arena, 2, results),
+                                   XG_OPERANDS(operand.instruction, start));
+  scan->dimensions = xg_list_copy(self->arena, XG_LIST(dimension));
+  scan->attributes.scan = (xg_scan_attributes){.carry_count = 1, .is_reverse = one_in(self, 3)};
+  scan->attributes.scan.is_associative = length > LONGEST_LOOP || !one_in(self, 3);
+  xg_set_called(self->arena, scan, 1,
+                (xg_computation *[]){build_scan_body(self, how, start->shape)});
+  int64_t terms = starts_from_identity && !how.is_sum ? 0 : length + 1;
+  for (int i = (int)below(self, 2); i >= 0; i--)
+    offer(self, combined(xg_build_get_tuple_element(body, scan, i), how, operand, terms));
+}
+
 void add_select_and_scatter(scope *self) {
   xg_computation *body = self->computation;
   value operand = limited(self, as_float(self, any_array(self)), 256);

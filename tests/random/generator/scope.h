@@ -109,12 +109,12 @@ value new_parameter(scope *self, xg_type type, xg_list sizes);
 // ---- Operations. Each offers its results, or adds nothing if its draw does not fit.
 
 typedef void operation(scope *self);
-operation add_arithmetic, add_special_arithmetic, add_exact_function, add_transcendental,
+operation add_arithmetic, add_fma, add_special_arithmetic, add_exact_function, add_transcendental,
     add_selection, add_conversion, add_bitcast_convert;
 operation add_broadcast, add_reshape, add_transpose, add_reverse, add_slice, add_pad,
     add_concatenate, add_dynamic_slice, add_dynamic_update_slice, add_bitcast;
 operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, add_reduce_window,
-    add_scan, add_select_and_scatter, add_sort, add_top_k;
+    add_scan, add_scan_operation, add_select_and_scatter, add_sort, add_top_k;
 operation add_gather, add_scatter;
 operation add_chain;
 operation add_layer, add_attention;
