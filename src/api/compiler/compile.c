@@ -6,6 +6,7 @@
 #include "api/compiler/cache.h"
 #include "api/compiler/tuning.h"
 #include "core/files/file.h"
+#include "core/passes/toolkit.h"
 #include "core/text/parser.h"
 #include "core/text/printer.h"
 #include "streams/custom_call.h"
@@ -26,6 +27,33 @@ static xg_status dump_module(void *observer, const char *pass_name, const xg_mod
   return status;
 }
 
+static const char *file_name_of(const xg_compile_job *job) {
+  return job->options.file_name ? job->options.file_name : "module";
+}
+
+static xg_status check_target(const xg_compile_job *job, const char *target) {
+  if (job->options.flags & XG_COMPILE_ANY_CUSTOM_CALL || xg_host_function_find(target, NULL))
+    return XG_OK;
+  return xg_unsupported(
+      "unknown custom call \"%s\". Export the module without it (callbacks and Pallas "
+      "kernels become such calls; docs/support.md lists the known ones), or run it from a "
+      "program that provides it with xg_register_custom_call",
+      target);
+}
+
+// Unlike its plan, a module knows where the text has each call.
+static xg_status check_module_calls(const xg_compile_job *job, const xg_module *module) {
+  xg_computation_vector computations = xg_module_control_computations(module->arena, module);
+  for (int i = 0; i < computations.count; i++) {
+    XG_EACH(call, computations.items[i]) {
+      if (call->opcode != XG_OPCODE_CUSTOM_CALL) continue;
+      xg_status status = xg_blame(call, check_target(job, call->attributes.custom_call->target));
+      XG_TRY(xg_status_annotate(status, "%s", file_name_of(job)));
+    }
+  }
+  return XG_OK;
+}
+
 xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_module **out_module,
                              xg_compilation *out_compilation) {
   xg_parse_options parsing = {.file_name = job->options.file_name,
@@ -41,20 +69,15 @@ xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_modu
   }
   *out_compilation = (xg_compilation){0};
   XG_TRY(xg_compile_module(*out_module, &options, out_compilation));
-  return xg_check_custom_calls(job, &out_compilation->plan->main);
+  return check_module_calls(job, *out_module);
 }
 
 xg_status xg_check_custom_calls(const xg_compile_job *job, const xg_sequence *sequence) {
-  if (job->options.flags & XG_COMPILE_ANY_CUSTOM_CALL) return XG_OK;
   for (int i = 0; i < sequence->step_count; i++) {
     const xg_step *step = &sequence->steps[i];
-    if (step->kind == XG_STEP_CUSTOM_CALL && !xg_host_function_find(step->custom_call.target, NULL))
-      return xg_unsupported(
-          "%s: %s: unknown custom call \"%s\". Export the module without it (callbacks and Pallas "
-          "kernels become such calls; docs/support.md lists the known ones), or run it from a "
-          "program that provides it with xg_register_custom_call",
-          job->options.file_name ? job->options.file_name : "module", step->name,
-          step->custom_call.target);
+    if (step->kind == XG_STEP_CUSTOM_CALL)
+      XG_TRY(xg_status_annotate(check_target(job, step->custom_call.target), "%s: %s",
+                                file_name_of(job), step->name));
     for (int k = 0; k < step->sequence_count; k++)
       XG_TRY(xg_check_custom_calls(job, &step->sequences[k]));
   }

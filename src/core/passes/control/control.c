@@ -113,6 +113,7 @@ static xg_instruction *simplify_conditional(xg_computation *outer, xg_instructio
   } else {
     chosen = xg_append_clone(outer, original, operands);
     chosen->shape = original->called[0]->root->shape;
+    chosen->sharding = NULL;
   }
   xg_instruction **results = XG_NEW_ARRAY(xg_arena_of(outer), xg_instruction *, count);
   for (int i = 0, next = 0; i < count; i++)

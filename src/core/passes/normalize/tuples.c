@@ -114,6 +114,7 @@ static xg_instruction *flatten_custom_call(xg_computation *computation,
   xg_instruction *flat =
       xg_append(computation, XG_OPCODE_CUSTOM_CALL, shape, operands.count, operands.items);
   flat->name = call->name;
+  flat->sharding = call->sharding;
   flat->attributes.custom_call = xg_arena_copy(arena, &attributes, sizeof attributes);
   return unpack(computation, flat, call->shape);
 }
@@ -150,6 +151,7 @@ static xg_instruction *build_entry_argument(xg_computation *flat, const xg_instr
     parameter->name = original->name && xg_is_tuple(original->shape)
                           ? xg_arena_printf(arena, "%s.%d", original->name, i)
                           : original->name;
+    if (xg_is_array(original->shape)) parameter->sharding = original->sharding;
     XG_PUSH(arena, &leaves, parameter);
   }
   flat->origin = NULL;
