@@ -12,7 +12,8 @@ $(BUILD)/libxlagpu-sim.so: $(filter-out %/status.o,$(SIMULATOR_OBJECTS)) $(BUILD
 $(BUILD)/objects/src/sim/engine/%.o: OBJECT_FLAGS := -O2 -ftree-vectorize -fno-math-errno \
   -fno-trapping-math
 # The products of an mma are exact, so fusing them with their additions changes only the speed.
-$(BUILD)/objects/src/sim/engine/execution/matrices.o: OBJECT_FLAGS += -ffp-contract=fast
+$(BUILD)/objects/src/sim/engine/execution/matrices.o \
+  $(BUILD)/objects/src/sim/engine/asynchronous/product.o: OBJECT_FLAGS += -ffp-contract=fast
 # Widening the operands takes most of the time of a thin product, unless its loops are vectorized.
 $(BUILD)/objects/src/sim/libraries/elements.o: OBJECT_FLAGS := -O3
 

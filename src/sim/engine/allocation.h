@@ -25,7 +25,8 @@ struct xg_sim_memory {
   xg_arena arena;
   XG_VECTOR(xg_sim_allocation *) slots;  // NULL once freed.
   xg_sim_allocation *host_mappings;
-  xg_sim_scratch scratch;  // Of the latest launch.
+  xg_sim_scratch scratch;    // Of the latest launch.
+  xg_sim_scratch knowledge;  // The same for knowledge, which often ends with its cluster.
 };
 
 xg_sim_allocation *xg_sim_host_mapping_at(const xg_sim_memory *memory, uint64_t address);

@@ -27,6 +27,7 @@ typedef struct {
   uint32_t required_block[3];    // From .reqntid; zeros without it.
   uint32_t max_threads;          // The product of .maxntid; zero without it.
   uint32_t max_registers;        // From .maxnreg; zero without it.
+  uint32_t min_blocks;           // From .minnctapersm; zero without it.
   uint32_t required_cluster[3];  // From .reqnctapercluster; zeros without it.
   uint32_t max_cluster_blocks;   // From .maxclusterrank; zero without it.
   bool needs_cluster;            // From .explicitcluster.
@@ -53,7 +54,7 @@ typedef struct {
   uint64_t weighted_warp_instructions;  // A division, say, counts as many machine instructions.
   uint64_t thread_instructions;
   uint64_t arithmetic_operations;  // Floating point, per thread and element; an fma counts two.
-  uint64_t tensor_operations;      // Of mma instructions: 2 * m * n * k each.
+  uint64_t tensor_operations;      // Of mma and wgmma instructions: 2 * m * n * k each.
   // Global memory. Each request of a warp counts the distinct 32-byte sectors that it touches, and
   // the distinct bytes that it uses of them. An atomic counts as a store.
   uint64_t sectors_loaded, bytes_loaded;
@@ -94,10 +95,12 @@ typedef struct {
   xg_sim_launch_attributes attributes;
   const void *parameters;  // kernel->parameter_bytes of them.
   uint64_t seed;           // Of the order of blocks and warps.
-  // If not zero, only so many blocks run, spread over the grid. Results then mean nothing, and the
-  // checks that need every block are off (unwritten memory, global races, waiting for a block).
+  // If not zero, only so many blocks run, spread over the grid and rounded up to whole clusters.
+  // Results then mean nothing, and the checks that need every block are off (unwritten memory,
+  // global races, waiting for a block).
   uint32_t sampled_blocks;
-  const uint64_t *sample;     // If not NULL, the linear indices of those blocks.
+  // If not NULL, the linear indices of those blocks. The first of a cluster's picks the cluster.
+  const uint64_t *sample;
   xg_sim_observer *observer;  // May be NULL.
 
   void *user;  // Passed to the two callbacks, which may be NULL.

@@ -90,6 +90,9 @@ enum {  // Flags. Rounding to nearest even is the absence of the first four.
   XG_SIM_UPPER_HALF = 1 << 24,  // The second result of a comparison of pairs.
   XG_SIM_INVERT = 1 << 25,      // The second result of any other comparison.
   XG_SIM_GUESS = 1 << 26,       // A load that only gives a compare-and-swap loop its first guess.
+  XG_SIM_IN_CLUSTER = 1 << 27,  // A shared address may be one of another block.
+  XG_SIM_RELAXED = 1 << 28,
+  XG_SIM_IM2COL = 1 << 29,
   XG_SIM_DIRECTED = XG_SIM_RZ | XG_SIM_RM | XG_SIM_RP,
 };
 
@@ -105,7 +108,12 @@ typedef enum {
 } xg_sim_space;
 
 // The threads for which an access is atomic, or a fence orders. With one device, .sys is .gpu.
-typedef enum { XG_SIM_WEAK, XG_SIM_BLOCK_SCOPE, XG_SIM_GRID_SCOPE } xg_sim_scope;
+typedef enum {
+  XG_SIM_WEAK,
+  XG_SIM_BLOCK_SCOPE,
+  XG_SIM_CLUSTER_SCOPE,
+  XG_SIM_GRID_SCOPE
+} xg_sim_scope;
 
 // clang-format off
 typedef enum {
@@ -123,8 +131,9 @@ typedef struct {
   uint32_t flags;
   uint8_t type, source_type, third_type, fourth_type;  // In the order written.
   uint8_t comparison, mode, space, scope;
-  uint8_t count;        // Of vector elements, or of matrices.
-  uint8_t rows, depth;  // The m and k of a matrix product.
+  uint8_t count;         // Of vector elements, of matrices, or of a tensor's dimensions.
+  uint8_t rows, depth;   // The m and k of a matrix product.
+  uint8_t column_tiles;  // The n of a wgmma, in eights.
 } xg_sim_form;
 
 // How many registers of each lane hold B in a matrix product. A takes rows / 8 times as many.
@@ -133,6 +142,7 @@ static inline int xg_sim_depth_tiles(xg_sim_form form) {
 }
 
 static inline int xg_sim_accumulator_registers(xg_sim_form form) {
+  if (form.column_tiles) return form.column_tiles * (form.type == XG_SIM_F16 ? 2 : 4);
   return form.rows / (form.type == XG_SIM_F16 ? 8 : 4);
 }
 

@@ -76,6 +76,7 @@ void xg_sim_memory_destroy(xg_sim_memory *memory) {
     destroy_allocation(mapping);
   }
   xg_sim_scratch_release(&memory->scratch);
+  xg_sim_scratch_release(&memory->knowledge);
   xg_arena_release(&memory->arena);
   free(memory);
 }

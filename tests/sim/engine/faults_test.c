@@ -132,7 +132,7 @@ static const twins block_races[] = {
     {FAULT(RACE), "data race", 1, 64, NEIGHBOUR(128) WRITE_SLOT "#" READ_NEIGHBOUR,
      "barrier.sync 1, 64;", "membar.gl;"},
     {FAULT(RACE),
-     "it reads offset 4 of static shared memory, which was written by block (0,0,0), thread "
+     "it reads offset 4 of tile in shared memory, which was written by block (0,0,0), thread "
      "(1,0,0)",
      1, 32, NEIGHBOUR(4) WRITE_SLOT "#" READ_NEIGHBOUR, "bar.warp.sync -1;", ""},
     {FAULT(RACE), "data race", 1, 32, NEIGHBOUR(4) WRITE_SLOT "#" READ_NEIGHBOUR,

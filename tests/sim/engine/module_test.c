@@ -40,7 +40,8 @@ static const struct {
   const char *body, *fragment;
 } bad_bodies[] = {
     {"ret;\nfrobnicate.b32 %r0;", "PTX line 4: unknown instruction 'frobnicate.b32'"},
-    {"wgmma.fence.sync.aligned;", "unknown instruction"},
+    {"tcgen05.fence::before_thread_sync;", "unknown instruction"},
+    {"wgmma.fence.sync.aligned;", "needs the target sm_90a"},
     {"div.f32 %r0, %r1, %r2;", "unknown instruction"},
     {"add.ftz.s32 %r0, %r1, %r2;", "unknown instruction"},
     {"cvt.f32.s32 %r0, %r1;", "unknown instruction"},

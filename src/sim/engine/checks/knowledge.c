@@ -16,7 +16,7 @@ static bool spans(xg_sim_knowledge tree, uint64_t key) {
 }
 
 static xg_sim_knowledge create(xg_sim_machine *machine, facts contents) {
-  facts *node = xg_sim_take(machine, sizeof *node);
+  facts *node = xg_sim_take_from(machine, &machine->memory->knowledge, sizeof *node);
   *node = contents;
   return node;
 }
@@ -62,4 +62,30 @@ xg_sim_knowledge xg_sim_join(xg_sim_machine *machine, xg_sim_knowledge left,
   if (has_children(left, joined.children)) return left;
   if (left->bit == right->bit && has_children(right, joined.children)) return right;
   return create(machine, joined);
+}
+
+static xg_sim_knowledge copy_with(xg_sim_machine *machine, xg_sim_knowledge tree, uint64_t bits) {
+  facts copy = *tree;
+  copy.prefix |= bits;
+  for (int side = 0; tree->bit && side < 2; side++)
+    copy.children[side] = copy_with(machine, tree->children[side], bits);
+  return create(machine, copy);
+}
+
+xg_sim_knowledge xg_sim_restate(xg_sim_machine *machine, xg_sim_knowledge knowledge,
+                                xg_sim_subject subject) {
+  while (knowledge && xg_sim_subject_of(knowledge->bit)) knowledge = knowledge->children[0];
+  if (!knowledge || xg_sim_subject_of(knowledge->prefix) != XG_SIM_ACCESSES) return NULL;
+  return copy_with(machine, knowledge, xg_sim_key(subject, 0, 0));
+}
+
+bool xg_sim_includes(xg_sim_knowledge first, xg_sim_knowledge second, xg_sim_knowledge wanted,
+                     uint64_t *out_missing) {
+  if (!wanted) return true;
+  if (wanted->bit)
+    return xg_sim_includes(first, second, wanted->children[0], out_missing) &&
+           xg_sim_includes(first, second, wanted->children[1], out_missing);
+  *out_missing = wanted->prefix;
+  return xg_sim_known_time(first, wanted->prefix) >= wanted->time ||
+         xg_sim_known_time(second, wanted->prefix) >= wanted->time;
 }

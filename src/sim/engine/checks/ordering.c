@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sim/engine/checks/knowledge.h"
+#include "sim/engine/execution/clusters.h"
 
 // Knowledge passes within a block through any scope, but between blocks only through the grid's.
 enum { IN_BLOCK, IN_GRID, CHANNELS };
@@ -22,7 +22,7 @@ typedef struct xg_sim_view {
 
 // Keys name one thread, one warp or a whole block.
 static uint64_t thread_key(uint32_t block, uint32_t thread) {
-  return (uint64_t)block << 11 | thread;
+  return xg_sim_key(XG_SIM_ACCESSES, block, thread);
 }
 
 static uint64_t warp_key(uint32_t block, uint32_t thread) {
@@ -32,7 +32,7 @@ static uint64_t warp_key(uint32_t block, uint32_t thread) {
 static uint64_t block_key(uint32_t block) { return thread_key(block, 2 * XG_SIM_MOST_THREADS - 1); }
 
 static uint32_t tick(xg_sim_machine *machine, xg_sim_block *block) {
-  if (block->time + 1 == 1U << XG_SIM_TIME_BITS) machine->checks_races = false;
+  if (block->time + 1 == XG_SIM_IN_FLIGHT) machine->checks_races = false;
   return machine->checks_races ? ++block->time : block->time;
 }
 
@@ -45,10 +45,27 @@ static view *view_of(xg_sim_warp *warp, uint32_t lane) {
   return &warp->views[lane];
 }
 
-static bool tells_of(xg_sim_knowledge knowledge, xg_sim_moment moment) {
-  return xg_sim_known_time(knowledge, block_key(moment.block)) > moment.time ||
-         xg_sim_known_time(knowledge, warp_key(moment.block, moment.thread)) > moment.time ||
-         xg_sim_known_time(knowledge, thread_key(moment.block, moment.thread)) > moment.time;
+static xg_sim_knowledge known_by(const xg_sim_warp *warp, uint32_t lane) {
+  return warp->views ? warp->views[lane].known : NULL;
+}
+
+static bool tells_of_warp(xg_sim_knowledge knowledge, xg_sim_subject subject,
+                          xg_sim_moment moment) {
+  uint64_t about = xg_sim_key(subject, 0, 0);
+  return xg_sim_known_time(knowledge, about | block_key(moment.block)) > moment.time ||
+         xg_sim_known_time(knowledge, about | warp_key(moment.block, moment.thread)) > moment.time;
+}
+
+bool xg_sim_tells_of(xg_sim_knowledge knowledge, xg_sim_subject subject, xg_sim_moment moment) {
+  return tells_of_warp(knowledge, subject, moment) ||
+         xg_sim_known_time(knowledge, xg_sim_key(subject, moment.block, moment.thread)) >
+             moment.time;
+}
+
+static bool has_learned(const xg_sim_warp *warp, uint32_t lane, xg_sim_subject subject,
+                        xg_sim_moment moment) {
+  return xg_sim_tells_of(known_by(warp, lane), subject, moment) ||
+         xg_sim_tells_of(warp->block->knowledge, subject, moment);
 }
 
 bool xg_sim_happens_before(xg_sim_moment earlier, const xg_sim_warp *warp, uint32_t lane) {
@@ -61,13 +78,34 @@ bool xg_sim_happens_before(xg_sim_moment earlier, const xg_sim_warp *warp, uint3
   if (in_warp && earlier.time < warp->meeting_time) covered = XG_SIM_ONE_WARP;
   if (in_block && earlier.time < block->barrier_time) covered = XG_SIM_ONE_BLOCK;
   if (covered >= (int)earlier.spread) return true;
+  if (earlier.time == XG_SIM_IN_FLIGHT) return false;
 
-  xg_sim_knowledge known = warp->views ? warp->views[lane].known : NULL;
-  bool knows_more =
-      known || block->knowledge || (warp->pair_times && earlier.spread <= XG_SIM_ONE_WARP);
+  bool knows_more = known_by(warp, lane) || block->knowledge ||
+                    (warp->pair_times && earlier.spread <= XG_SIM_ONE_WARP);
   return knows_more &&
-         (covered >= 0 || tells_of(known, earlier) || tells_of(block->knowledge, earlier) ||
+         (covered >= 0 || has_learned(warp, lane, XG_SIM_ACCESSES, earlier) ||
           (in_warp && warp->pair_times && earlier.time < warp->pair_times[lane][other_lane]));
+}
+
+bool xg_sim_is_fenced(xg_sim_moment earlier, const xg_sim_warp *warp, uint32_t lane,
+                      xg_sim_space space) {
+  xg_sim_subject subject = space == XG_SIM_SHARED ? XG_SIM_FENCED_SHARED : XG_SIM_FENCED_GLOBAL;
+  return !warp->machine->checks_races || has_learned(warp, lane, subject, earlier);
+}
+
+bool xg_sim_is_warp_fenced(xg_sim_moment earlier, const xg_sim_warp *warp, uint32_t lane) {
+  const xg_sim_block *block = warp->block;
+  xg_sim_knowledge known = known_by(warp, lane);
+  bool is_before =
+      (earlier.block == xg_sim_short_serial(block) && earlier.time < block->barrier_time) ||
+      tells_of_warp(known, XG_SIM_ACCESSES, earlier);
+  return is_before && (tells_of_warp(known, XG_SIM_FENCED_SHARED, earlier) ||
+                       tells_of_warp(block->knowledge, XG_SIM_FENCED_SHARED, earlier));
+}
+
+bool xg_sim_knows(const xg_sim_warp *warp, uint32_t lane, xg_sim_knowledge wanted,
+                  uint64_t *out_missing) {
+  return xg_sim_includes(known_by(warp, lane), warp->block->knowledge, wanted, out_missing);
 }
 
 static xg_sim_knowledge known_to(xg_sim_warp *warp, uint32_t lanes, xg_sim_knowledge known) {
@@ -170,14 +208,26 @@ void xg_sim_order_block(xg_sim_block *block, xg_sim_knowledge brought) {
   block->barrier_time = tick(machine, block);
 }
 
-xg_sim_knowledge xg_sim_order_arrival(xg_sim_warp *warp, xg_sim_knowledge gathered) {
+// Adds what a warp's lanes know, and all that they have done.
+static xg_sim_knowledge with_whole_warp(xg_sim_warp *warp, xg_sim_knowledge gathered) {
   uint64_t key = warp_key(xg_sim_short_serial(warp->block), xg_sim_thread(warp, 0));
-  return xg_sim_learn(warp->machine, known_to(warp, warp->live, gathered), key,
+  return xg_sim_learn(warp->machine, known_to(warp, warp->launched, gathered), key,
                       tick(warp->machine, warp->block));
 }
 
-void xg_sim_order_departure(xg_sim_warp *warp, xg_sim_knowledge gathered) {
-  XG_SIM_EACH_LANE(lane, warp->live) view_of(warp, lane)->known = gathered;
+void xg_sim_order_arrival(xg_sim_warp *warp, xg_sim_gathering *gathering) {
+  gathering->carried = fenced_by(warp, warp->live, warp->block->barrier_time, gathering->carried);
+  gathering->observed = observed_by(warp, warp->live, gathering->observed);
+  gathering->known = with_whole_warp(warp, gathering->known);
+}
+
+void xg_sim_order_departure(xg_sim_warp *warp, xg_sim_gathering gathering) {
+  XG_SIM_EACH_LANE(lane, warp->live) {
+    view *own = view_of(warp, lane);
+    own->known = gathering.known;
+    own->carried = gathering.carried;
+    own->observed[IN_GRID] = gathering.observed;
+  }
 }
 
 static snapshot take_snapshot(xg_sim_warp *warp, uint32_t lane, uint32_t time) {
@@ -190,42 +240,109 @@ static snapshot take_snapshot(xg_sim_warp *warp, uint32_t lane, uint32_t time) {
   return (snapshot){known, time, warp->meeting_time, warp->block->barrier_time};
 }
 
-static int channel_count(xg_sim_form form) {
-  return form.scope == XG_SIM_GRID_SCOPE ? CHANNELS : 1;
+xg_sim_knowledge xg_sim_release(xg_sim_warp *warp, uint32_t lanes, uint32_t flags) {
+  xg_sim_machine *machine = warp->machine;
+  xg_sim_block *block = warp->block;
+  bool is_relaxed = flags & XG_SIM_RELAXED;
+  if (!is_relaxed && !(warp->live & ~lanes))
+    return xg_sim_learn(machine, with_whole_warp(warp, block->knowledge),
+                        block_key(xg_sim_short_serial(block)), block->barrier_time);
+  xg_sim_knowledge released = NULL;
+  uint32_t time = tick(machine, block);
+  XG_SIM_EACH_LANE(lane, lanes) {
+    snapshot now =
+        is_relaxed ? view_of(warp, lane)->fenced[IN_BLOCK] : take_snapshot(warp, lane, time);
+    if (now.time) released = xg_sim_join(machine, released, knowledge_in(warp, lane, &now));
+  }
+  return released;
+}
+
+void xg_sim_acquire(xg_sim_warp *warp, uint32_t lanes, uint32_t flags, xg_sim_knowledge released) {
+  xg_sim_knowledge before = NULL, after = released;  // Most lanes know what their neighbour does.
+  XG_SIM_EACH_LANE(lane, lanes) {
+    view *own = view_of(warp, lane);
+    xg_sim_knowledge *into = flags & XG_SIM_RELAXED ? &own->observed[IN_BLOCK] : &own->known;
+    if (*into != before) after = xg_sim_join(warp->machine, before = *into, released);
+    *into = after;
+  }
+}
+
+xg_sim_knowledge xg_sim_own_accesses(xg_sim_warp *warp, uint32_t lane) {
+  uint64_t key = thread_key(xg_sim_short_serial(warp->block), xg_sim_thread(warp, lane));
+  return xg_sim_learn(warp->machine, NULL, key, tick(warp->machine, warp->block));
+}
+
+void xg_sim_fence_own_accesses(xg_sim_warp *warp, uint32_t lane) {
+  xg_sim_knowledge own = xg_sim_own_accesses(warp, lane);
+  xg_sim_acquire(warp, 1U << lane, 0, xg_sim_restate(warp->machine, own, XG_SIM_FENCED_GLOBAL));
+}
+
+// A fence of the whole warp is one fact. Each access must still be ordered by itself.
+void xg_sim_proxy_fence(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
+  xg_sim_machine *machine = warp->machine;
+  xg_sim_space space = instruction->form.space;
+  for (uint32_t lanes; mask; mask &= ~lanes) {
+    lanes = mask == warp->live ? mask : mask & -mask;
+    xg_sim_knowledge before = xg_sim_release(warp, lanes, 0);
+    if (space != XG_SIM_GLOBAL)
+      xg_sim_acquire(warp, lanes, 0, xg_sim_restate(machine, before, XG_SIM_FENCED_SHARED));
+    if (space != XG_SIM_SHARED)
+      xg_sim_acquire(warp, lanes, 0, xg_sim_restate(machine, before, XG_SIM_FENCED_GLOBAL));
+  }
+}
+
+void xg_sim_await_grid(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
+  (void)instruction;
+  xg_sim_machine *machine = warp->machine;
+  if (machine->launch->attributes.is_dependent)
+    xg_sim_acquire(warp, mask, 0,
+                   xg_sim_learn(machine, NULL, xg_sim_key(XG_SIM_EARLIER_GRID, 0, 0), 1));
+}
+
+// A cluster of several blocks shares the grid's channel. Its flags' own accesses keep it in scope.
+static int channel_count(const xg_sim_warp *warp, xg_sim_form form) {
+  bool has_peers = form.scope == XG_SIM_CLUSTER_SCOPE && warp->machine->cluster_blocks > 1;
+  return form.scope == XG_SIM_GRID_SCOPE || has_peers ? CHANNELS : 1;
 }
 
 void xg_sim_fence(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
   xg_sim_form form = instruction->form;
   uint32_t time = tick(warp->machine, warp->block);
+  int channels = channel_count(warp, form);
   XG_SIM_EACH_LANE(lane, mask) {
     view *own = view_of(warp, lane);
     own->observed[IN_GRID] =
         xg_sim_join(warp->machine, own->observed[IN_GRID], warp->block->observed);
-    for (int channel = 0; form.flags & XG_SIM_ACQUIRE && channel < channel_count(form); channel++) {
+    for (int channel = 0; form.flags & XG_SIM_ACQUIRE && channel < channels; channel++) {
       own->known = xg_sim_join(warp->machine, own->known, own->observed[channel]);
       own->observed[channel] = NULL;
     }
     if (!(form.flags & XG_SIM_RELEASE)) continue;
     own->fenced[IN_BLOCK] = take_snapshot(warp, lane, time);
-    if (form.scope == XG_SIM_GRID_SCOPE) own->fenced[IN_GRID] = own->fenced[IN_BLOCK];
+    if (channels == CHANNELS) own->fenced[IN_GRID] = own->fenced[IN_BLOCK];
   }
 }
 
-// Where releases to an address are kept. Shared memory has only its block's channel.
+// Where releases to an address are kept.
 typedef struct {
   uint64_t address, block;
 } mailbox;
 
 static mailbox mailbox_of(const xg_sim_warp *warp, uint64_t address, int channel) {
-  bool is_private = channel == IN_BLOCK || xg_sim_space_of(address) != XG_SIM_GLOBAL;
-  return (mailbox){address, is_private ? warp->block->serial : UINT64_MAX};
+  const xg_sim_block *block = warp->block;
+  if (xg_sim_space_of(address) == XG_SIM_GLOBAL)
+    return (mailbox){address, channel == IN_BLOCK ? block->serial : UINT64_MAX};
+  if (!((uint32_t)address >> XG_SIM_RANK_SHIFT)) address |= xg_sim_address_in(block->rank, 0);
+  return (mailbox){address, channel == IN_BLOCK ? block->serial : ~(block->serial - block->rank)};
 }
 
 void xg_sim_observe(xg_sim_warp *warp, uint32_t lane, uint64_t address, xg_sim_form form) {
   xg_sim_machine *machine = warp->machine;
   // Waiting for the host is no deadlock, since it runs meanwhile.
   if (xg_sim_is_device_address(address)) warp->polls = xg_hash_combine(warp->polls, address) | 1;
-  for (int channel = 0; machine->publications.count && channel < channel_count(form); channel++) {
+  warp->polls_global_memory = xg_sim_space_of(address) == XG_SIM_GLOBAL;
+  for (int channel = 0; machine->publications.count && channel < channel_count(warp, form);
+       channel++) {
     mailbox key = mailbox_of(warp, address, channel);
     xg_sim_knowledge published = xg_map_find(&machine->publications, &key, sizeof key);
     if (!published) continue;
@@ -240,7 +357,7 @@ void xg_sim_publish(xg_sim_warp *warp, uint32_t lane, uint64_t address, xg_sim_f
   xg_sim_machine *machine = warp->machine;
   snapshot now = {0};
   if (form.flags & XG_SIM_RELEASE) now = take_snapshot(warp, lane, tick(machine, warp->block));
-  for (int channel = 0; channel < channel_count(form); channel++) {
+  for (int channel = 0; channel < channel_count(warp, form); channel++) {
     snapshot *taken = now.time || !warp->views ? &now : &warp->views[lane].fenced[channel];
     xg_sim_knowledge released = taken->time ? knowledge_in(warp, lane, taken) : NULL;
     if (channel == IN_GRID) {

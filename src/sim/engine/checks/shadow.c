@@ -1,43 +1,13 @@
 #include "sim/engine/checks/shadow.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "sim/engine/bitmap.h"
-#include "sim/engine/checks/ordering.h"
-
-// A record is one word: from the top, block, time, thread, and these three fields.
-enum {
-  SCOPE_MASK = 3,
-  SPREAD_SHIFT = 2,
-  // Reading this write is no race: another thread wrote the same value, or it is strong and was
-  // seen by a strong read, which orders what that thread does next.
-  SETTLED = 16,
-  THREAD_SHIFT = 5,
-  WARP_SHIFT = THREAD_SHIFT + 5,
-  TIME_SHIFT = THREAD_SHIFT + 10,
-  BLOCK_SHIFT = TIME_SHIFT + XG_SIM_TIME_BITS,
-};
+#include "sim/engine/checks/proxy.h"
+#include "sim/engine/checks/records.h"
 
 enum { COARSEST_BITS = 5 };
 _Static_assert(1 << COARSEST_BITS == XG_SIM_LARGEST_ACCESS, "a granule may hold any access");
-
-XG_SIM_INLINE uint64_t record_at(const xg_sim_block *block, uint32_t time) {
-  return (uint64_t)xg_sim_short_serial(block) << BLOCK_SHIFT | (uint64_t)time << TIME_SHIFT;
-}
-
-XG_SIM_INLINE uint64_t record_of(const xg_sim_warp *warp, uint32_t lane, xg_sim_scope scope) {
-  return record_at(warp->block, warp->block->time) | xg_sim_thread(warp, lane) << THREAD_SHIFT |
-         scope;
-}
-
-XG_SIM_INLINE xg_sim_moment moment_of(uint64_t record) {
-  return (xg_sim_moment){.block = (uint32_t)(record >> BLOCK_SHIFT),
-                         .thread = (record >> THREAD_SHIFT) % XG_SIM_MOST_THREADS,
-                         .time = (record >> TIME_SHIFT) % (1U << XG_SIM_TIME_BITS),
-                         .spread = record >> SPREAD_SHIFT & 3};
-}
 
 // The part of an access that lies in one page.
 typedef struct {
@@ -50,7 +20,7 @@ static xg_sim_page *create_page(xg_sim_warp *warp, const xg_sim_access *access, 
                                 uint64_t address) {
   xg_sim_page *page = *entry = xg_sim_take_zeros(warp->machine, sizeof *page);
   xg_sim_page **list =
-      access->allocation ? &warp->machine->touched_pages : &warp->block->touched_pages;
+      access->allocation ? &warp->machine->touched_pages : &access->owner->touched_pages;
   page->granule_bits = page->finest_bits = COARSEST_BITS;
   page->address = address;
   page->entry = entry;
@@ -63,7 +33,7 @@ XG_SIM_INLINE stretch stretch_at(xg_sim_warp *warp, const xg_sim_access *access,
   uint64_t address = access->address + done,
            offset = address - (allocation ? allocation->origin : 0);
   xg_sim_page **entry =
-      (allocation ? allocation->pages : warp->block->pages) + offset / XG_SIM_PAGE_BYTES;
+      (allocation ? allocation->pages : access->owner->pages) + offset / XG_SIM_PAGE_BYTES;
   uint32_t begin = offset % XG_SIM_PAGE_BYTES, end = begin + access->length - done;
   xg_sim_page *page = *entry ? *entry : create_page(warp, access, entry, address - begin);
   return (stretch){page, begin, end < XG_SIM_PAGE_BYTES ? end : XG_SIM_PAGE_BYTES, done};
@@ -92,14 +62,6 @@ XG_SIM_INLINE history visit(stretch part, xg_sim_use use) {
 }
 
 XG_SIM_INLINE history history_of(stretch part) { return visit(part, XG_SIM_USES); }
-
-XG_SIM_INLINE bool has_use(const xg_sim_page *page, uint32_t byte, xg_sim_use use) {
-  return page->uses[byte / 64][use] >> byte % 64 & 1;
-}
-
-XG_SIM_INLINE bool was_written(const xg_sim_page *page, uint32_t byte) {
-  return has_use(page, byte, XG_SIM_STORED) || has_use(page, byte, XG_SIM_UPDATED);
-}
 
 #define EACH_STRETCH(part, warp, access)                             \
   for (stretch part = {0};                                           \
@@ -171,25 +133,9 @@ XG_SIM_INLINE bool repeats_records(const uint64_t *records, const xg_sim_access 
   return !differences;
 }
 
-typedef struct {
-  char text[96];
-} place_name;
-
-static place_name name_place(const xg_sim_access *access, stretch part, uint32_t byte) {
-  place_name name;
-  const xg_sim_allocation *allocation = access->allocation;
-  uint64_t address = part.page->address + byte;
-  if (allocation)
-    snprintf(name.text, sizeof name.text,
-             "offset %" PRIu64 " of a global allocation of %" PRIu64 " bytes",
-             address - allocation->range.begin, allocation->range.end - allocation->range.begin);
-  else if (address < XG_SIM_STATIC_SHARED_BASE)
-    snprintf(name.text, sizeof name.text, "offset %" PRIu64 " of dynamic shared memory",
-             address - XG_SIM_DYNAMIC_SHARED_BASE);
-  else
-    snprintf(name.text, sizeof name.text, "offset %" PRIu64 " of static shared memory",
-             address - XG_SIM_STATIC_SHARED_BASE);
-  return name;
+static xg_sim_place_name name_place(const xg_sim_warp *warp, const xg_sim_access *access,
+                                    stretch part, uint32_t byte) {
+  return xg_sim_name_place(warp, access, part.page->address + byte);
 }
 
 // Reports the first byte that is held, or for a .nc load that is written as well.
@@ -201,37 +147,12 @@ _Noreturn static void blame_held(const xg_sim_warp *warp, const xg_sim_access *a
          !(has_use(part.page, byte, XG_SIM_HELD) && (!is_written || was_written(part.page, byte))))
     byte++;
   uint32_t lane = access->lane + lane_offset(access, part, byte);
-  place_name place = name_place(access, part, byte);
+  xg_sim_place_name place = name_place(warp, access, part, byte);
   if (access->allocation)
     xg_sim_raise(warp, lane, XG_SIM_FAULT_NONCOHERENT,
                  "the kernel both writes %s and reads it with a .nc load", place.text);
   xg_sim_raise(warp, lane, XG_SIM_FAULT_RACE,
                "data race: it uses %s before the wait for the cp.async that writes it", place.text);
-}
-
-XG_SIM_INLINE bool conflicts(uint64_t earlier, const xg_sim_warp *warp, uint32_t lane,
-                             xg_sim_scope scope) {
-  // The commonest case by far: the thread's own access, since its block last synchronized.
-  if (earlier == record_of(warp, lane, XG_SIM_WEAK)) return false;
-  xg_sim_moment moment = moment_of(earlier);
-  bool in_block =
-      moment.block == xg_sim_short_serial(warp->block) && moment.spread != XG_SIM_MANY_BLOCKS;
-  if (xg_min(scope, (int64_t)(earlier & SCOPE_MASK)) >=
-      (in_block ? XG_SIM_BLOCK_SCOPE : XG_SIM_GRID_SCOPE))
-    return false;
-  return warp->machine->checks_races && !xg_sim_happens_before(moment, warp, lane);
-}
-
-_Noreturn static void blame_race(const xg_sim_warp *warp, uint32_t lane, const char *verb,
-                                 place_name place, const char *earlier_verb, uint64_t earlier) {
-  static const char *const company[] = {"", " and other lanes of that warp",
-                                        " and other warps of that block", " and other blocks"};
-  xg_sim_moment moment = moment_of(earlier);
-  xg_sim_raise(warp, lane, XG_SIM_FAULT_RACE,
-               "data race: it %s %s, which was %s by %s%s, and nothing orders the two", verb,
-               place.text, earlier_verb,
-               xg_sim_name_thread(warp->machine, moment.block, moment.thread).text,
-               company[moment.spread]);
 }
 
 // One record for the earlier reads and a new one.
@@ -259,7 +180,8 @@ static void check_read(xg_sim_warp *warp, const xg_sim_access *access, stretch p
   uint32_t first = access->lane + lane_offset(access, part, byte);
   for (uint32_t lane = first; lane < first + reader_count; lane++)
     if (conflicts(*write, warp, lane, access->scope))
-      blame_race(warp, lane, "reads", name_place(access, part, byte), "written", *write);
+      xg_sim_blame_race(warp, lane, "reads", name_place(warp, access, part, byte), "written",
+                        *write);
   if (access->scope && *write & SCOPE_MASK) *write |= SETTLED;
 }
 
@@ -291,8 +213,13 @@ XG_SIM_INLINE bool is_tracked(const xg_sim_warp *warp, const xg_sim_access *acce
   return !access->allocation || !warp->machine->is_sampled;
 }
 
+XG_SIM_INLINE bool may_be_in_flight(const xg_sim_warp *warp, const xg_sim_access *access) {
+  return warp->asynchronous && !access->allocation;
+}
+
 void xg_sim_track_read(xg_sim_warp *warp, const xg_sim_access *access, uint32_t reader_count) {
   if (!is_tracked(warp, access)) return;
+  if (may_be_in_flight(warp, access)) xg_sim_check_not_in_flight(warp, access, reader_count, false);
   uint64_t first = record_of(warp, access->lane, access->scope);
   if (reader_count > 1) first |= XG_SIM_ONE_WARP << SPREAD_SHIFT;
   EACH_STRETCH(part, warp, access) {
@@ -381,11 +308,14 @@ XG_SIM_INLINE uint64_t check_write(const xg_sim_warp *warp, const xg_sim_access 
     bool races = !was_seen && conflicts(write, warp, lane, access->scope);
     if (data && is_same(access->bytes + offset, data + offset, 1U << page->granule_bits))
       return races ? SETTLED : write & SETTLED;
-    if (races) blame_race(warp, lane, "writes", name_place(access, part, byte), "written", write);
+    if (races)
+      xg_sim_blame_race(warp, lane, "writes", name_place(warp, access, part, byte), "written",
+                        write);
   }
   if (has_use(page, byte, XG_SIM_READ) &&
       conflicts(page->reads[granule], warp, lane, access->scope))
-    blame_race(warp, lane, "writes", name_place(access, part, byte), "read", page->reads[granule]);
+    xg_sim_blame_race(warp, lane, "writes", name_place(warp, access, part, byte), "read",
+                      page->reads[granule]);
   return 0;
 }
 
@@ -407,6 +337,7 @@ XG_SIM_INLINE void record_write(xg_sim_warp *warp, const xg_sim_access *access, 
 
 void xg_sim_track_write(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data) {
   if (!is_tracked(warp, access)) return;
+  if (may_be_in_flight(warp, access)) xg_sim_check_not_in_flight(warp, access, 1, true);
   EACH_STRETCH(part, warp, access) {
     history found = history_of(part);
     if (found.held) blame_held(warp, access, part);
@@ -414,7 +345,15 @@ void xg_sim_track_write(xg_sim_warp *warp, const xg_sim_access *access, const ui
   }
 }
 
+void xg_sim_retime_write(xg_sim_warp *warp, const xg_sim_access *access, bool is_in_flight) {
+  uint64_t record = record_of(warp, access->lane, access->scope);
+  if (is_in_flight)
+    record |= (uint64_t)XG_SIM_IN_FLIGHT << TIME_SHIFT | XG_SIM_MANY_BLOCKS << SPREAD_SHIFT;
+  EACH_STRETCH(part, warp, access) fill_records(part.page->writes, access, part, record);
+}
+
 void xg_sim_track_copy_start(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data) {
+  if (may_be_in_flight(warp, access)) xg_sim_check_not_in_flight(warp, access, 1, true);
   EACH_STRETCH(part, warp, access) {
     history found = history_of(part);
     for (uint32_t byte = part.begin; found.held && byte < part.end; byte++) {

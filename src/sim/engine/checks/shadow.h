@@ -33,6 +33,8 @@ void xg_sim_track_read(xg_sim_warp *warp, const xg_sim_access *access, uint32_t 
 void xg_sim_track_noncoherent_read(xg_sim_warp *warp, const xg_sim_access *access);
 // `data` is what will be stored, or NULL for an atomic.
 void xg_sim_track_write(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data);
+// Moves a bulk copy's write to global memory, which has been tracked, to the future or the present.
+void xg_sim_retime_write(xg_sim_warp *warp, const xg_sim_access *access, bool is_in_flight);
 void xg_sim_track_copy_start(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data);
 void xg_sim_track_copy_end(xg_sim_warp *warp, const xg_sim_access *access);
 

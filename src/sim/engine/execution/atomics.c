@@ -4,6 +4,7 @@
 #include "sim/engine/bitmap.h"
 #include "sim/engine/checks/ordering.h"
 #include "sim/engine/checks/shadow.h"
+#include "sim/engine/execution/clusters.h"
 
 static xg_sim_operation operation_of(xg_sim_form form) {
   static const struct {
@@ -65,6 +66,8 @@ static void narrow_to_change(const xg_sim_warp *warp, xg_sim_access *access,
   }
   access->address += first;
   access->length = end - first;
+  if (access->owner && access->owner != warp->block)
+    access->address = xg_sim_address_in(access->owner->rank, (uint32_t)access->address);
   if (access->length) xg_sim_locate(warp, access);
 }
 

@@ -27,13 +27,14 @@ static void open_if_complete(xg_sim_block *block, xg_sim_barrier *barrier) {
     return;
   bool is_whole = !(block->live & ~barrier->waiting);
   if (is_whole) {
-    xg_sim_order_block(block, barrier->knowledge);
-    xg_sim_forget_shared(block, false);
+    xg_sim_order_block(block, barrier->gathering.known);
+    // Neither other blocks nor asynchronous work are ordered by this barrier alone.
+    if (!block->visits && !block->asynchronous) xg_sim_forget_shared(block, false);
   }
   XG_SIM_EACH_LANE(index, barrier->waiting) {
     xg_sim_warp *warp = &block->warps[index];
     const xg_sim_instruction *instruction = warp->instruction;
-    if (!is_whole) xg_sim_order_departure(warp, barrier->knowledge);
+    if (!is_whole) xg_sim_order_departure(warp, barrier->gathering);
     if (instruction->form.mode)
       xg_sim_set_all(warp, instruction->operands[3], warp->live,
                      reduction_result(barrier, instruction->form.mode));
@@ -67,7 +68,7 @@ void xg_sim_block_barrier(xg_sim_warp *warp, const xg_sim_instruction *instructi
       join_barrier(warp, instruction, xg_sim_first_lane(mask & ~warp->waiting));
   uint32_t self = 1U << warp->index;
   barrier->arrived |= self;
-  if (barrier->expected) barrier->knowledge = xg_sim_order_arrival(warp, barrier->knowledge);
+  if (barrier->expected) xg_sim_order_arrival(warp, &barrier->gathering);
   if (instruction->form.mode) {
     barrier->voters += xg_sim_count_lanes(mask);
     barrier->votes += xg_sim_count_lanes(xg_sim_lanes_where(warp, instruction->operands[4]) & mask);

@@ -22,9 +22,7 @@ static void read_parts(xg_sim_warp *warp, xg_sim_request *source, const uint32_t
     xg_sim_require_written(warp, &access);
     xg_sim_track_read(warp, &access, 1);
     memcpy(data, access.bytes, access.length);
-    warp->machine->counters.sectors_loaded++;
-    warp->machine->counters.bytes_loaded += access.length;
-    if (warp->machine->is_sampled) xg_sim_count_fetch(warp, access.address, access.length, false);
+    xg_sim_count_stretch(warp, &access, false);
   }
 }
 
@@ -76,7 +74,16 @@ void xg_sim_async_commit(xg_sim_warp *warp, const xg_sim_instruction *instructio
   XG_SIM_EACH_LANE(lane, mask) warp->committed_groups[lane]++;
 }
 
-static void finish_lanes(xg_sim_warp *warp, xg_sim_pending_copy *copy, uint32_t lanes) {
+// Which copies end, and who is told of their destinations.
+typedef struct {
+  uint32_t lanes;
+  int64_t pending_groups;  // So many of the latest groups go on. With -1, not even the open one.
+  void (*visit)(void *user, uint32_t address, uint32_t length);
+  void *user;
+} ending;
+
+static void finish_lanes(xg_sim_warp *warp, xg_sim_pending_copy *copy, uint32_t lanes,
+                         const ending *end) {
   uint32_t followers = lanes & lanes << 1;
   XG_SIM_EACH_LANE(lane, lanes & ~followers) {
     uint32_t address = copy->origin + lane * copy->size;
@@ -85,18 +92,20 @@ static void finish_lanes(xg_sim_warp *warp, xg_sim_pending_copy *copy, uint32_t 
                             .size = copy->size,
                             .lane = lane,
                             .space = XG_SIM_SHARED,
+                            .owner = warp->block,
                             .bytes = warp->block->shared + address};
     xg_sim_track_copy_end(warp, &access);
+    if (end->visit) end->visit(end->user, address, access.length);
   }
   copy->lanes &= ~lanes;
 }
 
-void xg_sim_async_wait(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
+static void end_copies(xg_sim_warp *warp, const ending *end) {
   for (xg_sim_pending_copy **link = &warp->pending_copies, *copy; (copy = *link);) {
     uint32_t due = 0;
-    XG_SIM_EACH_LANE(lane, copy->lanes & mask)
-    due |= (uint32_t)(warp->committed_groups[lane] - copy->group > instruction->immediate) << lane;
-    finish_lanes(warp, copy, due);
+    XG_SIM_EACH_LANE(lane, copy->lanes & end->lanes)
+    due |= (uint32_t)(warp->committed_groups[lane] - copy->group > end->pending_groups) << lane;
+    finish_lanes(warp, copy, due, end);
     if (copy->lanes) {
       link = &copy->next;
       continue;
@@ -105,4 +114,14 @@ void xg_sim_async_wait(xg_sim_warp *warp, const xg_sim_instruction *instruction,
     copy->next = warp->machine->spare_copies;
     warp->machine->spare_copies = copy;
   }
+}
+
+void xg_sim_async_wait(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
+  end_copies(warp, &(ending){.lanes = mask, .pending_groups = instruction->immediate});
+}
+
+void xg_sim_finish_copies(xg_sim_warp *warp, uint32_t lanes,
+                          void (*visit)(void *user, uint32_t address, uint32_t length),
+                          void *user) {
+  end_copies(warp, &(ending){lanes, -1, visit, user});
 }

@@ -87,6 +87,17 @@ void xg_sim_match(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint
   write_result(warp, operands[2], unanimous, mask);
 }
 
+void xg_sim_elect(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
+  const uint32_t *members = xg_sim_row(warp, instruction->operands[0]);
+  uint32_t leaders[XG_SIM_LANES] = {0}, is_leader[XG_SIM_LANES] = {0};
+  XG_SIM_EACH_LANE(lane, mask) {
+    leaders[lane] = xg_sim_first_lane(members[lane] & mask);
+    is_leader[lane] = leaders[lane] == lane;
+  }
+  write_result(warp, instruction->operands[1], leaders, mask);
+  write_result(warp, instruction->operands[2], is_leader, mask);
+}
+
 void xg_sim_reduce(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
   const uint32_t *members = xg_sim_row(warp, instruction->operands[0]);
   const uint32_t *values = xg_sim_row(warp, instruction->operands[2]);

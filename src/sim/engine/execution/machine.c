@@ -21,23 +21,29 @@ static uint64_t shuffled(uint64_t index, uint64_t count, uint64_t seed) {
   return index;
 }
 
+// The linear index of the cluster that starts in the given place.
+static uint64_t cluster_at(const xg_sim_machine *machine, uint64_t place) {
+  const xg_sim_launch *launch = machine->launch;
+  uint64_t count = machine->counters.blocks_launched / machine->cluster_blocks;
+  if (!machine->is_sampled) return shuffled(place % count, count, launch->seed);
+  // One from each stretch of the grid. Even spacing could follow a period of the kernel's.
+  uint64_t sampled = launch->sampled_blocks / machine->cluster_blocks;
+  xg_random random = {place};
+  return (uint64_t)((unsigned __int128)place * count / sampled) +
+         xg_random_bits(&random) % (count / sampled);
+}
+
 void xg_sim_block_index(const xg_sim_machine *machine, uint64_t serial, uint32_t out_index[3]) {
   const xg_sim_launch *launch = machine->launch;
-  uint64_t count = machine->counters.blocks_launched, linear;
-  if (launch->sample) {
-    linear = launch->sample[serial];
-  } else if (machine->is_sampled) {
-    // One block from each stretch of the grid. Even spacing could follow a period of the kernel's.
-    uint64_t stretch = count / launch->sampled_blocks;
-    xg_random random = {serial};
-    linear = (uint64_t)((unsigned __int128)serial * count / launch->sampled_blocks) +
-             xg_random_bits(&random) % stretch;
-  } else {
-    linear = shuffled(serial % count, count, launch->seed);
-  }
+  uint32_t rank = (uint32_t)(serial % machine->cluster_blocks);
+  uint64_t linear = launch->sample ? launch->sample[serial - rank]
+                                   : cluster_at(machine, serial / machine->cluster_blocks);
   for (int axis = 0; axis < 3; axis++) {
-    out_index[axis] = (uint32_t)(linear % launch->grid[axis]);
-    linear /= launch->grid[axis];
+    uint32_t side = machine->cluster_shape[axis], unit = launch->sample ? 1 : side;
+    uint32_t extent = launch->grid[axis] / unit, index = (uint32_t)(linear % extent) * unit;
+    out_index[axis] = index - index % side + rank % side;
+    linear /= extent;
+    rank /= side;
   }
 }
 
@@ -67,13 +73,17 @@ void xg_sim_raise(const xg_sim_warp *warp, uint32_t lane, xg_sim_fault_kind kind
   longjmp(machine->escape, 1);
 }
 
-void *xg_sim_take(xg_sim_machine *machine, size_t size) {
-  void *bytes = xg_sim_scratch_allocate(&machine->memory->scratch, size);
+void *xg_sim_take_from(xg_sim_machine *machine, xg_sim_scratch *scratch, size_t size) {
+  void *bytes = xg_sim_scratch_allocate(scratch, size);
   if (bytes) return bytes;
   xg_sim_fail(machine->fault, XG_SIM_FAULT_OUT_OF_MEMORY,
               "kernel %.200s: the host has too little memory to simulate it",
               machine->launch->kernel->name);
   longjmp(machine->escape, 1);
+}
+
+void *xg_sim_take(xg_sim_machine *machine, size_t size) {
+  return xg_sim_take_from(machine, &machine->memory->scratch, size);
 }
 
 void *xg_sim_take_zeros(xg_sim_machine *machine, size_t size) {

@@ -1,42 +1,22 @@
 // The tensor-core instructions. A lane is thread `lane % 4` of group `lane / 4`. The group picks a
 // row of an 8-row tile (for B, a column), and the thread a quarter of it: one register's worth.
-#include "sim/engine/arithmetic/formats.h"
+#include "sim/engine/arithmetic/tiles.h"
 #include "sim/engine/arithmetic/vectors.h"
 #include "sim/engine/execution/requests.h"
 
-enum { TILE = 8, TILE_ROW_BYTES = 16, MOST_ROWS = 16, MOST_DEPTH = 32 };
+enum { MOST_ROWS = 16 };
 
-static void require_whole_warp(const xg_sim_warp *warp, uint32_t mask) {
+void xg_sim_require_whole_warp(const xg_sim_warp *warp, uint32_t mask) {
   if (mask != XG_SIM_ALL_LANES)
     xg_sim_raise(warp, xg_sim_first_lane(mask), XG_SIM_FAULT_DEADLOCK,
                  "a matrix instruction needs all 32 lanes, but lane %u never reaches it",
                  xg_sim_first_lane(~mask));
 }
 
-// A row of registers holds an 8 by 8 tile of 16-bit elements in row-major order, as memory does.
-XG_SIM_INLINE void copy_tile(void *destination, const void *source, bool transposes) {
-  typedef uint16_t elements __attribute__((vector_size(TILE_ROW_BYTES)));
-  elements rows[TILE], mixed[TILE];
-  memcpy(rows, source, sizeof rows);
-  // Interleaving the two halves rotates each index by a bit, so three rounds swap row and column.
-#pragma GCC unroll 3
-  for (int round = 0; round < 3; round++) {
-    if (!transposes) break;
-#pragma GCC unroll 4
-    for (size_t row = 0; row < TILE / 2; row++) {
-      elements x = rows[row], y = rows[TILE / 2 + row];
-      mixed[2 * row] = (elements){x[0], y[0], x[1], y[1], x[2], y[2], x[3], y[3]};
-      mixed[2 * row + 1] = (elements){x[4], y[4], x[5], y[5], x[6], y[6], x[7], y[7]};
-    }
-    memcpy(rows, mixed, sizeof rows);
-  }
-  memcpy(destination, rows, sizeof rows);
-}
-
 // Each tile takes the addresses of its rows from the next eight lanes.
 static void request_tiles(xg_sim_request *request, xg_sim_warp *warp,
                           const xg_sim_instruction *instruction, uint32_t mask) {
-  require_whole_warp(warp, mask);
+  xg_sim_require_whole_warp(warp, mask);
   uint32_t lanes = XG_SIM_ALL_LANES >> (XG_SIM_LANES - TILE * instruction->form.count);
   xg_sim_prepare_request(request, warp, instruction->form, instruction->operands[1],
                          instruction->immediate, TILE_ROW_BYTES, lanes);
@@ -62,7 +42,7 @@ void xg_sim_store_matrix(xg_sim_warp *warp, const xg_sim_instruction *instructio
 }
 
 void xg_sim_move_matrix(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
-  require_whole_warp(warp, mask);
+  xg_sim_require_whole_warp(warp, mask);
   copy_tile(xg_sim_row(warp, instruction->operands[1]), xg_sim_row(warp, instruction->operands[2]),
             true);
 }
@@ -83,30 +63,6 @@ static product describe_product(xg_sim_warp *warp, const xg_sim_instruction *ins
   it.b = it.a + (ptrdiff_t)it.row_tiles * it.depth_tiles;
   it.c = it.b + it.depth_tiles;
   return it;
-}
-
-// Products of 8-bit integers are summed as floats too, which is exact at this depth.
-XG_SIM_INLINE void unpack_as(xg_sim_type type, const uint32_t *restrict row, float *restrict tile) {
-  int bits = xg_sim_bits(type), count = 32 / bits;
-  for (int lane = 0; lane < XG_SIM_LANES; lane++)
-    for (int element = 0; element < count; element++) {
-      uint32_t word = row[lane] >> bits * element;
-      tile[lane * count + element] = type == XG_SIM_S8   ? (float)(int8_t)word
-                                     : type == XG_SIM_U8 ? (float)(uint8_t)word
-                                                         : widen(type, word);
-    }
-}
-
-XG_SIM_INLINE void unpack(xg_sim_type type, const uint32_t *row, float *tile) {
-  switch (type) {
-    case XG_SIM_F16: unpack_as(XG_SIM_F16, row, tile); break;
-    case XG_SIM_BF16: unpack_as(XG_SIM_BF16, row, tile); break;
-    case XG_SIM_TF32: unpack_as(XG_SIM_TF32, row, tile); break;
-    case XG_SIM_E4M3: unpack_as(XG_SIM_E4M3, row, tile); break;
-    case XG_SIM_E5M2: unpack_as(XG_SIM_E5M2, row, tile); break;
-    case XG_SIM_S8: unpack_as(XG_SIM_S8, row, tile); break;
-    default: unpack_as(XG_SIM_U8, row, tile);
-  }
 }
 
 typedef float tile_row __attribute__((vector_size(TILE * sizeof(float)), aligned(4), may_alias));
@@ -209,7 +165,7 @@ static void multiply_doubles(const product *it) {
 
 void xg_sim_multiply_matrix(xg_sim_warp *warp, const xg_sim_instruction *instruction,
                             uint32_t mask) {
-  require_whole_warp(warp, mask);
+  xg_sim_require_whole_warp(warp, mask);
   product it = describe_product(warp, instruction);
   warp->machine->counters.tensor_operations += (uint64_t)2 * TILE * it.form.rows * it.form.depth;
   if (it.form.type == XG_SIM_F64)

@@ -46,12 +46,25 @@ uint32_t xg_sim_lanes_equal(const uint32_t *row, uint32_t value) {
   return mask;
 }
 
+static uint32_t cluster_coordinate(const xg_sim_warp *warp, xg_sim_special_register name) {
+  int axis = (int)(name - XG_SIM_CLUSTERID_X) % 3;
+  uint32_t side = warp->machine->cluster_shape[axis], index = warp->block->index[axis];
+  if (name <= XG_SIM_CLUSTERID_Z) return index / side;
+  if (name <= XG_SIM_NCLUSTERID_Z) return warp->machine->launch->grid[axis] / side;
+  return name <= XG_SIM_CLUSTER_CTAID_Z ? index % side : side;
+}
+
 static uint64_t uniform_register(const xg_sim_warp *warp, xg_sim_special_register name) {
   const xg_sim_launch *launch = warp->machine->launch;
   if (name <= XG_SIM_NTID_Z) return launch->block[name - XG_SIM_NTID_X];
   if (name <= XG_SIM_CTAID_Z) return warp->block->index[name - XG_SIM_CTAID_X];
   if (name <= XG_SIM_NCTAID_Z) return launch->grid[name - XG_SIM_NCTAID_X];
+  if (name <= XG_SIM_CLUSTER_NCTAID_Z) return cluster_coordinate(warp, name);
   switch (name) {
+    case XG_SIM_CLUSTER_CTARANK: return warp->block->rank;
+    case XG_SIM_CLUSTER_NCTARANK: return warp->machine->cluster_blocks;
+    case XG_SIM_IS_EXPLICIT_CLUSTER:
+      return launch->attributes.cluster[0] || launch->kernel->required_cluster[0];
     case XG_SIM_WARPID: return warp->index;
     case XG_SIM_SMID: return 0;
     case XG_SIM_DYNAMIC_SMEM_SIZE: return launch->dynamic_shared_bytes;

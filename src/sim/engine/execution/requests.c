@@ -5,6 +5,7 @@
 
 #include "sim/engine/bitmap.h"
 #include "sim/engine/checks/shadow.h"
+#include "sim/engine/execution/clusters.h"
 
 static const char *const space_names[] = {[XG_SIM_GLOBAL] = "global",
                                           [XG_SIM_SHARED] = "shared",
@@ -55,12 +56,14 @@ XG_SIM_INLINE xg_sim_access access_of(const xg_sim_warp *warp, const xg_sim_requ
     xg_sim_raise(warp, lane, XG_SIM_FAULT_MISALIGNED,
                  "misaligned access: %u bytes at %s address 0x%" PRIx64, request->size,
                  space_names[space], address);
-  return (xg_sim_access){.address = address,
-                         .length = request->size,
-                         .size = request->size,
-                         .lane = lane,
-                         .space = space,
-                         .scope = request->form.scope};
+  return (xg_sim_access){
+      .address = address,
+      .length = request->size,
+      .size = request->size,
+      .lane = lane,
+      .space = space,
+      .scope = request->form.scope,
+      .may_be_remote = !request->form.space || request->form.flags & XG_SIM_IN_CLUSTER};
 }
 
 xg_sim_access xg_sim_access_of(const xg_sim_warp *warp, const xg_sim_request *request,
@@ -68,11 +71,10 @@ xg_sim_access xg_sim_access_of(const xg_sim_warp *warp, const xg_sim_request *re
   return access_of(warp, request, lane);
 }
 
-// The last variable that begins at or below an address, or else the first.
 XG_SIM_INLINE xg_sim_variable variable_near(const xg_sim_machine *machine, xg_sim_space space,
                                             uint64_t address) {
   const xg_sim_variables *variables = &machine->program->variables[space];
-  if (space == XG_SIM_SHARED && (address < XG_SIM_STATIC_SHARED_BASE - 512 || !variables->count)) {
+  if (space == XG_SIM_SHARED && (address + 512 < variables->begin || !variables->count)) {
     uint64_t begin = XG_SIM_DYNAMIC_SHARED_BASE;
     return (xg_sim_variable){"dynamic shared memory",
                              {begin, begin + machine->launch->dynamic_shared_bytes}};
@@ -82,6 +84,11 @@ XG_SIM_INLINE xg_sim_variable variable_near(const xg_sim_machine *machine, xg_si
   for (int count = variables->count; count > 1; count -= count / 2)
     if (nearest[count / 2].range.begin <= address) nearest += count / 2;
   return *nearest;
+}
+
+xg_sim_variable xg_sim_variable_near(const xg_sim_machine *machine, xg_sim_space space,
+                                     uint64_t address) {
+  return variable_near(machine, space, address);
 }
 
 // Reports the first lane of an access that fails a check of global memory.
@@ -123,11 +130,16 @@ XG_SIM_INLINE void locate(const xg_sim_warp *warp, xg_sim_access *access) {
     access->bytes = allocation->bytes + (address - allocation->range.begin);
     return;
   }
+  access->owner = warp->block;
+  if (access->space == XG_SIM_SHARED && address >> XG_SIM_RANK_SHIFT && access->may_be_remote) {
+    xg_sim_locate_remote(warp, access);
+    address = access->address;
+  }
   xg_sim_variable variable = variable_near(machine, access->space, address);
   if (!xg_sim_range_holds(variable.range, address, access->length))
     blame_variable(warp, access, variable);
   if (access->space == XG_SIM_SHARED) {
-    access->bytes = warp->block->shared + address;
+    access->bytes = access->owner->shared + address;
   } else if (access->space == XG_SIM_LOCAL) {
     size_t frame = machine->program->variables[XG_SIM_LOCAL].end;
     access->bytes = warp->local + access->lane * frame + address;
@@ -210,7 +222,7 @@ static uint32_t read_lone_lanes(xg_sim_warp *warp, xg_sim_request *request, uint
   uint32_t lone = mask & ~followers & ~(followers >> 1);
   if (!lone || request->form.scope) return 0;
   uint64_t first = request->addresses[xg_sim_first_lane(lone)];
-  if (request->form.space == XG_SIM_SHARED) {
+  if (request->form.space == XG_SIM_SHARED && !warp->asynchronous) {
     uint64_t window = xg_sim_window(XG_SIM_SHARED);
     xg_sim_range variable = variable_near(warp->machine, XG_SIM_SHARED, first - window).range;
     return copy_lanes(request, xg_sim_track_lone_reads(warp, request, lone, variable),

@@ -23,9 +23,20 @@ typedef struct {
   uint32_t lane;  // The first.
   xg_sim_space space;
   xg_sim_scope scope;
-  uint8_t *bytes;                 // Set by xg_sim_locate,
-  xg_sim_allocation *allocation;  // as is this, for global memory.
+  bool may_be_remote;  // In the shared memory of another block.
+  bool is_untimed;  // It is asynchronous or relaxed, so its thread's later releases need not cover
+                    // it.
+  uint8_t *bytes;   // Set by xg_sim_locate,
+  xg_sim_allocation *allocation;  // as is this for global memory,
+  xg_sim_block *owner;            // and this for shared memory, whose address loses its rank.
 } xg_sim_access;
+
+// An access of any length, all by one lane.
+static inline xg_sim_access xg_sim_bulk_access(xg_sim_space space, uint64_t address,
+                                               uint32_t length, uint32_t lane) {
+  return (xg_sim_access){
+      .address = address, .length = length, .size = 1U << 31, .lane = lane, .space = space};
+}
 
 // Counts a lane and those of `followers` that come right after it.
 static inline uint32_t xg_sim_count_run(uint32_t followers, uint32_t lane) {
@@ -45,10 +56,13 @@ xg_sim_access xg_sim_access_of(const xg_sim_warp *warp, const xg_sim_request *re
                                uint32_t lane);
 void xg_sim_locate(const xg_sim_warp *warp, xg_sim_access *access);
 void xg_sim_require_written(const xg_sim_warp *warp, const xg_sim_access *access);
+// The last variable that begins at or below an address, or else the first.
+xg_sim_variable xg_sim_variable_near(const xg_sim_machine *machine, xg_sim_space space,
+                                     uint64_t address);
 
 // Adds a request to the counters of sectors and of bank conflicts.
 void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request, bool stores);
-// Adds bytes to what the block has fetched. Only for sampled launches.
-void xg_sim_count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t length, bool stores);
+// The same for a stretch of global memory that a bulk copy moves.
+void xg_sim_count_stretch(const xg_sim_warp *warp, const xg_sim_access *access, bool stores);
 
 #endif

@@ -98,7 +98,8 @@ static uint32_t lanes_in(const xg_sim_request *request, xg_sim_space space) {
   return lanes;
 }
 
-void xg_sim_count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t length, bool stores) {
+// Adds bytes to what the block has fetched.
+static void count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t length, bool stores) {
   enum { STRETCH_SECTORS = 8 };
   xg_sim_machine *machine = warp->machine;
   uint32_t *stretch = NULL;  // A bit for each byte.
@@ -119,6 +120,15 @@ void xg_sim_count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t leng
   }
 }
 
+void xg_sim_count_stretch(const xg_sim_warp *warp, const xg_sim_access *access, bool stores) {
+  xg_sim_counters *counters = &warp->machine->counters;
+  uint64_t first = access->address, last = first + access->length - 1;
+  *(stores ? &counters->sectors_stored : &counters->sectors_loaded) +=
+      last / SECTOR_BYTES - first / SECTOR_BYTES + 1;
+  *(stores ? &counters->bytes_stored : &counters->bytes_loaded) += access->length;
+  if (warp->machine->is_sampled) count_fetch(warp, first, access->length, stores);
+}
+
 void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request, bool stores) {
   xg_sim_counters *counters = &warp->machine->counters;
   uint32_t global = lanes_in(request, XG_SIM_GLOBAL), shared = lanes_in(request, XG_SIM_SHARED);
@@ -131,7 +141,7 @@ void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request
   if (!warp->machine->is_sampled) return;
   uint32_t followers = request->consecutive & global << 1;
   XG_SIM_EACH_LANE(lane, global & ~followers) {
-    xg_sim_count_fetch(warp, request->addresses[lane],
-                       request->size * xg_sim_count_run(followers, lane), stores);
+    count_fetch(warp, request->addresses[lane], request->size * xg_sim_count_run(followers, lane),
+                stores);
   }
 }

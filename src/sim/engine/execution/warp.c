@@ -3,6 +3,8 @@
 // again at the first instruction that their paths share.
 #include <inttypes.h>
 
+#include "sim/engine/asynchronous/asynchronous.h"
+#include "sim/engine/execution/clusters.h"
 #include "sim/engine/execution/observer.h"
 
 // Lanes that are at one position.
@@ -42,7 +44,26 @@ static xg_sim_handler *const handlers[XG_SIM_ACTION_COUNT] = {
     [XG_SIM_ASYNC_COMMIT] = xg_sim_async_commit,
     [XG_SIM_ASYNC_WAIT] = xg_sim_async_wait,
     [XG_SIM_SET_CONDITIONAL] = xg_sim_set_conditional,
+    [XG_SIM_AWAIT_GRID] = xg_sim_await_grid,
+    [XG_SIM_MAP_SHARED] = xg_sim_map_shared,
+    [XG_SIM_RANK_OF_SHARED] = xg_sim_rank_of_shared,
+    [XG_SIM_PROXY_FENCE] = xg_sim_proxy_fence,
+    [XG_SIM_BULK_LOAD] = xg_sim_bulk_load,
+    [XG_SIM_BULK_STORE] = xg_sim_bulk_store,
+    [XG_SIM_BULK_FORWARD] = xg_sim_bulk_forward,
+    [XG_SIM_BULK_COMMIT] = xg_sim_bulk_commit,
+    [XG_SIM_BULK_WAIT] = xg_sim_bulk_wait,
+    [XG_SIM_MBARRIER_FENCE] = xg_sim_mbarrier_fence,
+    [XG_SIM_MBARRIER_INIT] = xg_sim_mbarrier_init,
+    [XG_SIM_MBARRIER_INVALIDATE] = xg_sim_mbarrier_invalidate,
+    [XG_SIM_MBARRIER_ARRIVE] = xg_sim_mbarrier_arrive,
+    [XG_SIM_MBARRIER_COPIES] = xg_sim_mbarrier_copies,
+    [XG_SIM_MBARRIER_WAIT] = xg_sim_mbarrier_wait,
     [XG_SIM_WARP_BARRIER] = xg_sim_warp_barrier,
+    [XG_SIM_CLUSTER_ARRIVE] = xg_sim_cluster_arrive,
+    [XG_SIM_CLUSTER_WAIT] = xg_sim_cluster_wait,
+    [XG_SIM_SET_REGISTERS] = xg_sim_set_registers,
+    [XG_SIM_WGMMA] = xg_sim_wgmma,
     [XG_SIM_BARRIER] = xg_sim_block_barrier,
     [XG_SIM_SHUFFLE] = xg_sim_shuffle,
     [XG_SIM_VOTE] = xg_sim_vote,
@@ -52,6 +73,10 @@ static xg_sim_handler *const handlers[XG_SIM_ACTION_COUNT] = {
     [XG_SIM_STORE_MATRIX] = xg_sim_store_matrix,
     [XG_SIM_MOVE_MATRIX] = xg_sim_move_matrix,
     [XG_SIM_MULTIPLY_MATRIX] = xg_sim_multiply_matrix,
+    [XG_SIM_ELECT] = xg_sim_elect,
+    [XG_SIM_WGMMA_FENCE] = xg_sim_wgmma_fence,
+    [XG_SIM_WGMMA_COMMIT] = xg_sim_wgmma_commit,
+    [XG_SIM_WGMMA_WAIT] = xg_sim_wgmma_wait,
 };
 
 static const xg_sim_instruction *instruction_of(const xg_sim_warp *warp, uint32_t lane) {
@@ -159,8 +184,23 @@ static void branch_by_index(xg_sim_warp *warp, const xg_sim_instruction *instruc
   }
 }
 
+// Where a loop is left, given its branch back. Ranks number a loop's instructions together.
+static uint32_t exit_of_loop(const xg_sim_instruction *instructions,
+                             const xg_sim_instruction *branch) {
+  uint32_t head = (uint32_t)branch->immediate, last = (uint32_t)(branch - instructions);
+  for (uint32_t position = head; !branch->guard && position < last; position++) {
+    const xg_sim_instruction *fork = &instructions[position];
+    if (fork->action != XG_SIM_BRANCH || !fork->guard) continue;
+    if (instructions[fork->immediate].rank > branch->rank) return (uint32_t)fork->immediate;
+    if (fork[1].rank > branch->rank) return position + 1;
+  }
+  return branch->guard ? last + 1 : head;
+}
+
 // At the end of a trip round a loop: whether it read what the last trip did, with nothing changed.
-static bool is_spinning(xg_sim_warp *warp, uint32_t lanes) {
+// In a sample of a cooperative launch, the blocks that would end the wait do not run, so the lanes
+// are sent on as if those had arrived.
+static bool is_spinning(xg_sim_warp *warp, uint32_t lanes, uint32_t *target) {
   xg_sim_machine *machine = warp->machine;
   uint64_t polls = xg_hash_combine(warp->polls, machine->progress);
   bool is_repeat = polls == warp->previous_polls;
@@ -169,8 +209,15 @@ static bool is_spinning(xg_sim_warp *warp, uint32_t lanes) {
   if (!is_repeat) return false;
   // A loop whose registers change may yet end by itself. In a sample it may also just count tries.
   uint64_t registers = xg_hash_bytes(warp->banks[0], machine->program->register_bytes);
-  machine->has_worked |= registers != warp->registers_at_spin && !machine->is_sampled;
+  bool has_changed = registers != warp->registers_at_spin;
+  machine->has_worked |= has_changed && !machine->is_sampled;
   warp->registers_at_spin = registers;
+  if (!has_changed && machine->is_sampled && machine->launch->attributes.is_cooperative &&
+      warp->polls_global_memory) {
+    uint32_t head = *target;
+    *target = exit_of_loop(machine->program->instructions, warp->instruction);
+    machine->has_worked |= *target != head;
+  }
   warp->spinning |= lanes;
   machine->has_spun = true;
   machine->spinner = warp;
@@ -208,6 +255,7 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
   uint32_t lanes = group.lanes, position = group.position, lane_count = xg_sim_count_lanes(lanes);
   bool is_converged = lanes == warp->live;
   xg_sim_observer *observer = machine->launch->observer;
+  bool is_watched = observer || machine->program->has_wgmma;
   while (instructions[position].rank < group.rank_limit) {
     const xg_sim_instruction *instruction = &instructions[position++];
     uint32_t mask = lanes;
@@ -215,8 +263,10 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
       mask &=
           xg_sim_lanes_where(warp, instruction->guard) ^ -(uint32_t)instruction->guard_is_negated;
     count(&machine->counters, instruction, mask == lanes ? lane_count : xg_sim_count_lanes(mask));
-    if (__builtin_expect(observer != NULL, false))
-      observer->issue(observer, warp, instruction, mask);
+    if (__builtin_expect(is_watched, false)) {
+      if (observer) observer->issue(observer, warp, instruction, mask);
+      if (machine->program->has_wgmma && mask) xg_sim_check_registers(warp, instruction, mask);
+    }
     if (!mask || instruction->action == XG_SIM_NOTHING) continue;
     if (instruction->action == XG_SIM_COMPUTE) {
       compute(warp, instruction, mask);
@@ -226,7 +276,7 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
     if (instruction->action == XG_SIM_BRANCH) {
       uint32_t target = (uint32_t)instruction->immediate;
       bool loops = instructions[target].rank <= instruction->rank;
-      bool spins = loops && warp->polls && is_spinning(warp, mask);
+      bool spins = loops && warp->polls && is_spinning(warp, mask, &target);
       bool is_late = loops && !spins && machine->counters.warp_instructions >= deadline;
       machine->has_worked |= is_late;
       if (mask == lanes && (is_converged || !loops) && !spins && !is_late) {
@@ -237,7 +287,7 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
       place(warp, mask, target);
       return !spins && !is_late;
     }
-    if (instruction->action > XG_SIM_NOTHING && instruction->action < XG_SIM_WARP_BARRIER) {
+    if (instruction->action > XG_SIM_NOTHING && instruction->action < XG_SIM_MBARRIER_WAIT) {
       handlers[instruction->action](warp, instruction, mask);
       continue;
     }
@@ -248,6 +298,8 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
     place(warp, lanes, position);
     if (instruction->action == XG_SIM_BRANCH_INDEXED) {
       branch_by_index(warp, instruction, position, mask);
+    } else if (instruction->action == XG_SIM_MBARRIER_WAIT) {
+      handlers[instruction->action](warp, instruction, mask);
     } else if (instruction->action == XG_SIM_EXIT) {
       warp->live &= ~mask;
       warp->waiting = 0;  // They may have been waiting for these.

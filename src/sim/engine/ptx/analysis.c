@@ -84,6 +84,32 @@ static void mark_guesses(xg_sim_instruction *instructions, int count) {
   }
 }
 
+xg_sim_results xg_sim_results_of(const xg_sim_instruction *instruction) {
+  int count = instruction->form.count, sums = xg_sim_accumulator_registers(instruction->form);
+  switch (instruction->action) {
+    case XG_SIM_COMPUTE:
+    case XG_SIM_READ_SPECIAL:
+    case XG_SIM_ACTIVE_MASK:
+    case XG_SIM_MAP_SHARED:
+    case XG_SIM_RANK_OF_SHARED: return (xg_sim_results){0, 1};
+    case XG_SIM_LOAD:
+    case XG_SIM_ATOMIC: return (xg_sim_results){1, count};
+    case XG_SIM_MBARRIER_ARRIVE:
+    case XG_SIM_MBARRIER_WAIT:
+    case XG_SIM_VOTE:
+    case XG_SIM_REDUCE:
+    case XG_SIM_MOVE_MATRIX: return (xg_sim_results){1, 1};
+    case XG_SIM_SHUFFLE:
+    case XG_SIM_MATCH:
+    case XG_SIM_ELECT: return (xg_sim_results){1, 2};
+    case XG_SIM_BARRIER: return (xg_sim_results){3, 1};
+    case XG_SIM_LOAD_MATRIX: return (xg_sim_results){2, count};
+    case XG_SIM_MULTIPLY_MATRIX: return (xg_sim_results){1, sums};
+    case XG_SIM_WGMMA: return (xg_sim_results){XG_SIM_WGMMA_SUMS, sums};
+    default: return (xg_sim_results){0, 0};
+  }
+}
+
 void xg_sim_analyze(xg_arena *arena, xg_sim_instruction *instructions, int count) {
   flow_graph graph = {instructions, count, XG_NEW_ARRAY(arena, int, count),
                       XG_NEW_ARRAY(arena, int, count), XG_NEW_ARRAY(arena, int, count)};

@@ -193,6 +193,7 @@ static void decode_control(xg_sim_loader *loader, xg_sim_syntax syntax) {
       action = XG_SIM_BRANCH;
       break;
     case XG_SIM_SYNTAX_TRAP: action = XG_SIM_TRAP; break;
+    case XG_SIM_SYNTAX_AWAIT_GRID: action = XG_SIM_AWAIT_GRID; break;
     case XG_SIM_SYNTAX_HINT:
       xg_sim_skip_statement(&loader->lexer);
       action = XG_SIM_NOTHING;
@@ -233,6 +234,8 @@ static void read_instruction_or_label(xg_sim_loader *loader) {
   statement->weight = opcode->weight;
   if (opcode->syntax >= XG_SIM_SYNTAX_BRANCH)
     decode_control(loader, opcode->syntax);
+  else if (opcode->syntax >= XG_SIM_SYNTAX_MBARRIER)
+    xg_sim_decode_asynchronous(loader, opcode, spelling);
   else if (opcode->syntax >= XG_SIM_SYNTAX_WARP_BARRIER)
     xg_sim_decode_collective(loader, opcode, spelling);
   else if (opcode->syntax >= XG_SIM_SYNTAX_LOAD)
@@ -302,8 +305,10 @@ void xg_sim_decode_body(xg_sim_loader *loader) {
       XG_COPY_ARRAY(arena, decoding->instructions.items, decoding->instructions.count);
   for (int space = XG_SIM_SHARED; space <= XG_SIM_PARAMETER; space++) {
     xg_sim_variable_vector variables = decoding->variables[space];
-    if (variables.count)
-      program->variables[space].items = XG_COPY_ARRAY(arena, variables.items, variables.count);
+    xg_sim_variable *sorted = XG_NEW_ARRAY(arena, xg_sim_variable, variables.count);
+    for (int index = 0; index < variables.count; index++)
+      sorted[space == XG_SIM_SHARED ? variables.count - 1 - index : index] = variables.items[index];
+    program->variables[space].items = sorted;
     program->variables[space].count = variables.count;
   }
   // A swap of a word may read just past a variable.

@@ -80,10 +80,27 @@ xg_sim_symbol xg_sim_read_variable(xg_sim_loader *loader, xg_sim_space space) {
   return variable;
 }
 
+// The gap after a variable makes an overrun fault. Each returns whether there was room.
+// A shared variable keeps the banks that it has on a GPU, where `offset` bytes come before it.
+static bool place_downward(xg_sim_variables *placed, xg_sim_symbol *variable, uint32_t offset) {
+  enum { BANKS_BYTES = 128 };
+  uint32_t skew = offset % BANKS_BYTES, room = BANKS_BYTES + skew;
+  uint32_t grain =
+      (uint32_t)xg_max(variable->alignment, offset ? BANKS_BYTES : XG_SIM_DYNAMIC_SHARED_BASE);
+  if (XG_SIM_DYNAMIC_SHARED_BASE + variable->size + room + grain > placed->begin) return false;
+  variable->address = placed->begin =
+      ((placed->begin - room - (uint32_t)variable->size) & -grain) + skew;
+  return true;
+}
+
+static bool place_upward(xg_sim_variables *placed, xg_sim_symbol *variable) {
+  uint32_t gap = variable->space == XG_SIM_LOCAL ? XG_SIM_LOCAL_BASE : 0;
+  variable->address = (uint64_t)xg_round_up(placed->end + gap, variable->alignment);
+  placed->end = (uint32_t)(variable->address + variable->size);
+  return variable->address % XG_SIM_PARAMETER_BASE + variable->size <= MOST_VARIABLE_BYTES;
+}
+
 void xg_sim_place_variable(xg_sim_loader *loader, xg_sim_symbol *variable) {
-  // The gap makes an overrun fault. In shared memory it leaves every variable's banks as they were.
-  static const uint32_t gaps[] = {
-      [XG_SIM_SHARED] = 128, [XG_SIM_LOCAL] = XG_SIM_LOCAL_BASE, [XG_SIM_PARAMETER] = 0};
   xg_sim_decoding *decoding = &loader->decoding;
   xg_sim_space space = variable->space;
   if (variable->placed_in == decoding->number) return;
@@ -92,22 +109,18 @@ void xg_sim_place_variable(xg_sim_loader *loader, xg_sim_symbol *variable) {
     variable->address = XG_SIM_DYNAMIC_SHARED_BASE;
     return;
   }
-  uint32_t *end = &decoding->program->variables[space].end;
-  bool is_first = decoding->variables[space].count == 0 && space != XG_SIM_LOCAL;
-  variable->address =
-      (uint64_t)xg_round_up(*end + (is_first ? 0 : gaps[space]), variable->alignment);
-  if (variable->address % XG_SIM_PARAMETER_BASE + variable->size > MOST_VARIABLE_BYTES)
+  xg_sim_variables *placed = &decoding->program->variables[space];
+  uint32_t *total = space == XG_SIM_SHARED ? &decoding->kernel->static_shared_bytes
+                                           : &decoding->kernel->local_bytes;
+  uint32_t offset = (uint32_t)xg_round_up(*total, variable->alignment);
+  if (!(space == XG_SIM_SHARED ? place_downward(placed, variable, offset)
+                               : place_upward(placed, variable)))
     xg_sim_refuse(&loader->lexer, "there is no room for '%.*s'", XG_SIM_SPELLING(variable->name));
-  *end = (uint32_t)(variable->address + variable->size);
-  if (space != XG_SIM_PARAMETER) {
-    uint32_t *total = space == XG_SIM_SHARED ? &decoding->kernel->static_shared_bytes
-                                             : &decoding->kernel->local_bytes;
-    *total = (uint32_t)xg_round_up(*total, variable->alignment) + (uint32_t)variable->size;
-  }
+  if (space != XG_SIM_PARAMETER) *total = offset + (uint32_t)variable->size;
   char *name = xg_arena_allocate(&loader->module->arena, (size_t)variable->name.length + 1);
   memcpy(name, variable->name.text, (size_t)variable->name.length);
   XG_PUSH(&decoding->arena, &decoding->variables[space],
-          (xg_sim_variable){name, {variable->address, *end}});
+          (xg_sim_variable){name, {variable->address, variable->address + variable->size}});
 }
 
 // Binds the symbol that this place in the text declared before, if it did, or else a new one.

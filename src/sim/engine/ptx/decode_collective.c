@@ -90,6 +90,12 @@ static xg_sim_action read_exchange(xg_sim_loader *loader, xg_sim_syntax syntax, 
     case XG_SIM_SYNTAX_MULTIPLY_MATRIX:
       read_product(loader, form, operands);
       return XG_SIM_MULTIPLY_MATRIX;
+    case XG_SIM_SYNTAX_ELECT:
+      add_results(loader, operands);
+      add_sources(loader, operands, XG_SIM_B32, 0);
+      return XG_SIM_ELECT;
+    case XG_SIM_SYNTAX_CLUSTER_BARRIER:
+      return form.flags & XG_SIM_ARRIVE ? XG_SIM_CLUSTER_ARRIVE : XG_SIM_CLUSTER_WAIT;
     case XG_SIM_SYNTAX_BARRIER: read_barrier(loader, form, operands); return XG_SIM_BARRIER;
     case XG_SIM_SYNTAX_WARP_BARRIER:
       operands->items[0] = xg_sim_read_source(loader, XG_SIM_B32, false);

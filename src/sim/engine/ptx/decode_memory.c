@@ -65,14 +65,11 @@ static xg_sim_operand read_source_size(xg_sim_loader *loader, xg_sim_operand siz
 
 static void decode_async_copy(xg_sim_loader *loader, const xg_sim_opcode *opcode) {
   xg_sim_lexer *lexer = &loader->lexer;
-  uint8_t shared = XG_SIM_SHARED, global = XG_SIM_GLOBAL;
+  uint8_t global = XG_SIM_GLOBAL;
   int64_t offset;
-  xg_sim_operand sum[5] = {xg_sim_temporary(loader, 32),
-                           xg_sim_read_address(loader, &shared, &offset)};
-  sum[2] = xg_sim_constant(loader, (uint64_t)offset, 32);
-  xg_sim_emit_operation(loader, XG_SIM_OP_add, (xg_sim_form){.type = XG_SIM_U32}, sum);
+  xg_sim_operand destination = xg_sim_read_whole_address(loader, XG_SIM_SHARED);
   xg_sim_expect(lexer, ",");
-  xg_sim_operand operands[4] = {xg_sim_read_address(loader, &global, &offset), sum[0]};
+  xg_sim_operand operands[4] = {xg_sim_read_address(loader, &global, &offset), destination};
   xg_sim_expect(lexer, ",");
   uint32_t size = xg_sim_expect_count(lexer);
   if (size != 16 && (opcode->form.flags & XG_SIM_SKIPS_L1 || (size != 4 && size != 8)))
@@ -91,6 +88,30 @@ static void decode_async_copy(xg_sim_loader *loader, const xg_sim_opcode *opcode
   copy->immediate = offset;
 }
 
+// mapa, or getctarank.
+static void decode_mapping(xg_sim_loader *loader, xg_sim_form form, bool maps) {
+  xg_sim_operand operands[3] = {xg_sim_read_result(loader, maps ? form.type : XG_SIM_U32, false)};
+  operands[1] = xg_sim_read_next(loader, form.type);
+  if (maps) operands[2] = xg_sim_read_next(loader, XG_SIM_U32);
+  xg_sim_action action = maps ? XG_SIM_MAP_SHARED : XG_SIM_RANK_OF_SHARED;
+  xg_sim_as_main(loader, xg_sim_emit(loader, action, operands, 3))->form = form;
+}
+
+// st.async and red.async: an access, and then its bytes complete on an mbarrier.
+static void decode_signalling_access(xg_sim_loader *loader, xg_sim_form form) {
+  form.flags &= XG_SIM_IN_CLUSTER;
+  form.scope = form.mode ? XG_SIM_CLUSTER_SCOPE : XG_SIM_WEAK;
+  decode_access(loader, form.mode ? XG_SIM_SYNTAX_REDUCTION : XG_SIM_SYNTAX_STORE, form);
+  xg_sim_expect(&loader->lexer, ",");
+  xg_sim_operand zero = xg_sim_constant(loader, 0, 32);
+  xg_sim_operand operands[] = {
+      xg_sim_read_whole_address(loader, form.space), XG_SIM_SINK, zero, zero,
+      xg_sim_constant(loader, (uint64_t)xg_sim_bytes(form.type) * form.count, 32)};
+  xg_sim_emit(loader, XG_SIM_MBARRIER_ARRIVE, operands, XG_LENGTH(operands))->form =
+      (xg_sim_form){.space = form.space, .flags = XG_SIM_IN_CLUSTER | XG_SIM_RELEASE};
+  loader->decoding.program->is_asynchronous = true;
+}
+
 static xg_sim_instruction *emit_bare(xg_sim_loader *loader, xg_sim_action action) {
   return xg_sim_as_main(loader, xg_sim_emit(loader, action, NULL, 0));
 }
@@ -102,6 +123,13 @@ void xg_sim_decode_memory(xg_sim_loader *loader, const xg_sim_opcode *opcode,
     case XG_SIM_SYNTAX_FENCE:
       if (!form.flags) form.flags = XG_SIM_ACQUIRE | XG_SIM_RELEASE;
       emit_bare(loader, XG_SIM_FENCE)->form = form;
+      break;
+    case XG_SIM_SYNTAX_PROXY_FENCE: emit_bare(loader, XG_SIM_PROXY_FENCE)->form = form; break;
+    case XG_SIM_SYNTAX_MAP_SHARED: decode_mapping(loader, form, true); break;
+    case XG_SIM_SYNTAX_RANK_OF_SHARED: decode_mapping(loader, form, false); break;
+    case XG_SIM_SYNTAX_SIGNALLING_ACCESS:
+      check_width(loader, form, spelling);
+      decode_signalling_access(loader, form);
       break;
     case XG_SIM_SYNTAX_ASYNC_COPY: decode_async_copy(loader, opcode); break;
     case XG_SIM_SYNTAX_ASYNC_COMMIT: emit_bare(loader, XG_SIM_ASYNC_COMMIT); break;

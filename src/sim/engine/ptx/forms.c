@@ -24,6 +24,7 @@ typedef struct {
 #define SCOPE(spelling, value) {spelling, .form.scope = XG_SIM_##value##_SCOPE}
 #define COUNT(spelling, value) {spelling, .form.count = (value)}
 #define SHAPE(m, k) {"m" #m "n8k" #k, .form = {.rows = (m), .depth = (k)}}
+#define WGMMA_SHAPE(k) {"m64nNk" #k, .form = {.rows = 64, .depth = (k)}}
 #define SINCE(spelling, sm, version) {spelling, .architecture = (sm), .ptx = (version)}
 
 // A word that is not here only tells patterns apart. One that is here twice means both.
@@ -42,6 +43,8 @@ static const struct {
   FLAG("nc", XG_SIM_NONCOHERENT), FLAG("trans", XG_SIM_TRANSPOSE),
   FLAG("acquire", XG_SIM_ACQUIRE), FLAG("release", XG_SIM_RELEASE),
   FLAG("acq_rel", XG_SIM_ACQUIRE | XG_SIM_RELEASE),
+  FLAG("relaxed", XG_SIM_RELAXED), FLAG("shared::cluster", XG_SIM_IN_CLUSTER),
+  FLAG("im2col", XG_SIM_IM2COL), FLAG("im2col_no_offs", XG_SIM_IM2COL),
   FLAG("aligned", XG_SIM_ALIGNED), FLAG("arrive", XG_SIM_ARRIVE), FLAG("cg", XG_SIM_SKIPS_L1),
 
   TEST("eq", EQUAL), TEST("ne", LESS | GREATER), TEST("lt", LESS), TEST("le", LESS | EQUAL),
@@ -61,15 +64,17 @@ static const struct {
   MODE("notanumber", NOTANUMBER), MODE("normal", NORMAL), MODE("subnormal", SUBNORMAL),
 
   SPACE("global", GLOBAL), SPACE("const", GLOBAL), SPACE("local", LOCAL),
-  SPACE("shared", SHARED), SPACE("shared::cta", SHARED),
+  SPACE("shared", SHARED), SPACE("shared::cta", SHARED), SPACE("shared::cluster", SHARED),
   SPACE("param", PARAMETER), SPACE("param::entry", PARAMETER), SPACE("param::func", PARAMETER),
-  // Without a cluster launch, a cluster is one block.
-  SCOPE("cta", BLOCK), SCOPE("cluster", BLOCK),
+  SCOPE("cta", BLOCK), SCOPE("cluster", CLUSTER),
   SCOPE("gpu", GRID), SCOPE("gl", GRID), SCOPE("sys", GRID), SCOPE("volatile", GRID),
   COUNT("v2", 2), COUNT("v4", 4), COUNT("v8", 8), COUNT("x2", 2), COUNT("x4", 4),
+  COUNT("2d", 2), COUNT("3d", 3), COUNT("4d", 4), COUNT("5d", 5),
+  WGMMA_SHAPE(8), WGMMA_SHAPE(16), WGMMA_SHAPE(32),
   SHAPE(8, 4), SHAPE(8, 16), SHAPE(16, 4), SHAPE(16, 8), SHAPE(16, 16), SHAPE(16, 32),
 
   SINCE("NaN", 80, 70), SINCE("relu", 80, 70), SINCE("b128", 0, 83), SINCE("cluster", 90, 78),
+  SINCE("shared::cluster", 90, 78), SINCE("expect_tx", 90, 80), SINCE("try_wait", 90, 78),
   SINCE("shared::cta", 0, 78), SINCE("param::entry", 0, 83), SINCE("param::func", 0, 83),
   SINCE("L2::cache_hint", 80, 74), SINCE("L2::64B", 0, 74), SINCE("L2::128B", 0, 74),
   SINCE("L2::256B", 80, 74), SINCE("L1::evict_normal", 0, 74), SINCE("L1::evict_unchanged", 0, 74),
@@ -159,13 +164,37 @@ static void add_meaning(xg_sim_opcode *opcode, word it) {
   }
 }
 
+bool xg_sim_has_word(const char *spelling, int length, const char *wanted) {
+  word words[MOST_WORDS];
+  int count = split((word){spelling, (size_t)length}, '.', words);
+  for (int index = 0; index < count; index++)
+    if (is_spelled(words[index], wanted)) return true;
+  return false;
+}
+
+// Rewrites a shape such as "m64n128k16" as the patterns have it, and returns its n. Else returns 0.
+static int take_columns(word *it) {
+  static const char *const shapes[] = {"m64nNk8", "m64nNk16", "m64nNk32"};
+  if (it->length < 7 || strncmp(it->text, "m64n", 4) != 0) return 0;
+  char *end = NULL;
+  long columns = strtol(it->text + 4, &end, 10);
+  if (columns < 8 || columns > 256 || columns % 8 != 0) return 0;
+  word depth = {end, it->length - (size_t)(end - it->text)};
+  for (int index = 0; index < XG_LENGTH(shapes); index++)
+    if (is_spelled(depth, shapes[index] + 5)) *it = (word){shapes[index], strlen(shapes[index])};
+  return (int)columns;
+}
+
 bool xg_sim_parse_opcode(const char *spelling, int length, xg_sim_opcode *out_opcode) {
   word words[MOST_WORDS];
   int word_count = split((word){spelling, (size_t)length}, '.', words);
+  int columns = 0;
+  for (int at = 1; at < word_count; at++) columns |= take_columns(&words[at]);
   for (int index = 0; word_count > 0 && index < xg_sim_pattern_count; index++) {
     const xg_sim_pattern *pattern = &xg_sim_patterns[index];
     if (!matches(pattern->pattern, words, word_count)) continue;
-    *out_opcode = (xg_sim_opcode){.syntax = pattern->syntax,
+    *out_opcode = (xg_sim_opcode){.form.column_tiles = (uint8_t)(columns / 8),
+                                  .syntax = pattern->syntax,
                                   .weight = pattern->weight,
                                   .architecture = pattern->architecture,
                                   .ptx = pattern->ptx};

@@ -20,13 +20,19 @@ typedef enum {
   XG_SIM_SYNTAX_STORE,
   XG_SIM_SYNTAX_ATOMIC,
   XG_SIM_SYNTAX_REDUCTION,
+  XG_SIM_SYNTAX_SIGNALLING_ACCESS,
+  XG_SIM_SYNTAX_MAP_SHARED,
+  XG_SIM_SYNTAX_RANK_OF_SHARED,
   XG_SIM_SYNTAX_FENCE,
+  XG_SIM_SYNTAX_PROXY_FENCE,
   XG_SIM_SYNTAX_ASYNC_COPY,
   XG_SIM_SYNTAX_ASYNC_COMMIT,
   XG_SIM_SYNTAX_ASYNC_WAIT,
   XG_SIM_SYNTAX_ASYNC_WAIT_ALL,
   XG_SIM_SYNTAX_WARP_BARRIER,  // The first that lanes do together.
   XG_SIM_SYNTAX_BARRIER,
+  XG_SIM_SYNTAX_CLUSTER_BARRIER,
+  XG_SIM_SYNTAX_ELECT,
   XG_SIM_SYNTAX_SHUFFLE,
   XG_SIM_SYNTAX_VOTE,
   XG_SIM_SYNTAX_MATCH,
@@ -36,18 +42,33 @@ typedef enum {
   XG_SIM_SYNTAX_STORE_MATRIX,
   XG_SIM_SYNTAX_MOVE_MATRIX,
   XG_SIM_SYNTAX_MULTIPLY_MATRIX,
+  XG_SIM_SYNTAX_MBARRIER,  // The first that asynchronous/ runs.
+  XG_SIM_SYNTAX_MBARRIER_FENCE,
+  XG_SIM_SYNTAX_MBARRIER_COPIES,
+  XG_SIM_SYNTAX_BULK_LOAD,
+  XG_SIM_SYNTAX_BULK_STORE,
+  XG_SIM_SYNTAX_BULK_FORWARD,
+  XG_SIM_SYNTAX_BULK_COMMIT,
+  XG_SIM_SYNTAX_BULK_WAIT,
+  XG_SIM_SYNTAX_SET_REGISTERS,
+  XG_SIM_SYNTAX_WGMMA,
+  XG_SIM_SYNTAX_WGMMA_FENCE,
+  XG_SIM_SYNTAX_WGMMA_COMMIT,
+  XG_SIM_SYNTAX_WGMMA_WAIT,
   XG_SIM_SYNTAX_BRANCH,  // The first that concerns control.
   XG_SIM_SYNTAX_BRANCH_INDEXED,
   XG_SIM_SYNTAX_CALL,
   XG_SIM_SYNTAX_RETURN,
   XG_SIM_SYNTAX_EXIT,
   XG_SIM_SYNTAX_TRAP,
+  XG_SIM_SYNTAX_AWAIT_GRID,
   XG_SIM_SYNTAX_HINT,  // Changes no result, so its operands are not read.
 } xg_sim_syntax;
 
 typedef struct {
   // The name, then groups of words with '|' between alternatives and '?' before an optional group.
-  // Types must come in the pattern's order; other words may come in any.
+  // Types must come in the pattern's order; other words may come in any. The shape of a wgmma is
+  // "m64nN" and its depth.
   const char *pattern;
   uint8_t syntax;             // An xg_sim_operation or an xg_sim_syntax.
   uint8_t weight;             // Roughly how many machine instructions it takes.
@@ -65,6 +86,8 @@ typedef struct {
 
 // Fails if no pattern matches a spelling such as "add.rn.f32".
 bool xg_sim_parse_opcode(const char *spelling, int length, xg_sim_opcode *out_opcode);
+// Whether a spelling that parses has a word.
+bool xg_sim_has_word(const char *spelling, int length, const char *wanted);
 // XG_SIM_NO_TYPE if the word is not a type.
 xg_sim_type xg_sim_type_named(const char *word, int length);
 

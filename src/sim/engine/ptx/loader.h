@@ -96,7 +96,7 @@ xg_sim_operand xg_sim_new_register(xg_sim_loader *loader, int bits);
 
 // Operands. A register must have the width of the type, or at least that if `may_be_wider`.
 typedef struct {
-  xg_sim_operand items[32];
+  xg_sim_operand items[XG_SIM_WGMMA_SUMS + 128];
   int count;
 } xg_sim_operands;
 
@@ -114,6 +114,8 @@ void xg_sim_read_vector(xg_sim_loader *loader, xg_sim_type type, int count, bool
                         xg_sim_operands *operands);
 // Reads "[base+offset]". A call's parameter changes the space to local.
 xg_sim_operand xg_sim_read_address(xg_sim_loader *loader, uint8_t *space, int64_t *out_offset);
+// The same, with the offset added in.
+xg_sim_operand xg_sim_read_whole_address(xg_sim_loader *loader, xg_sim_space space);
 
 // Emitting. Instructions take their guard, line and form from the statement. The result is valid
 // until the next one. A statement has one main instruction, which alone is counted.
@@ -129,6 +131,7 @@ xg_sim_instruction *xg_sim_emit_move(xg_sim_loader *loader, xg_sim_operand resul
 typedef void xg_sim_decoder(xg_sim_loader *loader, const xg_sim_opcode *opcode,
                             xg_sim_token spelling);
 xg_sim_decoder xg_sim_decode_arithmetic, xg_sim_decode_memory, xg_sim_decode_collective;
+xg_sim_decoder xg_sim_decode_asynchronous;
 
 void xg_sim_require_target(xg_sim_loader *loader, xg_sim_token what, int architecture, int ptx);
 // Reads the body of a kernel, and completes its program but for the constants.

@@ -163,7 +163,7 @@ static void read_attributes(xg_sim_lexer *lexer, xg_sim_kernel *kernel) {
     } else if (xg_sim_accept(lexer, ".explicitcluster")) {
       kernel->needs_cluster = true;
     } else if (xg_sim_accept(lexer, ".minnctapersm")) {
-      xg_sim_expect_count(lexer);
+      kernel->min_blocks = xg_sim_expect_count(lexer);
     } else if (xg_sim_accept(lexer, ".pragma")) {
       xg_sim_skip_statement(lexer);
       xg_sim_expect(lexer, ";");
@@ -189,9 +189,10 @@ static xg_sim_program *decode_kernel(xg_sim_loader *loader, xg_sim_token place) 
   xg_sim_program *program = XG_NEW(&module->arena, xg_sim_program);
   *decoding =
       (xg_sim_decoding){.number = decoding->number + 1, .kernel = kernel, .program = program};
-  *program = (xg_sim_program){.register_bytes = XG_SIM_SINK_ROWS * XG_SIM_ROW_BYTES,
-                              .variables[XG_SIM_SHARED].end = XG_SIM_STATIC_SHARED_BASE,
-                              .variables[XG_SIM_PARAMETER].end = XG_SIM_PARAMETER_BASE};
+  *program = (xg_sim_program){
+      .register_bytes = XG_SIM_SINK_ROWS * XG_SIM_ROW_BYTES,
+      .variables[XG_SIM_SHARED] = {.begin = XG_SIM_SHARED_END, .end = XG_SIM_SHARED_END},
+      .variables[XG_SIM_PARAMETER].end = XG_SIM_PARAMETER_BASE};
   lexer->token = place;
   xg_sim_token name = xg_sim_expect_name(lexer);
   loader->names = &loader->globals;

@@ -14,6 +14,7 @@ xg_sim_instruction *xg_sim_emit(xg_sim_loader *loader, xg_sim_action action,
   xg_sim_instruction instruction = decoding->statement;
   instruction.action = (uint8_t)action;
   instruction.weight = 0;
+  instruction.operand_count = (uint8_t)count;
   if (count) instruction.operands = XG_COPY_ARRAY(&loader->module->arena, operands, count);
   XG_PUSH(&decoding->arena, &decoding->instructions, instruction);
   return &decoding->instructions.items[decoding->instructions.count - 1];
@@ -231,4 +232,15 @@ xg_sim_operand xg_sim_read_address(xg_sim_loader *loader, uint8_t *space, int64_
     xg_sim_refuse(lexer, "an address's offset must fit in 32 bits");
   xg_sim_expect(lexer, "]");
   return base;
+}
+
+xg_sim_operand xg_sim_read_whole_address(xg_sim_loader *loader, xg_sim_space space) {
+  int64_t offset;
+  xg_sim_operand base = xg_sim_read_address(loader, &(uint8_t){space}, &offset);
+  if (!offset) return base;
+  xg_sim_type type = space == XG_SIM_SHARED ? XG_SIM_U32 : XG_SIM_U64;
+  xg_sim_operand sum[5] = {xg_sim_temporary(loader, xg_sim_bits(type)), base,
+                           xg_sim_constant(loader, (uint64_t)offset, xg_sim_bits(type))};
+  xg_sim_emit_operation(loader, XG_SIM_OP_add, (xg_sim_form){.type = type}, sum);
+  return sum[0];
 }

@@ -16,15 +16,22 @@
 #define COMBINED " ?and|or|xor "
 #define SCOPE "cta|cluster|gpu|sys"
 #define SHARED "shared|shared::cta"
-#define COMMON_SPACE " ?global|" SHARED " "
+#define ANY_SHARED SHARED "|shared::cluster"
+#define COMMON_SPACE " ?global|" ANY_SHARED " "
 #define EVICTION \
   "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate"
 #define POLICY " ?L2::cache_hint "
 #define PREFETCH " ?L2::64B|L2::128B|L2::256B "
 #define DATA " ?v2|v4|v8 b8|" BITS "|b128|" ANY_INTEGER "|f32|f64"
-#define ATOM "atom ?relaxed|acquire|release|acq_rel ?" SCOPE
-#define RED "red ?relaxed|release ?" SCOPE
+#define ATOM "atom ?relaxed|acquire|release|acq_rel ?" SCOPE POLICY
+#define RED "red ?relaxed|release ?" SCOPE POLICY
 #define MMA "mma sync aligned row col "
+#define WGMMA "wgmma mma_async sync aligned "
+#define COMPLETES " mbarrier::complete_tx::bytes "
+#define TENSOR " tensor 1d|2d|3d|4d|5d "
+#define BULK_REDUCE "cp reduce async bulk global shared::cta bulk_group" POLICY
+#define ARRIVE "mbarrier arrive|arrive_drop ?cta|cluster ?expect_tx|noComplete ?" ANY_SHARED
+#define WAIT "mbarrier test_wait|try_wait ?parity ?cta|cluster ?" SHARED
 
 // clang-format off
 #define FLOAT_ARITHMETIC(name, operation) \
@@ -246,27 +253,30 @@ const xg_sim_pattern xg_sim_patterns[] = {
   {"cvt rn satfinite ?relu e4m3x2|e5m2x2 f16x2", OP(convert_pair), 1, 89, 78},
   {"cvt rn ?relu f16x2 e4m3x2|e5m2x2", OP(convert_pair), 1, 89, 78},
   {"cvta global|const u64", SYNTAX(TO_GENERIC), 0, 0, 0},
-  {"cvta local|" SHARED " u64", SYNTAX(TO_GENERIC), 1, 0, 0},
+  {"cvta local|" ANY_SHARED " u64", SYNTAX(TO_GENERIC), 1, 0, 0},
   {"cvta param|param::entry u64", SYNTAX(TO_GENERIC), 1, 0, 77},
   {"cvta to global|const u64", SYNTAX(FROM_GENERIC), 0, 0, 0},
-  {"cvta to local|" SHARED " u64", SYNTAX(FROM_GENERIC), 1, 0, 0},
+  {"cvta to local|" ANY_SHARED " u64", SYNTAX(FROM_GENERIC), 1, 0, 0},
   {"cvta to param|param::entry u64", SYNTAX(FROM_GENERIC), 1, 0, 77},
-  {"isspacep global|local|param|" SHARED, OP(is_in_space), 1, 0, 0},
+  {"isspacep global|local|param|" ANY_SHARED, OP(is_in_space), 1, 0, 0},
+  {"mapa shared::cluster u32|u64", SYNTAX(MAP_SHARED), 1, 90, 78},
+  {"mapa u64", SYNTAX(MAP_SHARED), 2, 90, 78},
+  {"getctarank ?shared::cluster u32|u64", SYNTAX(RANK_OF_SHARED), 1, 90, 78},
 
   // Memory. Machine instructions take parameters as operands, with no load.
   {"ld ?weak param|param::entry|param::func" DATA, SYNTAX(LOAD), 0, 0, 0},
-  {"ld ?weak local|const|" SHARED " ?ca|cg|cs|lu|cv" DATA, SYNTAX(LOAD), 1, 0, 0},
+  {"ld ?weak local|const|" ANY_SHARED " ?ca|cg|cs|lu|cv" DATA, SYNTAX(LOAD), 1, 0, 0},
   {"ld ?weak ?global ?ca|cg|cs|lu|cv|" EVICTION POLICY PREFETCH DATA, SYNTAX(LOAD), 1, 0, 0},
   {"ld global nc ?ca|cg|cs|" EVICTION POLICY PREFETCH DATA, SYNTAX(LOAD), 1, 0, 0},
   {"ld volatile" COMMON_SPACE DATA, SYNTAX(LOAD), 1, 0, 0},
-  {"ld relaxed|acquire " SCOPE " " SHARED DATA, SYNTAX(LOAD), 1, 0, 0},
+  {"ld relaxed|acquire " SCOPE " " ANY_SHARED DATA, SYNTAX(LOAD), 1, 0, 0},
   {"ld relaxed|acquire " SCOPE " ?global ?" EVICTION POLICY PREFETCH DATA, SYNTAX(LOAD), 1, 0, 0},
   {"ldu ?global" DATA, SYNTAX(LOAD), 1, 0, 0},
   {"st ?weak param|param::func" DATA, SYNTAX(STORE), 0, 0, 0},
-  {"st ?weak local|" SHARED " ?wb|cg|cs|wt" DATA, SYNTAX(STORE), 1, 0, 0},
+  {"st ?weak local|" ANY_SHARED " ?wb|cg|cs|wt" DATA, SYNTAX(STORE), 1, 0, 0},
   {"st ?weak ?global ?wb|cg|cs|wt|" EVICTION POLICY DATA, SYNTAX(STORE), 1, 0, 0},
   {"st volatile" COMMON_SPACE DATA, SYNTAX(STORE), 1, 0, 0},
-  {"st relaxed|release " SCOPE " " SHARED DATA, SYNTAX(STORE), 1, 0, 0},
+  {"st relaxed|release " SCOPE " " ANY_SHARED DATA, SYNTAX(STORE), 1, 0, 0},
   {"st relaxed|release " SCOPE " ?global ?" EVICTION POLICY DATA, SYNTAX(STORE), 1, 0, 0},
   UPDATES(ATOM, ATOMIC),
   UPDATES(RED, REDUCTION),
@@ -275,12 +285,15 @@ const xg_sim_pattern xg_sim_patterns[] = {
   {ATOM COMMON_SPACE "exch|cas b128", SYNTAX(ATOMIC), 1, 90, 83},
   {"fence ?sc|acq_rel " SCOPE, SYNTAX(FENCE), 4, 0, 0},
   {"fence acquire|release " SCOPE, SYNTAX(FENCE), 4, 90, 86},
+  {"fence acquire sync_restrict::shared::cluster cluster", SYNTAX(FENCE), 1, 90, 86},
+  {"fence release sync_restrict::shared::cta cluster", SYNTAX(FENCE), 1, 90, 86},
   {"membar cta|gl|sys", SYNTAX(FENCE), 4, 0, 0},
   {"cp async ca|cg " SHARED " global" POLICY PREFETCH, SYNTAX(ASYNC_COPY), 1, 80, 70},
   {"cp async commit_group", SYNTAX(ASYNC_COMMIT), 1, 80, 70},
   {"cp async wait_group", SYNTAX(ASYNC_WAIT), 1, 80, 70},
   {"cp async wait_all", SYNTAX(ASYNC_WAIT_ALL), 2, 80, 70},
   {"prefetch ?global|local L1|L2|L2::evict_last|L2::evict_normal", SYNTAX(HINT), 1, 0, 0},
+  {"prefetch ?const|param|global tensormap", SYNTAX(HINT), 1, 90, 80},
   {"prefetchu L1", SYNTAX(HINT), 1, 0, 0},
   {"createpolicy fractional L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged"
    " ?L2::evict_first|L2::evict_unchanged b64", SYNTAX(HINT), 1, 80, 74},
@@ -293,6 +306,9 @@ const xg_sim_pattern xg_sim_patterns[] = {
   {"barrier ?cta sync|arrive ?aligned", SYNTAX(BARRIER), 1, 0, 0},
   {"barrier ?cta red popc ?aligned u32", SYNTAX(BARRIER), 2, 0, 0},
   {"barrier ?cta red and|or ?aligned pred", SYNTAX(BARRIER), 2, 0, 0},
+  {"barrier cluster arrive ?release|relaxed ?aligned", SYNTAX(CLUSTER_BARRIER), 1, 90, 78},
+  {"barrier cluster wait ?acquire ?aligned", SYNTAX(CLUSTER_BARRIER), 1, 90, 78},
+  {"elect sync", SYNTAX(ELECT), 1, 90, 80},
   {"shfl sync up|down|bfly|idx b32", SYNTAX(SHUFFLE), 1, 0, 0},
   {"vote sync all|any|uni pred", SYNTAX(VOTE), 1, 0, 0},
   {"vote sync ballot b32", SYNTAX(VOTE), 1, 0, 0},
@@ -315,7 +331,49 @@ const xg_sim_pattern xg_sim_patterns[] = {
   {MMA "m8n8k4 ?rn f64 f64 f64 f64", SYNTAX(MULTIPLY_MATRIX), 1, 80, 70},
   {MMA "m16n8k4|m16n8k8|m16n8k16 ?rn f64 f64 f64 f64", SYNTAX(MULTIPLY_MATRIX), 1, 90, 78},
 
-  // Control. A launch starts only after those before it are complete, so no grid waits for one.
+  // Asynchronous work.
+  {"mbarrier init|inval ?" SHARED " b64", SYNTAX(MBARRIER), 1, 80, 70},
+  {"mbarrier expect_tx|complete_tx ?relaxed ?cta|cluster ?" ANY_SHARED " b64", SYNTAX(MBARRIER), 1, 90, 80},
+  {ARRIVE " ?release b64", SYNTAX(MBARRIER), 1, 80, 70},
+  {ARRIVE " relaxed b64", SYNTAX(MBARRIER), 1, 90, 86},
+  {WAIT " ?acquire b64", SYNTAX(MBARRIER), 1, 80, 70},
+  {WAIT " relaxed b64", SYNTAX(MBARRIER), 1, 90, 86},
+  {"cp async mbarrier arrive ?noinc ?" SHARED " b64", SYNTAX(MBARRIER_COPIES), 1, 80, 70},
+  {"fence mbarrier_init release cluster", SYNTAX(MBARRIER_FENCE), 1, 90, 80},
+  {"fence proxy async ?global|shared::cta|shared::cluster", SYNTAX(PROXY_FENCE), 2, 90, 80},
+  {"fence proxy tensormap::generic acquire|release " SCOPE, SYNTAX(HINT), 2, 90, 83},
+  {"st async ?weak ?shared::cluster" COMPLETES "?v2|v4 b32|b64|u32|s32|f32|f64|" LONG_INTEGER,
+   SYNTAX(SIGNALLING_ACCESS), 1, 90, 81},
+  {"red async relaxed cluster ?shared::cluster" COMPLETES "and|or|xor|add|inc|dec|min|max b32|u32|s32|u64",
+   SYNTAX(SIGNALLING_ACCESS), 1, 90, 81},
+  {"cp async bulk shared::cluster global" COMPLETES "?multicast::cluster" POLICY, SYNTAX(BULK_LOAD), 2, 90, 80},
+  {"cp async bulk shared::cta global" COMPLETES POLICY, SYNTAX(BULK_LOAD), 2, 90, 86},
+  {"cp async bulk" TENSOR "shared::cluster global ?tile|im2col" COMPLETES "?multicast::cluster" POLICY,
+   SYNTAX(BULK_LOAD), 4, 90, 80},
+  {"cp async bulk" TENSOR "shared::cta global ?tile|im2col" COMPLETES POLICY, SYNTAX(BULK_LOAD), 4, 90, 86},
+  {"cp async bulk shared::cluster shared::cta" COMPLETES, SYNTAX(BULK_FORWARD), 2, 90, 80},
+  {"cp async bulk global shared::cta bulk_group" POLICY, SYNTAX(BULK_STORE), 2, 90, 80},
+  {"cp async bulk" TENSOR "global shared::cta ?tile|im2col_no_offs bulk_group" POLICY, SYNTAX(BULK_STORE), 4, 90, 80},
+  {BULK_REDUCE "and|or|xor|add|inc|dec|min|max ?noftz b32|b64|u32|s32|f16|bf16|f32|f64|" LONG_INTEGER,
+   SYNTAX(BULK_STORE), 2, 90, 80},
+  {BULK_REDUCE TENSOR "and|or|xor|add|inc|dec|min|max ?tile|im2col_no_offs", SYNTAX(BULK_STORE), 4, 90, 80},
+  {"cp async bulk commit_group", SYNTAX(BULK_COMMIT), 1, 90, 80},
+  {"cp async bulk wait_group ?read", SYNTAX(BULK_WAIT), 1, 90, 80},
+  {"cp async bulk prefetch L2 global" POLICY, SYNTAX(HINT), 2, 90, 80},
+  {"cp async bulk prefetch" TENSOR "L2 global ?tile|im2col" POLICY, SYNTAX(HINT), 4, 90, 80},
+  {"setmaxnreg inc|dec sync aligned u32", SYNTAX(SET_REGISTERS), 1, 90, 80},
+  {WGMMA "m64nNk16 f16|f32 f16 f16", SYNTAX(WGMMA), 1, 90, 80},
+  {WGMMA "m64nNk16 f32 bf16 bf16", SYNTAX(WGMMA), 1, 90, 80},
+  {WGMMA "m64nNk8 f32 tf32 tf32", SYNTAX(WGMMA), 1, 90, 80},
+  {WGMMA "m64nNk32 f16|f32 e4m3|e5m2 e4m3|e5m2", SYNTAX(WGMMA), 1, 90, 80},
+  {WGMMA "m64nNk32 ?satfinite s32 s8 s8", SYNTAX(WGMMA), 1, 90, 80},
+  {WGMMA "m64nNk32 ?satfinite s32 u8 u8", SYNTAX(WGMMA), 1, 90, 80},
+  {WGMMA "m64nNk32 ?satfinite s32 s8|u8 s8|u8", SYNTAX(WGMMA), 1, 90, 84},
+  {"wgmma fence sync aligned", SYNTAX(WGMMA_FENCE), 1, 90, 80},
+  {"wgmma commit_group sync aligned", SYNTAX(WGMMA_COMMIT), 0, 90, 80},
+  {"wgmma wait_group sync aligned", SYNTAX(WGMMA_WAIT), 1, 90, 80},
+
+  // Control.
   {"bra ?uni", SYNTAX(BRANCH), 1, 0, 0},
   {"brx idx ?uni", SYNTAX(BRANCH_INDEXED), 3, 0, 0},
   {"call ?uni", SYNTAX(CALL), 2, 0, 0},
@@ -323,7 +381,8 @@ const xg_sim_pattern xg_sim_patterns[] = {
   {"exit", SYNTAX(EXIT), 1, 0, 0},
   {"trap", SYNTAX(TRAP), 1, 0, 0},
   {"nanosleep u32", SYNTAX(HINT), 1, 0, 0},
-  {"griddepcontrol wait|launch_dependents", SYNTAX(HINT), 1, 90, 78},
+  {"griddepcontrol wait", SYNTAX(AWAIT_GRID), 1, 90, 78},
+  {"griddepcontrol launch_dependents", SYNTAX(HINT), 1, 90, 78},
 };
 // clang-format on
 
