@@ -51,16 +51,21 @@ XG_API int xg_arrays_count(const xg_arrays *arrays);
 XG_API xg_array_type xg_arrays_type(const xg_arrays *arrays, int index);
 XG_API const void *xg_arrays_data(const xg_arrays *arrays, int index);
 
-// Reads an .npy, .npz or .safetensors file, mapped where it can be. NumPy's raw items become u8 or
-// u16. Finding gives the index of the array that has this name in the file, or -1.
+// Reads an .npy, .npz or .safetensors file, mapped where it can be, or the shards of a safetensors
+// index or folder. NumPy's raw items become u8 or u16, and its text is left out. Finding gives the
+// index of the array that has this name in the file, or -1.
 XG_API xg_status xg_arrays_read(const char *path, xg_arrays **out_arrays);
 XG_API int xg_arrays_find(const xg_arrays *arrays, const char *name);
 // Reads such files for a module. An array goes to the parameter that has its name; where no name
-// matches, or an array has none, it goes by its order.
+// matches, or an array has none, it goes by its order. Types of 64 bits are converted for those
+// of 32.
 XG_API xg_status xg_arrays_read_arguments(xg_source *source, const char *const *paths, int count,
                                           xg_arrays **out_arguments);
 XG_API xg_status xg_arrays_read_results(xg_source *source, const char *path,
                                         xg_arrays **out_results);
+// Lines for the user on what those two converted or had to guess, or NULL. They live as long as the
+// list. `out_is_ambiguous`, which may be NULL, says whether an array may be in the wrong place.
+XG_API const char *xg_arrays_notes(const xg_arrays *arrays, bool *out_is_ambiguous);
 // Values that keep the module's promises, such as unique indices, and keep its results meaningful.
 XG_API xg_status xg_arrays_random(xg_source *source, uint64_t seed, xg_arrays **out_arguments);
 // The results of the reference evaluator.

@@ -119,8 +119,9 @@ static const char *read_device(const option *row, const char *text, void *out_fi
 #define FLAG(field) NULL, read_flag, AT(field)
 static const option options[] = {
   {.help = "Arguments and results"},
-  {"inputs", "FILE", read_another, AT(inputs), "arguments from an .npz or .safetensors file, by name or order"},
+  {"inputs", "FILE", read_another, AT(inputs), "arguments from .npz, .safetensors or its shards, by name or order"},
   {"input", "FILE", read_another, AT(inputs), "the next argument, from an .npy file; repeat it"},
+  {"strict-inputs", FLAG(strict_inputs), "refuse, rather than warn, if an array may be in the wrong place"},
   {"seed", "N", read_seed, AT(seed), "of the random arguments that are the default"},
   {"output", "FILE", read_destination, AT(output), "write the results as .npz, instead of a summary"},
   {"check", FLAG(check), "compare the results with the reference evaluator's"},

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
   const char *file;
   word_list inputs;
+  bool strict_inputs;
   uint64_t seed;
   const char *output;
   bool check;

@@ -4,12 +4,24 @@
 
 #include "cli/comparison/comparison.h"
 
+static xg_status read_arguments(invocation *state) {
+  const settings *given = &state->given;
+  TRY(xg_arrays_read_arguments(state->source, given->inputs.items, given->inputs.count,
+                               &state->arguments));
+  bool is_ambiguous = false;
+  notify_lines(xg_arrays_notes(state->arguments, &is_ambiguous));
+  if (!is_ambiguous || !given->strict_inputs) return XG_OK;
+  return fail(XG_CODE_INVALID,
+              "--strict-inputs refuses to guess: give each parameter one array, "
+              "with its whole name or numbered as arr_0, arr_1, ...");
+}
+
 static xg_status get_arrays(invocation *state) {
   const settings *given = &state->given;
   if (given->expect) TRY(xg_arrays_read_results(state->source, given->expect, &state->expected));
-  if (!given->inputs.count) return xg_arrays_random(state->source, given->seed, &state->arguments);
-  return xg_arrays_read_arguments(state->source, given->inputs.items, given->inputs.count,
-                                  &state->arguments);
+  notify_lines(xg_arrays_notes(state->expected, NULL));
+  if (given->inputs.count) return read_arguments(state);
+  return xg_arrays_random(state->source, given->seed, &state->arguments);
 }
 
 static xg_status take_device(invocation *state) {

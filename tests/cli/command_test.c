@@ -38,6 +38,12 @@ static const struct {
      "keeps = compare(row, column), direction=GE\n"
      "low = f32[4,4] broadcast(f32[] constant(-1e30)), dimensions={}\n"
      "y = select(keeps, multiply(x, scale), low)\n"},
+    {"momentum.hlo",
+     "params__w__.1 = f32[3] parameter(0) momentum__w__.1 = f32[3] parameter(1) "
+     "z = add(params__w__.1, momentum__w__.1)"},
+    {"model.safetensors.index.json",
+     "{\"metadata\": {}, \"weight_map\": {\"h.0.y\": \"named.safetensors\", "
+     "\"x\": \"rival.safetensors\"}}"},
     {"wrong.hlo", "x = f32[3] parameter(0)\ny = f32[4] negate(x)\n"},
     {"elided.hlo", "x = f32[30] constant({...})\ny = f32[30] negate(x)\n"},
     {"foreign.hlo", "y = f32[3] custom-call(), custom_call_target=\"lapack_sgetrf\"\n"},
@@ -82,6 +88,12 @@ static void write_samples(void) {
                             evaluate_text("t = f32[3] constant({9, 9, 9})", 0).items[0]));
   write_safetensors("named.safetensors", "h.0.y", "x");
   write_safetensors("ordered.safetensors", "b", "a");
+  write_safetensors("rival.safetensors", "x", "w");
+  write_safetensors("numbered.safetensors", "input_1", "input_0");
+  write_npz("wide.npz", "t = tuple(f64[3] constant({5, 6, 7}), f32[3] constant({1, 2, 4}))");
+  size_t size = 0;
+  const char *with_text = read_whole_file("tests/data/arrays/with_text.npz", &size);
+  write_scratch("with_text.npz", with_text, size);
   write_safetensors("partial.safetensors", "p.h.0.y", "unused");
   setenv("XLA_GPU_CACHE_DIR", scratch_path("cache"), true);
   setenv("COMMAND", build_product("xla-gpu-run"), true);
@@ -103,6 +115,15 @@ static const struct {
     {"run subtract.hlo --input=nines.npy --input=nines.npy", 0, "{0, 0, 0}"},
     {"run subtract.hlo --inputs=named.safetensors", 0, "{4, 5, 6}"},
     {"run subtract.hlo --inputs=ordered.safetensors", 0, "{-4, -5, -6}"},
+    {"run subtract.hlo --inputs=ordered.safetensors", 0, "order of the file: 'b' to argument 0 (x.1), 'a' to argument 1 (p__h"},
+    {"run momentum.hlo --inputs=rival.safetensors", 0, "warning: the array 'w' feeds both argument 0 (params__w__.1) and argument 1 (momentum__w__.1)"},
+    {"run subtract.hlo --inputs=named.safetensors --inputs=rival.safetensors", 0, "takes 'x' from rival.safetensors, and not 'x' from named.safetensors"},
+    {"for f in in.npz named.safetensors numbered.safetensors; do run subtract.hlo --strict-inputs --inputs=$f || exit; done", 0, "{4, 5, 6}\nresult 0: f32[3] {4, 5, 6}"},
+    {"run subtract.hlo --inputs=wide.npz --strict-inputs", 0, "converted 'arr_0' from f64 to f32, for argument 0 (x.1)\nresult 0: f32[3] {4, 4, 3}"},
+    {"run subtract.hlo --inputs=with_text.npz --strict-inputs", 0, "{4, 4, 3}"},
+    {"run subtract.hlo --inputs=model.safetensors.index.json --strict-inputs", 0, "{0, 0, 0}"},
+    {"run subtract.hlo --inputs=. --strict-inputs", 0, "{0, 0, 0}"},
+    {"mkdir m && cp partial.safetensors rival.safetensors m && run subtract.hlo --inputs=m/", 0, "{0, 0, 0}"},
     {"run subtract.hlo --inputs=partial.safetensors --input=nines.npy", 0, "{8, 8, 8}"},
     {"run subtract.hlo --inputs=in.npz --output=new.npz && cmp new.npz right.npz", 0, ""},
     {"run subtract.hlo --check --seed=7 --arch=sm_120", 0, "results match the reference"},
@@ -189,6 +210,15 @@ static const struct {
     {"run subtract.hlo --inputs=right.npz --output=old.npz", 2, "holds 1 array, but the module has 2 arguments"},
     {"run subtract.hlo --inputs=types.npz", 2, "types.npz: argument 1"},
     {"run subtract.hlo --inputs=partial.safetensors", 2, "no array has the name of argument 0 (x.1)"},
+    {"run subtract.hlo --inputs=ordered.safetensors --strict-inputs --output=old.npz", 2, "--strict-inputs refuses"},
+    {"run momentum.hlo --inputs=rival.safetensors --strict-inputs", 2, "'w' feeds both"},
+    {"echo 'a = f32[3] parameter(0) b = f32[3] parameter(1) note = f32[] parameter(2)' | run - --inputs=with_text.npz", 2, "note.npy: the NumPy type 'U5' is not supported"},
+    {"rm rival.safetensors; run subtract.hlo --inputs=.", 2, "cannot open ./rival.safetensors"},
+    {"cp ordered.safetensors rival.safetensors; run subtract.hlo --inputs=.", 2, "x is not in its shard, rival.safetensors"},
+    {"sed 's|rival|../rival|' *.json >i; run subtract.hlo --inputs=i", 2, "not a file in the index's folder"},
+    {"cp *.json b.safetensors.index.json; run subtract.hlo --inputs=.", 2, "several indexes"},
+    {"echo {} >config.json; run subtract.hlo --inputs=config.json", 2, "not a safetensors index"},
+    {"mkdir m; run subtract.hlo --inputs=m", 2, "a folder with no .safetensors file"},
     {"run subtract.hlo --inputs=old.npz", 2, "old.npz"},
     {"run subtract.hlo --output=nowhere/out.npz", 2, "cannot write nowhere/out.npz"},
     {"run endless.hlo --output=nowhere/", 2, "cannot write nowhere/"},

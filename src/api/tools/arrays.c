@@ -16,12 +16,7 @@ void xg_arrays_destroy(xg_arrays *arrays) {
 xg_status xg_arrays_open_file(xg_arrays *arrays, const char *path,
                               xg_stored_array_vector *out_stored) {
   XG_REQUIRE(path);
-  xg_file file;
-  XG_TRY(xg_file_open(path, SIZE_MAX, &file));
-  XG_PUSH(&arrays->arena, &arrays->files, file);
-  *out_stored = (xg_stored_array_vector){0};
-  return xg_status_annotate(xg_read_arrays(&arrays->arena, file.data, file.size, out_stored), "%s",
-                            path);
+  return xg_open_arrays(&arrays->arena, path, &arrays->files, out_stored);
 }
 
 xg_status xg_arrays_finish(xg_arrays *arrays, xg_status status, xg_arrays **out_arrays) {

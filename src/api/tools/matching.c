@@ -2,6 +2,7 @@
 //
 // If any array has a parameter's name, named arrays go by name, those that no parameter asks for
 // are ignored, and unnamed ones fill the remaining parameters in order. Otherwise all go in order.
+// Where those rules may have put an array in the wrong place, the list gets a warning.
 #include <ctype.h>
 #include <string.h>
 
@@ -9,31 +10,21 @@
 #include "core/base/map.h"
 #include "core/evaluator/evaluator.h"
 
-typedef struct {
-  xg_stored_array array;
-  const char *path;
-} candidate;
+enum { MOST_LISTED = 10 };  // Of the lines of one kind, or the names in one line.
 
 typedef struct {
   const xg_shape *shape;
   const xg_instruction *parameter;  // NULL for a result.
-  const candidate *match;
+  const xg_stored_array *match;
 } wanted;
 
 typedef struct {
   xg_arrays *arrays;
   const char *role;
-  XG_VECTOR(candidate) candidates;
+  xg_stored_array_vector candidates;
   XG_VECTOR(wanted) slots;
+  bool is_by_name;
 } matcher;
-
-static xg_status add_file(matcher *state, const char *path) {
-  xg_stored_array_vector stored = {0};
-  XG_TRY(xg_arrays_open_file(state->arrays, path, &stored));
-  for (int i = 0; i < stored.count; i++)
-    XG_PUSH(&state->arrays->arena, &state->candidates, (candidate){stored.items[i], path});
-  return XG_OK;
-}
 
 static void add_slots(matcher *state, const xg_shape *shape, const xg_instruction *parameter) {
   xg_shape_vector leaves = {0};
@@ -44,8 +35,8 @@ static void add_slots(matcher *state, const xg_shape *shape, const xg_instructio
 
 static bool is_number(const char *text) { return *text && !text[strspn(text, "0123456789")]; }
 
-static bool is_named(const candidate *stored) {
-  const char *name = stored->array.name;
+static bool is_named(const xg_stored_array *stored) {
+  const char *name = stored->name;
   return *name && !(strncmp(name, "arr_", 4) == 0 && is_number(name + 4));
 }
 
@@ -62,8 +53,8 @@ static const char *plain_name(xg_arena *arena, const char *name, size_t length) 
 
 // XLA makes names unique with a suffix such as ".1". JAX starts those of a pytree's leaves with the
 // name of the whole argument, which a file of weights usually lacks.
-static const candidate *find_by_name(xg_arena *arena, const xg_map *names,
-                                     const xg_instruction *parameter) {
+static const xg_stored_array *find_by_name(xg_arena *arena, const xg_map *names,
+                                           const xg_instruction *parameter) {
   const char *name = parameter->name ? parameter->name : "", *suffix = strrchr(name, '.');
   const char *source = parameter->source ? parameter->source : "";
   size_t stem = suffix && is_number(suffix + 1) ? (size_t)(suffix - name) : strlen(name);
@@ -71,7 +62,7 @@ static const candidate *find_by_name(xg_arena *arena, const xg_map *names,
   const char *spellings[] = {name, source, plain_name(arena, source, strlen(source)), plain,
                              below_root && strstr(name, "__") ? below_root + 1 : ""};
   for (int i = 0; i < XG_LENGTH(spellings); i++) {
-    const candidate *found = xg_map_find(names, spellings[i], strlen(spellings[i]));
+    const xg_stored_array *found = xg_map_find(names, spellings[i], strlen(spellings[i]));
     if (found && *spellings[i]) return found;
   }
   return NULL;
@@ -81,9 +72,9 @@ static bool match_by_name(matcher *state) {
   xg_arena *arena = &state->arrays->arena;
   xg_map names = {0};
   for (int i = 0; i < state->candidates.count; i++) {
-    candidate *stored = &state->candidates.items[i];
+    xg_stored_array *stored = &state->candidates.items[i];
     if (!is_named(stored)) continue;
-    const char *name = stored->array.name, *plain = plain_name(arena, name, strlen(name));
+    const char *name = stored->name, *plain = plain_name(arena, name, strlen(name));
     void **loose = xg_map_slot(arena, &names, plain, strlen(plain));
     if (!*loose) *loose = stored;
     *xg_map_slot(arena, &names, name, strlen(name)) = stored;
@@ -105,11 +96,11 @@ static const char *describe_slot(const matcher *state, int index) {
   return xg_arena_printf(&state->arrays->arena, "%s %d (%s)", state->role, index, parameter->name);
 }
 
-static xg_status match_in_order(matcher *state, bool skips_named) {
+static xg_status match_in_order(matcher *state) {
   int slot = 0;
   for (int i = 0; i < state->candidates.count; i++) {
-    const candidate *stored = &state->candidates.items[i];
-    if (skips_named && is_named(stored)) continue;
+    const xg_stored_array *stored = &state->candidates.items[i];
+    if (stored->obstacle || (state->is_by_name && is_named(stored))) continue;
     while (slot < state->slots.count && state->slots.items[slot].match) slot++;
     if (slot == state->slots.count)
       return xg_invalid("%s: an array is left over once every %s has one", stored->path,
@@ -119,26 +110,156 @@ static xg_status match_in_order(matcher *state, bool skips_named) {
   return XG_OK;
 }
 
-static xg_status match(matcher *state, const char *const *paths, int path_count) {
+static xg_status check_count(const matcher *state, const char *const *paths, int path_count) {
   xg_arena *arena = &state->arrays->arena;
-  for (int i = 0; i < path_count; i++) XG_TRY(add_file(state, paths[i]));
-  bool by_name = match_by_name(state);
-  int given = state->candidates.count, count = state->slots.count;
-  if (!by_name && given != count)
-    return xg_invalid("%s %d array%s, but the module has %d %s%s",
-                      path_count == 1 ? xg_arena_printf(arena, "%s holds", *paths) : "given", given,
-                      given == 1 ? "" : "s", count, state->role, count == 1 ? "" : "s");
-  XG_TRY(match_in_order(state, by_name));
-  for (int i = 0; i < count; i++) {
-    const wanted *slot = &state->slots.items[i];
-    if (!slot->match)
-      return xg_invalid("no array has the name of %s, which is %s", describe_slot(state, i),
-                        xg_shape_string(arena, slot->shape));
-    xg_literal array;
-    XG_TRY(xg_status_annotate(xg_stored_array_as(&slot->match->array, slot->shape, &array),
-                              "%s: %s", slot->match->path, describe_slot(state, i)));
-    XG_PUSH(arena, &state->arrays->list, array);
+  int given = 0, count = state->slots.count;
+  const char *obstacle = NULL;
+  for (int i = 0; i < state->candidates.count; i++) {
+    given += !state->candidates.items[i].obstacle;
+    if (!obstacle) obstacle = state->candidates.items[i].obstacle;
   }
+  if (given == count) return XG_OK;
+  return xg_invalid("%s %d array%s, but the module has %d %s%s%s",
+                    path_count == 1 ? xg_arena_printf(arena, "%s holds", *paths) : "given", given,
+                    given == 1 ? "" : "s", count, state->role, count == 1 ? "" : "s",
+                    obstacle && given < count ? xg_arena_printf(arena, " (%s)", obstacle) : "");
+}
+
+// Whether the arrays have names of their own, and yet only their order placed them. That is not
+// even the writer's order in a safetensors file.
+static bool ignores_names(const matcher *state) {
+  if (state->is_by_name || state->slots.count < 2 || !state->slots.items[0].parameter) return false;
+  for (int i = 0; i < state->slots.count; i++)
+    if (is_named(state->slots.items[i].match) && !state->slots.items[i].match->is_numbered)
+      return true;
+  return false;
+}
+
+static xg_status fill_slot(const matcher *state, int index) {
+  xg_arena *arena = &state->arrays->arena;
+  const wanted *slot = &state->slots.items[index];
+  if (!slot->match)
+    return xg_invalid("no array has the name of %s, which is %s", describe_slot(state, index),
+                      xg_shape_string(arena, slot->shape));
+  xg_literal array;
+  xg_status status = xg_stored_array_as(arena, slot->match, slot->shape, &array);
+  if (status && ignores_names(state))
+    status = xg_status_annotate(status, "no name matches, so it takes '%.100s' by order",
+                                slot->match->name);
+  if (status)
+    return xg_status_annotate(status, "%s: %s", slot->match->path, describe_slot(state, index));
+  XG_PUSH(arena, &state->arrays->list, array);
+  return XG_OK;
+}
+
+// ---- Notes
+
+// Counts one more item of a list, and says whether there is room to show it.
+static bool has_room(int *listed) { return ++*listed <= MOST_LISTED; }
+
+static void end_list(xg_text *notes, int listed, const char *before, const char *after) {
+  if (listed > MOST_LISTED)
+    xg_text_printf(notes, "%sand %d more%s", before, listed - MOST_LISTED, after);
+}
+
+static const char *describe_array(const matcher *state, const xg_stored_array *array) {
+  if (!*array->name) return array->path;
+  return xg_arena_printf(&state->arrays->arena, "'%.100s'", array->name);
+}
+
+static void warn_of_ignored_names(const matcher *state, xg_text *notes) {
+  if (!ignores_names(state)) return;
+  int listed = 0;
+  xg_text_append(notes,
+                 "warning: no array has a parameter's name, so they go in the order of the file:");
+  for (int i = 0; i < state->slots.count; i++)
+    if (has_room(&listed))
+      xg_text_printf(notes, "%s %s to %s", i ? "," : "",
+                     describe_array(state, state->slots.items[i].match), describe_slot(state, i));
+  end_list(notes, listed, ", ", "");
+  xg_text_append(notes, "\n");
+}
+
+static void warn_of_shared_arrays(const matcher *state, xg_text *notes) {
+  // By candidate: one more than the first slot that took it.
+  int *takers = XG_NEW_ARRAY(&state->arrays->arena, int, state->candidates.count), listed = 0;
+  for (int i = 0; i < state->slots.count; i++) {
+    const xg_stored_array *array = state->slots.items[i].match;
+    int *taker = &takers[array - state->candidates.items];
+    if (!*taker)
+      *taker = i + 1;
+    else if (has_room(&listed))
+      xg_text_printf(notes, "warning: the array %s feeds both %s and %s\n",
+                     describe_array(state, array), describe_slot(state, *taker - 1),
+                     describe_slot(state, i));
+  }
+  end_list(notes, listed, "warning: ", " like that\n");
+}
+
+// An array that is left out although it has the name of one that was taken, as in two checkpoints.
+static void warn_of_namesakes(const matcher *state, xg_text *notes) {
+  xg_arena *arena = &state->arrays->arena;
+  bool *is_taken = XG_NEW_ARRAY(arena, bool, state->candidates.count);
+  xg_map takers = {0};
+  int listed = 0;
+  for (int i = 0; i < state->slots.count; i++) {
+    const xg_stored_array *array = state->slots.items[i].match;
+    const char *plain = plain_name(arena, array->name, strlen(array->name));
+    is_taken[array - state->candidates.items] = true;
+    *xg_map_slot(arena, &takers, plain, strlen(plain)) = &state->slots.items[i];
+  }
+  for (int i = 0; i < state->candidates.count; i++) {
+    const xg_stored_array *rival = &state->candidates.items[i];
+    const char *plain = plain_name(arena, rival->name, strlen(rival->name));
+    const wanted *slot = xg_map_find(&takers, plain, strlen(plain));
+    if (slot && *plain && !is_taken[i] && !rival->obstacle && has_room(&listed))
+      xg_text_printf(notes, "warning: %s takes %s from %s, and not %s from %s\n",
+                     describe_slot(state, (int)(slot - state->slots.items)),
+                     describe_array(state, slot->match), slot->match->path,
+                     describe_array(state, rival), rival->path);
+  }
+  end_list(notes, listed, "warning: ", " like that\n");
+}
+
+static void note_conversions(const matcher *state, xg_text *notes) {
+  int listed = 0;
+  for (int i = 0; i < state->slots.count; i++) {
+    const wanted *slot = &state->slots.items[i];
+    const xg_literal *stored = &slot->match->literal;
+    if (state->arrays->list.items[i].data != stored->data && has_room(&listed))
+      xg_text_printf(notes, "converted %s from %s to %s, for %s\n",
+                     describe_array(state, slot->match), xg_type_name(stored->shape->type),
+                     xg_type_name(slot->shape->type), describe_slot(state, i));
+  }
+  end_list(notes, listed, "", " were converted\n");
+}
+
+static void write_notes(const matcher *state) {
+  xg_text notes = {0};
+  warn_of_ignored_names(state, &notes);
+  warn_of_shared_arrays(state, &notes);
+  warn_of_namesakes(state, &notes);
+  state->arrays->is_ambiguous = notes.length > 0;
+  note_conversions(state, &notes);
+  if (notes.length) state->arrays->notes = xg_arena_printf(&state->arrays->arena, "%s", notes.data);
+  xg_text_release(&notes);
+}
+
+const char *xg_arrays_notes(const xg_arrays *arrays, bool *out_is_ambiguous) {
+  if (out_is_ambiguous) *out_is_ambiguous = arrays && arrays->is_ambiguous;
+  return arrays ? arrays->notes : NULL;
+}
+
+// ---- Reading
+
+static xg_status match(matcher *state, const char *const *paths, int path_count) {
+  for (int i = 0; i < path_count; i++)
+    XG_TRY(xg_arrays_open_file(state->arrays, paths[i], &state->candidates));
+  state->is_by_name = match_by_name(state);
+  if (!state->is_by_name) XG_TRY(check_count(state, paths, path_count));
+  XG_TRY(match_in_order(state));
+  for (int i = 0; i < state->slots.count; i++) XG_TRY(fill_slot(state, i));
+  write_notes(state);
   return XG_OK;
 }
 

@@ -7,6 +7,7 @@ static xg_status read_file(xg_arrays *arrays, const char *path) {
   xg_stored_array_vector stored = {0};
   XG_TRY(xg_arrays_open_file(arrays, path, &stored));
   for (int i = 0; i < stored.count; i++) {
+    if (stored.items[i].obstacle) continue;
     XG_PUSH(&arrays->arena, &arrays->list, stored.items[i].literal);
     XG_PUSH(&arrays->arena, &arrays->names, stored.items[i].name);
   }

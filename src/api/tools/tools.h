@@ -3,8 +3,7 @@
 #define XG_API_TOOLS_TOOLS_H
 
 #include "api/compiler/compile.h"
-#include "core/files/arrays.h"
-#include "core/files/file.h"
+#include "core/files/shards.h"
 #include "core/literal/literal.h"
 #include "xla_gpu_tools.h"
 
@@ -22,11 +21,13 @@ xg_status xg_source_module(xg_source *source, const xg_module **out_module);
 struct xg_arrays {
   xg_arena arena;
   xg_literal_vector list;  // Its shapes are in the arena too, and its data there or in the files.
-  XG_VECTOR(xg_file) files;
+  xg_file_vector files;
   XG_VECTOR(const char *) names;  // Only xg_arrays_read gives them.
+  const char *notes;              // As xg_arrays_notes gives them.
+  bool is_ambiguous;
 };
 
-// Reads a file's arrays as they are stored. The list keeps the file open, but does not take them.
+// Appends a path's arrays as they are stored. The list keeps the files open, but takes no array.
 xg_status xg_arrays_open_file(xg_arrays *arrays, const char *path,
                               xg_stored_array_vector *out_stored);
 

@@ -1,24 +1,47 @@
 #include "core/files/arrays.h"
 
 #include "core/files/formats.h"
+#include "core/literal/comparison.h"
 
-static xg_status read_npz(xg_arena *arena, xg_bytes archive, xg_stored_array_vector *out_arrays) {
+// People save notes and settings beside their arrays. Those stop nothing until they are asked for.
+static xg_status read_member(xg_arena *arena, const xg_zip_member *member,
+                             xg_stored_array *out_array) {
   static const char suffix[] = ".npy";
-  xg_zip_member_vector members = {0};
-  XG_TRY(xg_zip_read(arena, archive, &members));
-  for (int i = 0; i < members.count; i++) {
-    const char *name = members.items[i].name, *dot = strrchr(name, '.');
-    size_t length = dot && strcmp(dot, suffix) == 0 ? (size_t)(dot - name) : strlen(name);
-    xg_stored_array array = {.name = xg_arena_printf(arena, "%.*s", (int)length, name)};
-    XG_TRY(
-        xg_status_annotate(xg_npy_read(arena, members.items[i].parts[0], &array), "%.100s", name));
-    XG_PUSH(arena, out_arrays, array);
-  }
+  const char *name = member->name, *dot = strrchr(name, '.');
+  bool is_npy = dot && strcmp(dot, suffix) == 0;
+  size_t length = is_npy ? (size_t)(dot - name) : strlen(name);
+  *out_array = (xg_stored_array){.name = xg_arena_printf(arena, "%.*s", (int)length, name)};
+  xg_status status =
+      xg_status_annotate(xg_npy_read(arena, member->parts[0], out_array), "%.100s", name);
+  if (!status || (is_npy && xg_status_cause(status) != XG_CAUSE_UNSUPPORTED)) return status;
+  out_array->obstacle = xg_arena_printf(arena, "%s", xg_status_message(status));
+  xg_status_free(status);
   return XG_OK;
 }
 
-// If the names are one stem with the numbers from zero, each once, the numbers give the order.
-static void order_by_number(xg_arena *arena, xg_stored_array *arrays, int count) {
+static xg_status read_npz(xg_arena *arena, xg_bytes archive, xg_stored_array_vector *out_arrays) {
+  xg_zip_member_vector members = {0};
+  XG_TRY(xg_zip_read(arena, archive, &members));
+  xg_stored_array_vector others = {0};
+  for (int i = 0; i < members.count; i++) {
+    xg_stored_array array;
+    XG_TRY(read_member(arena, &members.items[i], &array));
+    xg_stored_array_vector *destination = array.obstacle ? &others : out_arrays;
+    XG_PUSH(arena, destination, array);
+  }
+  if (others.count && others.count == members.count)
+    return xg_unsupported("%s", others.items[0].obstacle);
+  for (int i = 0; i < others.count; i++) XG_PUSH(arena, out_arrays, others.items[i]);
+  return XG_OK;
+}
+
+// The names must be one stem with the numbers from zero, each once. Entries with obstacles stay
+// last.
+void xg_order_by_number(xg_arena *arena, const xg_stored_array_vector *all, int first) {
+  int count = all->count - first;
+  while (count > 0 && all->items[first + count - 1].obstacle) count--;
+  if (count == 0) return;
+  xg_stored_array *arrays = all->items + first;
   xg_stored_array *ordered = XG_NEW_ARRAY(arena, xg_stored_array, count);
   size_t stem = strcspn(arrays[0].name, "0123456789");
   for (int i = 0; i < count; i++) {
@@ -27,6 +50,7 @@ static void order_by_number(xg_arena *arena, xg_stored_array *arrays, int count)
     long number = strtol(arrays[i].name + stem, &end, 10);
     if (*end || number < 0 || number >= count || ordered[number].name) return;
     ordered[number] = arrays[i];
+    ordered[number].is_numbered = true;
   }
   memcpy(arrays, ordered, sizeof *arrays * (size_t)count);
 }
@@ -46,8 +70,7 @@ xg_status xg_read_arrays(xg_arena *arena, const void *contents, size_t size,
   } else {
     return xg_invalid(size ? "this is not a .npy, .npz or .safetensors file" : "the file is empty");
   }
-  if (out_arrays->count > first)
-    order_by_number(arena, out_arrays->items + first, out_arrays->count - first);
+  xg_order_by_number(arena, out_arrays, first);
   return XG_OK;
 }
 
@@ -59,11 +82,44 @@ static bool has_shape(const xg_stored_array *array, const xg_shape *expected) {
          xg_type_bytes(stored->type) == xg_type_bytes(expected->type);
 }
 
-xg_status xg_stored_array_as(const xg_stored_array *array, const xg_shape *expected,
-                             xg_literal *out_literal) {
+static bool can_narrow(const xg_shape *stored, const xg_shape *expected) {
+  xg_type from = stored->type, to = expected->type;
+  bool are_alike = xg_is_integer(from) ? xg_is_integer(to)
+                                       : xg_types[from].type_class == xg_types[to].type_class;
+  return are_alike && xg_type_bits(xg_component_type(from)) == 64 &&
+         xg_type_bits(xg_component_type(to)) == 32 && xg_same_dimensions(stored, expected);
+}
+
+static xg_status narrow(const xg_literal *wide, const xg_literal *result) {
+  xg_type from = wide->shape->type, to = result->shape->type;
+  for (int64_t i = 0, count = xg_element_count(wide->shape); i < count; i++) {
+    xg_element value = xg_element_load(wide, i), narrowed = xg_element_convert(from, to, value);
+    bool fits =
+        xg_is_integer(from)
+            ? narrowed.integer == value.integer && (xg_is_signed(from) || value.integer >= 0)
+            : xg_finiteness_of(to, narrowed) == xg_finiteness_of(from, value);
+    if (!fits) {
+      xg_text text = {0};
+      xg_describe_element(&text, wide, i);
+      xg_status failure = xg_invalid("%s, which does not fit %s", text.data, xg_type_name(to));
+      xg_text_release(&text);
+      return failure;
+    }
+    xg_element_store(result, i, narrowed);
+  }
+  return XG_OK;
+}
+
+xg_status xg_stored_array_as(xg_arena *arena, const xg_stored_array *array,
+                             const xg_shape *expected, xg_literal *out_literal) {
+  if (array->obstacle) return xg_unsupported("%s", array->obstacle);
   if (has_shape(array, expected)) {
     *out_literal = (xg_literal){expected, array->literal.data};
     return XG_OK;
+  }
+  if (can_narrow(array->literal.shape, expected)) {
+    XG_TRY(xg_literal_allocate(arena, expected, out_literal));
+    return narrow(&array->literal, out_literal);
   }
   xg_arena scratch = {0};
   const char *found = xg_shape_string(&scratch, array->literal.shape);

@@ -96,7 +96,7 @@ static int descriptor_named_by(const char *path) {
   return -1;
 }
 
-static const char *sibling(xg_arena *arena, const char *path, const char *name) {
+const char *xg_sibling_path(xg_arena *arena, const char *path, const char *name) {
   const char *slash = strrchr(path, '/');
   return xg_arena_printf(arena, "%.*s%s", slash ? (int)(slash - path) + 1 : 0, path, name);
 }
@@ -109,7 +109,7 @@ static const char *follow_links(xg_arena *arena, const char *path) {
     ssize_t length = readlink(path, link, sizeof link - 1);
     if (length < 0) break;
     link[length] = '\0';
-    path = sibling(arena, link[0] == '/' ? "" : path, link);
+    path = xg_sibling_path(arena, link[0] == '/' ? "" : path, link);
   }
   return path;
 }
@@ -117,7 +117,7 @@ static const char *follow_links(xg_arena *arena, const char *path) {
 static int create_temporary(xg_output_file *file) {
   for (int attempt = 0;; attempt++) {
     const char *name = xg_arena_printf(&file->arena, ".xla-gpu-%d-%d.partial", gettid(), attempt);
-    file->temporary = sibling(&file->arena, file->target, name);
+    file->temporary = xg_sibling_path(&file->arena, file->target, name);
     int descriptor = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor >= 0 || errno != EEXIST) return descriptor;
   }
@@ -146,7 +146,7 @@ xg_status xg_output_file_open(const char *path, xg_output_file **out_file) {
   xg_arena arena = {0};
   xg_output_file *file = XG_NEW(&arena, xg_output_file);
   file->arena = arena;
-  file->path = sibling(&file->arena, "", path);
+  file->path = xg_sibling_path(&file->arena, "", path);
   file->target = follow_links(&file->arena, file->path);
   file->descriptor = open_output(file);
   if (file->descriptor >= 0) {

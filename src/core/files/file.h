@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "core/base/arena.h"
 #include "core/base/status.h"
 
 // A file's contents, read-only and not NUL-terminated. Zeroed, it is closed.
@@ -31,6 +32,9 @@ void xg_output_file_abandon(xg_output_file *file);  // Accepts NULL.
 
 // Opens, writes and commits.
 xg_status xg_file_replace(const char *path, const void *data, size_t size);
+
+// The path of `name` in the folder that holds `path`.
+const char *xg_sibling_path(xg_arena *arena, const char *path, const char *name);
 
 // Creates the directory, and those above it.
 xg_status xg_make_directories(const char *path, mode_t mode);

@@ -28,6 +28,9 @@ static inline uint64_t xg_load_little_endian(const char *at, size_t size) {
   return value;
 }
 
+// arrays.c: orders the arrays from `first` on by the numbers in their names, if they have those.
+void xg_order_by_number(xg_arena *arena, const xg_stored_array_vector *all, int first);
+
 // elements.c
 typedef struct {
   xg_type type;

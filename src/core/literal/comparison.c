@@ -102,21 +102,31 @@ static void print_element(xg_text *text, xg_type type, xg_element value, int dig
     xg_text_printf(text, "%.*g%+.*gi", digits, value.real, digits, value.imaginary);
 }
 
-void xg_describe_difference(xg_text *text, const xg_literal *actual, const xg_literal *expected,
-                            int64_t differing, int64_t offset) {
-  const xg_shape *shape = expected->shape;
-  int digits = xg_component_type(shape->type) == XG_F64 ? 17 : 9;
+static void print_exactly(xg_text *text, const xg_literal *literal, int64_t offset) {
+  xg_type type = literal->shape->type;
+  print_element(text, type, xg_element_load(literal, offset),
+                xg_component_type(type) == XG_F64 ? 17 : 9);
+}
+
+void xg_describe_element(xg_text *text, const xg_literal *literal, int64_t offset) {
+  const xg_shape *shape = literal->shape;
   int64_t strides[XG_MAX_RANK];
   xg_shape_strides(shape, strides);
-  xg_shape_print(text, shape);
-  xg_text_printf(text, ": %" PRId64 " of %" PRId64 " elements differ; element [", differing,
-                 xg_element_count(shape));
+  xg_text_append(text, "element [");
   for (int i = 0; i < shape->rank; i++)
     xg_text_printf(text, "%s%" PRId64, i ? "," : "", offset / strides[i] % shape->dimensions[i]);
   xg_text_append(text, "] is ");
-  print_element(text, shape->type, xg_element_load(actual, offset), digits);
+  print_exactly(text, literal, offset);
+}
+
+void xg_describe_difference(xg_text *text, const xg_literal *actual, const xg_literal *expected,
+                            int64_t differing, int64_t offset) {
+  xg_shape_print(text, expected->shape);
+  xg_text_printf(text, ": %" PRId64 " of %" PRId64 " elements differ; ", differing,
+                 xg_element_count(expected->shape));
+  xg_describe_element(text, actual, offset);
   xg_text_append(text, ", expected ");
-  print_element(text, shape->type, xg_element_load(expected, offset), digits);
+  print_exactly(text, expected, offset);
 }
 
 static bool elements_agree(const xg_literal *actual, const xg_literal *expected,

@@ -34,6 +34,8 @@ double xg_type_tolerance(xg_type type);
 bool xg_literals_agree(const xg_literal *actual, const xg_literal *expected, xg_tolerance tolerance,
                        xg_text *out_difference);
 
+// As in "element [1,2] is 0.5".
+void xg_describe_element(xg_text *text, const xg_literal *literal, int64_t offset);
 // Says how many elements differ, and shows the one at `offset`.
 void xg_describe_difference(xg_text *text, const xg_literal *actual, const xg_literal *expected,
                             int64_t differing, int64_t offset);

@@ -8,8 +8,7 @@
 
 #include "core/files/arrays.h"
 #include "core/files/file.h"
-#include "core/literal/literal.h"
-#include "support/test.h"
+#include "support/reference.h"
 
 static const char *folder;
 
@@ -75,7 +74,7 @@ START_TEST(reads_other_writers_files) {
     const xg_shape *shape =
         xg_array_shape(&test_arena, i ? XG_BF16 : samples[_i].type, XG_LIST(2, 3, 4));
     xg_literal literal;
-    XG_ASSERT_OK(xg_stored_array_as(&arrays.items[i], shape, &literal));
+    XG_ASSERT_OK(xg_stored_array_as(&test_arena, &arrays.items[i], shape, &literal));
     for (int j = 0; j < 24; j++) ck_assert_int_eq(xg_literal_get_integer(&literal, j), j);
   }
 }
@@ -130,12 +129,50 @@ START_TEST(a_mismatch_gives_both_shapes) {
   const char *contents = read_sample("stored.npz", &size);
   const xg_stored_array *arrays = arrays_in(contents, size).items;
   xg_literal literal;
+  XG_ASSERT_FAILS(xg_stored_array_as(&test_arena, &arrays[0],
+                                     xg_array_shape(&test_arena, XG_F64, XG_LIST(24)), &literal),
+                  "expected f64[24], but the file has f64[2,3,4]");
   XG_ASSERT_FAILS(
-      xg_stored_array_as(&arrays[0], xg_array_shape(&test_arena, XG_F64, XG_LIST(24)), &literal),
-      "expected f64[24], but the file has f64[2,3,4]");
-  XG_ASSERT_FAILS(xg_stored_array_as(
-                      &arrays[1], xg_array_shape(&test_arena, XG_F16, XG_LIST(2, 3, 4)), &literal),
-                  "expected f16[2,3,4], but the file has V2[2,3,4]");
+      xg_stored_array_as(&test_arena, &arrays[1],
+                         xg_array_shape(&test_arena, XG_F16, XG_LIST(2, 3, 4)), &literal),
+      "expected f16[2,3,4], but the file has V2[2,3,4]");
+}
+END_TEST
+
+static const struct {
+  const char *stored;
+  xg_type wanted;
+  const char *outcome;  // The last element, or the error.
+} narrowings[] = {
+    {"f64[2] constant({inf, 0.1})", XG_F32, "element [1] is 0.100000001"},
+    {"f64[2] constant({nan, 1e39})", XG_F32,
+     "element [1] is 9.9999999999999994e+38, which does not fit f32"},
+    {"c128[1] constant({(1, 0.5)})", XG_C64, "element [0] is 1+0.5i"},
+    {"s64[2] constant({2147483647, -2147483648})", XG_S32, "element [1] is -2147483648"},
+    {"s64[1,2] constant({{0, 2147483648}})", XG_S32,
+     "element [0,1] is 2147483648, which does not fit s32"},
+    {"s64[1] constant({4294967295})", XG_U32, "element [0] is 4294967295"},
+    {"s64[1] constant({-1})", XG_U32, "element [0] is -1, which does not fit u32"},
+    {"u64[1] constant({18446744073709551615})", XG_S32,
+     "element [0] is 18446744073709551615, which does not fit s32"},
+    {"s64[1] constant({1})", XG_F32, "expected f32[1], but the file has s64[1]"},
+    {"f64[1] constant({1})", XG_S32, "expected s32[1], but the file has f64[1]"},
+    {"c128[1] constant({(1, 0)})", XG_F32, "expected f32[1], but the file has c128[1]"},
+};
+
+START_TEST(wide_types_are_narrowed_if_they_fit) {
+  const char *text = xg_arena_printf(&test_arena, "x = %s", narrowings[_i].stored);
+  xg_stored_array array = {.literal = evaluate_text(text, 0).items[0]};
+  const xg_shape *shape =
+      xg_shape_with_type(&test_arena, array.literal.shape, narrowings[_i].wanted);
+  xg_literal literal;
+  xg_status status = xg_stored_array_as(&test_arena, &array, shape, &literal);
+  xg_text outcome = {0};
+  xg_text_append(&outcome, xg_status_message(status));
+  if (!status) xg_describe_element(&outcome, &literal, xg_element_count(shape) - 1);
+  ck_assert_str_eq(outcome.data, narrowings[_i].outcome);
+  xg_text_release(&outcome);
+  xg_status_free(status);
 }
 END_TEST
 
@@ -161,7 +198,7 @@ START_TEST(every_type_survives_a_file) {
   ck_assert_int_eq(arrays.count, XG_LENGTH(written) + 1);
   for (int i = 0; i < arrays.count; i++) {
     xg_literal expected = written[i < XG_LENGTH(written) ? i : XG_S32], literal;
-    XG_ASSERT_OK(xg_stored_array_as(&arrays.items[i], expected.shape, &literal));
+    XG_ASSERT_OK(xg_stored_array_as(&test_arena, &arrays.items[i], expected.shape, &literal));
     ck_assert(memcmp(literal.data, expected.data, (size_t)xg_shape_bytes(expected.shape)) == 0);
   }
   ck_assert_int_eq(remove_folder(), 3);
@@ -237,6 +274,7 @@ XG_TEST_SUITE(files, cases) {
   tcase_add_loop_test(cases, refuses_damage, 0, XG_LENGTH(damage));
   tcase_add_test(cases, does_not_copy_safetensors);
   tcase_add_test(cases, a_mismatch_gives_both_shapes);
+  tcase_add_loop_test(cases, wide_types_are_narrowed_if_they_fit, 0, XG_LENGTH(narrowings));
   tcase_add_test(cases, every_type_survives_a_file);
   tcase_add_test(cases, a_failed_write_leaves_the_old_file);
   tcase_add_test(cases, replacing_keeps_links_and_permissions);

@@ -39,6 +39,9 @@ def main() -> None:
     first, second = VALUES.astype(">f8"), VALUES.astype(ml_dtypes.bfloat16)
     np.savez(FOLDER / "stored.npz", arr_1=second, arr_0=first)
     np.savez_compressed(FOLDER / "compressed.npz", first, second)
+    numbers = np.array([[5, 6, 7], [1, 2, 4]], "<f4")
+    settings = np.array({"steps": 3})
+    np.savez_compressed(FOLDER / "with_text.npz", *numbers, note="hello", settings=settings)
     write_safetensors("weights.safetensors")
 
 
