@@ -7,11 +7,12 @@
 #include "gpu/kernels/elemental/elemental.h"
 
 enum {
-  MAX_FUSED_CODE = 60,  // Of producers, beyond one load for each operand.
-  CACHE_SHARE = 4,      // Batches that run together may fill one such part of the cache.
-  SCORES_PER_LOAD = 4,  // Of a side, such as a mask or a bias.
-  // Waits for memory that nothing overlaps: filling and draining the pipeline.
-  SERIAL_STEPS = 2,
+  // Operations of producers, beyond one load for each operand. A guess that admits a rotary
+  // embedding or a dequantization, and leaves the registers to the tiles.
+  MAX_FUSED_CODE = 60,
+  CACHE_SHARE = 4,      // Batches that run together may fill a quarter of L2. A guess.
+  SCORES_PER_LOAD = 4,  // Of a mask or a bias: a thread holds 2 x 2 scores of each fragment.
+  SERIAL_STEPS = 2,     // Filling and draining the pipeline overlap with nothing.
 };
 
 static bool owns(const xg_instruction *instruction) {
@@ -318,8 +319,16 @@ static void emit_attention(xg_elemental *emitter, const xg_section *section) {
   xg_write_folds(&block);
 }
 
+static void print_attention(xg_text *text, const xg_section *section) {
+  const xg_attention_config *config = section->config;
+  xg_text_printf(text, ",\"tile\":[%d,%d],\"warp_tile\":[%d,%d]", xg_tile_rows(config),
+                 xg_tile_columns(config), config->warp_rows, config->warp_columns);
+  xg_print_splits(text, &config->splits);
+}
+
 const xg_family xg_attention_family = {.name = "attention",
                                        .owns = owns,
                                        .configure = configure_attention,
                                        .emit = emit_attention,
+                                       .print = print_attention,
                                        .stands_alone = true};

@@ -14,6 +14,7 @@ bool xg_is_constant_view(const xg_instruction *instruction, double *out_value) {
 }
 
 bool xg_is_scaling(const xg_instruction *instruction, double *out_scale) {
+  // The factor moves across a dot or into an exponent, where a huge one could overflow.
   const double largest = 0x1p20;
   double factor = 0;
   if (instruction->opcode != XG_OPCODE_MULTIPLY ||
@@ -121,6 +122,7 @@ void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out
                                   .fold_count = xg_output_count(hero->called[0])};
   XG_EACH(instruction, config->body) {
     if (instruction->opcode != XG_OPCODE_DOT || is_fold(instruction)) continue;
+    assert(config->product_count < XG_MAX_PRODUCTS);
     config->products[config->product_count++] = (xg_attention_part){
         .instruction = instruction, .streamed = add_streamed(config, instruction)};
     config->type = instruction->operands[0]->shape->type;
@@ -128,6 +130,7 @@ void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out
     config->rows = instruction->shape->dimensions[1];
     config->columns = instruction->shape->dimensions[2];
   }
+  assert(config->product_count > 0 && config->fold_count <= XG_MAX_FOLDS);
   for (int i = 0; i < config->fold_count; i++)
     config->folds[i] = describe_fold(config, xg_output(config->body, i));
   read_operations(config);

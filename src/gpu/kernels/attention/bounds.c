@@ -4,6 +4,7 @@
 
 #include "gpu/kernels/attention/prover.h"
 
+// Larger than any stride of positions in a mask, and small enough that bounds stay within s64.
 enum { MAX_FACTOR = 1 << 20 };
 
 static bool varies_along(xg_index index, uint64_t tags) {

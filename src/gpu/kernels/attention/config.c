@@ -4,13 +4,17 @@
 #include "gpu/target/tuning.h"
 
 enum {
-  WARPS = 4,
-  MAX_CANDIDATES = 4,    // For the autotuner.
-  DATA_REGISTERS = 184,  // Of a thread's 255; the rest hold fragments, addresses and row values.
+  WARPS =
+      4,  // In most blocks, as in FlashAttention 2: one for each of a multiprocessor's schedulers.
+  MAX_CANDIDATES = 4,  // For the autotuner, which compiles and times each.
+  // Of a thread's 255 registers. These are rough counts, under which ptxas 13.0 spills nothing
+  // for the workloads of `make bench-counters`.
+  DATA_REGISTERS = 184,  // The rest hold fragments, addresses and row values.
   SUM_REGISTERS = 160,   // Of those, for the sums of products and dots.
   EDGE_REGISTERS = 16,   // For bounds checks, where a head is not in whole vectors.
-  SCORE_CODE = 1400,     // Instructions for a thread's scores, beyond which compiling is slow.
-  MAX_SPLITS = 32,
+  // The rest are guesses.
+  SCORE_CODE = 1400,   // Instructions for a thread's scores, beyond which compiling is slow.
+  MAX_SPLITS = 32,     // One block merges them, one after another.
   LONG_COLUMNS = 512,  // Enough to share out among blocks.
 };
 
@@ -53,6 +57,8 @@ typedef struct {
 } tiling;
 
 static void adopt(xg_attention_config *config, tiling tiles) {
+  assert(tiles.row_warps == 1 || tiles.column_warps == 1);
+  assert(tiles.warp_rows <= XG_MAX_LINES * XG_SQUARE_ROWS);
   config->row_warps = tiles.row_warps;
   config->column_warps = tiles.column_warps;
   config->warp_rows = tiles.warp_rows;
@@ -61,6 +67,8 @@ static void adopt(xg_attention_config *config, tiling tiles) {
   config->column_tiles = xg_ceil_divide(config->columns, xg_tile_columns(config));
 }
 
+// Whether warps should share out the keys: the queries fit one warp's fragment, or their blocks
+// would leave over half the device idle.
 static bool has_few_rows(const xg_target *target, const xg_attention_config *config) {
   if (config->kind != XG_SOFTMAX_OVER_KEYS || config->fold_count <= XG_SOFTMAX_DOT) return false;
   int64_t blocks =
@@ -84,6 +92,7 @@ static bool is_worthwhile(const xg_target *target, const xg_attention_config *co
           fits_registers(config) && 2 * shared_bytes(config) <= target->shared_bytes_per_block);
 }
 
+// Two blocks for each multiprocessor, as long as each has enough tiles to fill its pipeline.
 static int64_t count_splits(const xg_target *target, const xg_attention_config *config) {
   if (config->column_warps == 1) return 1;
   int64_t wanted = (int64_t)2 * target->multiprocessors / (config->batches * config->row_tiles);
@@ -125,7 +134,7 @@ int xg_multiplications_per_score(const xg_attention_config *config) {
 // ptxas takes long over these kernels, since they use every register. Its time follows the
 // multiply-adds and the elementwise code in one trip of a thread.
 int64_t xg_attention_weight(const xg_attention_config *config) {
-  enum { PRODUCTS_PER_WEIGHT = 4 };
+  enum { PRODUCTS_PER_WEIGHT = 4 };  // A guess at their relative cost.
   int64_t scores = config->warp_rows * config->warp_columns / XG_WARP_SIZE;
   return scores *
          (xg_multiplications_per_score(config) / PRODUCTS_PER_WEIGHT + (int64_t)config->weight);

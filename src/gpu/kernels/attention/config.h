@@ -9,8 +9,12 @@
 #include "gpu/kernels/splits/splits.h"
 #include "gpu/kernels/tensor/tensor.h"
 
-enum { XG_ATTENTION_STAGES = 2, XG_MAX_STREAMED = XG_MAX_PRODUCTS + XG_MAX_FOLDS };
-enum { XG_MAX_LINES = 4, XG_MAX_VECTORS = 3 };
+enum {
+  XG_ATTENTION_STAGES = 2,  // More would leave no shared memory for a second block.
+  XG_MAX_STREAMED = XG_MAX_PRODUCTS + XG_MAX_FOLDS,
+  XG_MAX_LINES = 4,    // Rows of scores in one thread: two in each of a warp's two fragments.
+  XG_MAX_VECTORS = 3,  // A gradient has three for each query: its maximum and two sums.
+};
 
 typedef struct {
   const xg_instruction *instruction;

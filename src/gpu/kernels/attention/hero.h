@@ -17,6 +17,8 @@
 
 #define XG_ATTENTION_HERO_FAMILY "scores"
 
+// A gradient has two products, q k and dout v, and a softmax three folds. The sums of a wider head
+// would not fit a thread's registers.
 enum { XG_MAX_PRODUCTS = 2, XG_MAX_FOLDS = 3, XG_MAX_HEAD_SIZE = 256 };
 enum { XG_SOFTMAX_MAXIMUM, XG_SOFTMAX_SUM, XG_SOFTMAX_DOT };
 

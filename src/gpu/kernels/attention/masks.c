@@ -5,7 +5,8 @@
 #include "gpu/kernels/attention/prover.h"
 
 // A score is masked if it is replaced by at most the first of these: exp of half of that is zero in
-// f32. A term that is added to a score has to outweigh it, and be at most the second.
+// f32. A term that is added to a score has to outweigh it, and be at most the second: a hundred
+// times the largest safe maximum of skipping.c, and within the -1e9 that programs commonly add.
 static const double replacing_ceiling = -1e3, added_ceiling = -1e8;
 
 // Whether a select has a property, given whether each of its choices has.

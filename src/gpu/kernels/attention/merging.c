@@ -5,7 +5,7 @@
 #include "gpu/kernels/attention/block.h"
 #include "gpu/kernels/splits/splits.h"
 
-enum { MERGED_LANES = 4 };
+enum { MERGED_LANES = 4 };  // One vector of f32.
 
 // Partial results in memory, as [part][row][xg_partial_width], and what some of them merge into.
 typedef struct {
@@ -184,6 +184,7 @@ xg_value xg_merge_softmax(const xg_attention_block *block, xg_value is_alone, do
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
   const xg_attention_config *config = block->config;
+  assert(config->kind == XG_SOFTMAX_OVER_KEYS && config->fold_count > XG_SOFTMAX_DOT);
   partials shared = share_between_warps(block);
   round_of_merging round = {block, &shared,
                             NULL,  xg_integer(kernel, XG_PRED, true),

@@ -3,6 +3,7 @@
 
 #include "gpu/kernels/attention/prover.h"
 
+// Instructions visited in one proof. A guess, many times what a causal or banded mask takes.
 enum { SEARCH_BUDGET = 2000 };
 
 xg_value xg_both_hold(const xg_prover *proof, xg_value left, xg_value right) {

@@ -7,9 +7,21 @@
 #include "gpu/kernels/reduction/domain.h"
 #include "gpu/kernels/reduction/split.h"
 
-enum { BLOCKS_PER_MULTIPROCESSOR = 4, LEAST_TRIPS = 4, MAX_STAGED_BYTES = 48 << 10 };
-// Of partial results: enough for a variance's four f32 values in each of a vector's eight lanes.
-enum { PREFERRED_THREAD_BYTES = 128 };
+enum {
+  // With a vector or two in flight from each thread, four blocks make the 32 KiB that a
+  // multiprocessor of an H200 needs for its full bandwidth.
+  BLOCKS_PER_MULTIPROCESSOR = 4,
+  LOADS_IN_FLIGHT = 4,  // From one thread: ptxas unrolls a short loop four times.
+  // Guesses: a split has to make a few trips to repay its slot, and a loop of under 16 is over
+  // before splits could be merged.
+  LEAST_TRIPS = 4,
+  LEAST_TRIPS_TO_SPLIT = 16,
+  MAX_LANES = 8,  // A vector of 16-bit values. More would only multiply the accumulators.
+  // Of partial results: enough for a variance's four f32 values in each of those lanes.
+  PREFERRED_THREAD_BYTES = 128,
+  MAX_STAGED_BYTES = 48 << 10,  // The shared memory that every GPU gives a block.
+  STAGING_OPERATIONS = 4,       // Roughly, to store, load and fold one partial result.
+};
 
 typedef struct {
   xg_reduction_domain domain;
@@ -55,7 +67,8 @@ static bool is_one_pass(const xg_section *section, const column_config *config) 
   return section->heroes.count > 0;
 }
 
-// Narrower tiles give more blocks without a split, down to one cache line.
+// Narrower tiles give more blocks without a split. They narrow until each multiprocessor has two,
+// but not below a cache line, which eight threads fill with whole vectors.
 static int64_t choose_line_threads(const xg_section *section, int64_t vectors, int lanes) {
   if (vectors <= XG_WARP_SIZE && vectors != xg_ceil_power_of_two(vectors)) return vectors;
   int64_t threads = xg_min(vectors, XG_WARP_SIZE), least = lanes >= 4 ? 8 : 16;
@@ -67,10 +80,11 @@ static int64_t choose_line_threads(const xg_section *section, int64_t vectors, i
 
 static bool choose_geometry(xg_section *section, column_config *config) {
   int64_t partial_bytes = xg_partial_bytes(section->heroes), positions = config->domain.positions;
-  int lanes = (int)xg_gcd(xg_min(xg_preferred_lanes(section), 8),
+  int lanes = (int)xg_gcd(xg_min(xg_preferred_lanes(section), MAX_LANES),
                           xg_minor_run(config->domain.representative, false));
   while (lanes > 1 && partial_bytes * lanes > PREFERRED_THREAD_BYTES) lanes /= 2;
   int64_t vectors = config->domain.results / lanes;
+  assert(vectors * lanes == config->domain.results);
   config->lanes = section->copies = lanes;
   config->line_threads = choose_line_threads(section, vectors, lanes);
   config->lines = xg_min(section->threads / config->line_threads, positions);
@@ -79,13 +93,14 @@ static bool choose_geometry(xg_section *section, column_config *config) {
   int64_t splits =
       xg_min((int64_t)BLOCKS_PER_MULTIPROCESSOR * section->target->multiprocessors / tiles,
              trips / LEAST_TRIPS);
-  if (splits < 2 || trips < (int64_t)4 * LEAST_TRIPS) splits = 1;
+  if (splits < 2 || trips < LEAST_TRIPS_TO_SPLIT) splits = 1;
   config->split = xg_reserve_split_reduction(section, section->heroes, tiles, splits,
                                              config->line_threads * lanes);
   section->blocks = tiles * splits;
-  section->serial_steps += 2 + (double)trips / (double)splits / 4;
-  section->extra_operations =
-      4.0 * (double)section->blocks * (double)section->threads * lanes * section->heroes.count;
+  // The first load and the last store overlap with nothing.
+  section->serial_steps += 2 + (double)trips / (double)splits / LOADS_IN_FLIGHT;
+  section->extra_operations = STAGING_OPERATIONS * (double)section->blocks *
+                              (double)section->threads * lanes * section->heroes.count;
   section->shared_bytes = partial_bytes * lanes * section->threads;
   return section->shared_bytes <= MAX_STAGED_BYTES;
 }
@@ -161,7 +176,15 @@ static void emit_column(xg_elemental *emitter, const xg_section *section) {
   xg_merge_reduction(emitter, &self);
 }
 
+static void print_column(xg_text *text, const xg_section *section) {
+  const column_config *config = section->config;
+  xg_text_printf(text, ",\"lanes\":%d,\"tile\":[%d,%d]", config->lanes, (int)config->lines,
+                 (int)config->split.width);
+  xg_print_splits(text, &config->split.splits);
+}
+
 const xg_family xg_column_family = {.name = "column",
                                     .configure = configure_column,
                                     .count_variants = xg_count_reduction_domains,
-                                    .emit = emit_column};
+                                    .emit = emit_column,
+                                    .print = print_column};

@@ -74,7 +74,7 @@ static void combine_in_warp(xg_elemental *emitter, xg_accumulators folds, int64_
   }
 }
 
-// Few warps are cheaper to read one after another than to shuffle.
+// Each thread reads the results of four warps, which is one vector of f32, and shuffles the rest.
 static void combine_warps(xg_elemental *emitter, const xg_accumulator *fold,
                           const xg_pointer *arrays, xg_expression thread, int64_t width) {
   enum { SERIAL_WARPS = 4 };
@@ -100,6 +100,7 @@ static void combine_warps(xg_elemental *emitter, const xg_accumulator *fold,
 void xg_combine_threads(xg_elemental *emitter, xg_accumulators folds, int64_t width) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
+  assert(width == xg_ceil_power_of_two(width) && emitter->section->threads % width == 0);
   combine_in_warp(emitter, folds, xg_min(width, XG_WARP_SIZE));
   if (width <= XG_WARP_SIZE || folds.count == 0) return;
   xg_node_vector heroes = {0};

@@ -1,5 +1,6 @@
-// Joining the partial results of threads and of blocks. Every order is fixed, so a reduction gives
-// the same bits on every run.
+// Combining the partial results of threads. The order is fixed, so a reduction gives the same bits
+// on every run. It is not the order of the elements: `order-reductions` has left only commutative
+// reducers.
 #ifndef XG_GPU_KERNELS_REDUCTION_COMBINE_H
 #define XG_GPU_KERNELS_REDUCTION_COMBINE_H
 

@@ -1,5 +1,6 @@
 #include "gpu/kernels/reduction/domain.h"
 
+// Each is one more proposal for fusion to price. Rows, columns and a grand total make three.
 enum { MAX_DOMAINS = 3 };
 
 static int find_domains(const xg_section *section, xg_reduction_domain *out_domains) {
@@ -26,6 +27,7 @@ int xg_count_reduction_domains(const xg_section *section) {
 xg_reduction_domain xg_find_reduction_domain(const xg_section *section, int variant) {
   xg_reduction_domain domains[MAX_DOMAINS] = {0};
   find_domains(section, domains);
+  assert(variant < MAX_DOMAINS && domains[variant].representative);
   return domains[variant];
 }
 

@@ -217,6 +217,8 @@ static void walk_row_group(row_thread *self, xg_expression group) {
 static void emit_shared_row(row_thread *self, xg_expression block) {
   xg_elemental *emitter = self->emitter;
   xg_algebra *algebra = emitter->algebra;
+  // A second pass would have to wait for the other blocks.
+  assert(self->config->pass_count == 1 && self->config->row_threads == emitter->section->threads);
   int64_t splits = self->config->split.splits.count;
   xg_reduction_split part = {&self->config->split, NULL, xg_modulo(algebra, block, splits),
                              emit_row_roots};
@@ -255,6 +257,7 @@ static void emit_rows_and_columns(row_thread *self, xg_expression block) {
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
   const xg_row_config *config = self->config;
+  assert(config->chunks > 0);  // A thread keeps to the same columns in every row.
   self->column_folds = XG_NEW_ARRAY(emitter->algebra->arena, xg_accumulators, config->chunks);
   for (int chunk = 0; chunk < config->chunks; chunk++)
     self->column_folds[chunk] = xg_start_folds(emitter, config->column_heroes, config->lanes);
@@ -299,7 +302,18 @@ static void emit_row(xg_elemental *emitter, const xg_section *section) {
   }
 }
 
+static void print_row(xg_text *text, const xg_section *section) {
+  const xg_row_config *config = section->config;
+  const char *home = config->chunks > 0         ? "registers"
+                     : config->cached.count > 0 ? "shared memory"
+                                                : "memory";
+  xg_text_printf(text, ",\"lanes\":%d,\"row_threads\":%d,\"passes\":%d,\"row_in\":\"%s\"",
+                 config->lanes, (int)config->row_threads, config->pass_count, home);
+  xg_print_splits(text, &config->split.splits);
+}
+
 const xg_family xg_row_family = {.name = "row",
                                  .configure = xg_configure_row,
                                  .count_variants = xg_count_reduction_domains,
-                                 .emit = emit_row};
+                                 .emit = emit_row,
+                                 .print = print_row};

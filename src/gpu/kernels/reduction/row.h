@@ -17,6 +17,7 @@ typedef struct {
   xg_node_vector roots;   // With one element for each of the row's.
 } xg_row_pass;
 
+// Enough for an f32 that is computed from a 16-bit input, as the exponentials of a softmax are.
 enum { XG_MOST_ROW_PLANES = 2 };
 
 // A value that one pass computes and leaves in shared memory, over one of the cached inputs. If it

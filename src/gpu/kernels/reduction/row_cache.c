@@ -1,7 +1,8 @@
 // What a row kernel keeps in shared memory between its passes over a long row.
 #include "gpu/kernels/reduction/row.h"
 
-enum { RESERVED_BYTES = 4 << 10 };
+enum { RESERVED_BYTES = 4 << 10 };  // Of shared memory, for the partial results of 32 warps.
+static const double cached_read_share = 0.4;  // A guess at a read from L2, beside one from memory.
 
 static int64_t pitch_of(const xg_row_config *config, const xg_node *node) {
   return xg_element_count(node->instruction->shape) / config->domain.results;
@@ -43,7 +44,7 @@ static double reread_bytes(const xg_section *section, const xg_row_config *confi
   int64_t in_flight = xg_min(config->domain.results, (int64_t)2 * section->target->multiprocessors);
   bool fits_cache = row_bytes(config, input) * in_flight < section->target->cache_bytes / 2;
   return (double)xg_shape_bytes(input->instruction->shape) * (config->pass_count - 1) *
-         (fits_cache ? 0.4 : 1);
+         (fits_cache ? cached_read_share : 1);
 }
 
 // For each node, a bit for each pass that evaluates it. `kept` is evaluated only in its first.

@@ -4,12 +4,23 @@
 #include <math.h>
 
 enum {
-  MAX_THREADS = 1024,
-  MAX_PASSES = 6,
-  LONG_ROW = 2048,
-  FEW_BLOCKS = 48,  // Whose sums one block merges at once.
+  MAX_THREADS = 1024,  // CUDA's limit. It leaves each thread 64 registers, and half as many 128.
+  // With a vector or two in flight from each thread, four blocks make the 32 KiB that a
+  // multiprocessor of an H200 needs for its full bandwidth.
   BLOCKS_PER_MULTIPROCESSOR = 4,
-  MAX_STAGED_BYTES = 40 << 10,
+  LOADS_IN_FLIGHT = 4,          // From one thread: ptxas unrolls a short loop four times.
+  FEW_BLOCKS = 48,              // Whose sums split.c merges without a second level.
+  MAX_STAGED_BYTES = 40 << 10,  // Leaves room for the rest within the 48 KiB that every GPU gives.
+  // The rest are guesses.
+  MAX_PASSES = 6,        // Each repeats the code of its members. A layer norm takes three.
+  LONG_ROW = 2048,       // From here on, whole vectors repay a separate path for the ends.
+  LONG_CODE = 60,        // Operations for one element, past which they need many registers.
+  HELD_ELEMENTS = 16,    // Of a row, in one thread's registers. Half as many if the code is long.
+  MAX_COLUMN_LANES = 8,  // Each lane has its own accumulators for the column heroes.
+  // Of those accumulators in a thread: 64 registers at most, and 16 in a block of twice the size.
+  MAX_COLUMN_BYTES = 256,
+  FEW_COLUMN_BYTES = 64,
+  ROW_GROUPS_PER_BLOCK = 4,  // A block's slot is as large as a row, so it should read several.
 };
 
 static xg_expression element_offset(xg_section *section, const xg_row_config *config) {
@@ -96,6 +107,7 @@ static bool assign_passes(xg_section *section, xg_row_config *config) {
   config->passes[count - 1].roots = config->element_roots;
   for (int i = 0; i < section->heroes.count; i++) {
     xg_node *hero = section->heroes.items[i];
+    assert(hero->stage >= 1 && hero->stage <= count);
     if (!is_column_hero(config, hero))
       XG_PUSH(section->arena, &config->passes[hero->stage - 1].heroes, hero);
   }
@@ -108,8 +120,10 @@ static int64_t wanted_threads(const xg_section *section) {
 
 static bool choose_registers(xg_section *section, xg_row_config *config) {
   int64_t vectors = config->domain.positions / config->lanes, rows = config->domain.results;
-  bool is_heavy = section->code_size > 60 || config->column_heroes.count > 0;
-  int64_t chunks = xg_clamp((is_heavy ? 8 : 16) / config->lanes, 1, config->lanes > 1 ? 4 : 8);
+  bool is_heavy = section->code_size > LONG_CODE || config->column_heroes.count > 0;
+  int64_t chunks = xg_clamp(HELD_ELEMENTS / (is_heavy ? 2 : 1) / config->lanes, 1,
+                            LOADS_IN_FLIGHT * (config->lanes > 1 ? 1 : 2));
+  // A row's threads read at least a cache line together.
   int64_t least = xg_min(xg_ceil_power_of_two(vectors), config->lanes >= 4 ? 8 : XG_WARP_SIZE);
   int64_t threads = xg_max(least, xg_ceil_power_of_two(xg_ceil_divide(vectors, chunks)));
   // Half the threads with a few more elements each may fit the row exactly.
@@ -117,6 +131,7 @@ static bool choose_registers(xg_section *section, xg_row_config *config) {
   if (half >= least && vectors % threads != 0 && vectors % half == 0 &&
       vectors / half <= chunks + chunks / 2)
     threads = half;
+  // With few rows, more threads take fewer elements each, until the device is half full.
   while (threads < xg_min(vectors, XG_BLOCK_THREADS) &&
          rows * threads < wanted_threads(section) / 2)
     threads *= 2;
@@ -129,22 +144,26 @@ static bool choose_registers(xg_section *section, xg_row_config *config) {
   config->split.splits.count = 1;
   config->chunks = (int)xg_ceil_divide(vectors, threads);
   // Fewer, larger blocks have fewer sums of columns to merge.
-  bool merges_much = config->column_heroes.count > 0 &&
-                     rows * threads > 4 * wanted_threads(section) &&
-                     xg_partial_bytes(config->column_heroes) * config->lanes * chunks <= 64;
+  bool merges_much =
+      config->column_heroes.count > 0 && rows * threads > 4 * wanted_threads(section) &&
+      xg_partial_bytes(config->column_heroes) * config->lanes * chunks <= FEW_COLUMN_BYTES;
   section->threads = xg_max(threads, merges_much ? 2 * XG_BLOCK_THREADS : XG_BLOCK_THREADS);
   section->copies = config->chunks * config->lanes;
+  // The row is loaded once. A guess puts the shuffles of a pass at a quarter of that wait.
   section->serial_steps += 1 + 0.25 * config->pass_count;
   return true;
 }
 
+// A block that has its multiprocessor to itself needs all the threads that it can get.
 static void choose_cache(xg_section *section, xg_row_config *config) {
   bool is_alone = xg_choose_row_cache(section, config) ||
                   config->domain.results <= section->target->multiprocessors;
   section->threads = is_alone ? MAX_THREADS : MAX_THREADS / 2;
-  if (section->code_size > 60) section->threads = MAX_THREADS / 2;
+  if (section->code_size > LONG_CODE) section->threads = MAX_THREADS / 2;
 }
 
+// As many as fill the device. The two limits are guesses: a loop of under eight trips is over
+// before splits could be merged, and a split makes at least two.
 static int64_t choose_splits(const xg_section *section, const xg_row_config *config) {
   enum { LEAST_TRIPS = 2, SHORT_LOOP = 8 };
   int64_t trips = config->domain.positions / config->lanes / XG_BLOCK_THREADS;
@@ -162,14 +181,14 @@ static void choose_loop(xg_section *section, xg_row_config *config) {
   section->copies = (config->lanes + config->has_ragged_ends) * config->pass_count;
   double trips =
       (double)config->domain.positions / (double)(config->lanes * config->row_threads * splits);
-  section->serial_steps += (1 + trips / 4) * config->pass_count;
+  section->serial_steps += (1 + trips / LOADS_IN_FLIGHT) * config->pass_count;
 }
 
 static bool choose_geometry(xg_section *section, xg_row_config *config) {
   int64_t columns = config->domain.positions,
           run = xg_minor_run(config->domain.representative, true);
-  int preferred =
-      (int)xg_min(xg_preferred_lanes(section), config->column_heroes.count ? 8 : XG_MAX_LANES);
+  int preferred = (int)xg_min(xg_preferred_lanes(section),
+                              config->column_heroes.count ? MAX_COLUMN_LANES : XG_MAX_LANES);
   config->lanes = (int)xg_gcd(preferred, run);
   config->has_ragged_ends = config->lanes < preferred && run == columns && columns >= LONG_ROW &&
                             config->column_heroes.count == 0;
@@ -183,17 +202,16 @@ static bool choose_geometry(xg_section *section, xg_row_config *config) {
   int64_t lines = section->threads / config->row_threads;
   config->row_groups = xg_ceil_divide(config->domain.results, lines);
   if (config->column_heroes.count > 0) {
-    // Each block should fold several rows before it stores as many partial results as one has.
-    int64_t blocks = xg_clamp(config->row_groups / 4, xg_min(config->row_groups, FEW_BLOCKS),
-                              wanted_threads(section) / section->threads);
+    int64_t blocks =
+        xg_clamp(config->row_groups / ROW_GROUPS_PER_BLOCK, xg_min(config->row_groups, FEW_BLOCKS),
+                 wanted_threads(section) / section->threads);
     config->split = xg_reserve_split_reduction(section, config->column_heroes, 1, blocks, columns);
     section->serial_steps *= ceil((double)config->row_groups / (double)blocks);
     section->blocks = blocks;
     if (lines > 1)
       section->shared_bytes = lines * columns * xg_partial_bytes(config->column_heroes);
     if (section->shared_bytes > MAX_STAGED_BYTES) return false;
-    if (xg_partial_bytes(config->column_heroes) * section->copies > 256)
-      return false;  // Registers.
+    if (xg_partial_bytes(config->column_heroes) * section->copies > MAX_COLUMN_BYTES) return false;
   } else {
     section->blocks = config->row_groups * config->split.splits.count;
   }

@@ -6,7 +6,17 @@
 
 #include "gpu/kernels/scalar/atomics.h"
 
-enum { ELEMENTS_PER_THREAD = 16, MOST_CHUNKS = 8, SERIAL_RUN = 8, SECTOR_COLUMNS = 8 };
+enum {
+  ELEMENTS_PER_THREAD = 16,  // Of 32 bits, in a tile: about what CUB's scan gives a thread.
+  SECTOR_COLUMNS = 8,        // Neighbouring lines of 32 bits that fill a sector.
+  // Guesses that bound the unrolled code: a thread's runs, and the elements in each.
+  MOST_CHUNKS = 8,
+  SERIAL_RUN = 8,
+  // Guesses for the cost model: a ticket, the tile, earlier totals and the store wait in turn.
+  LOOK_BACK_STEPS = 4,
+  OPERATIONS_PER_ELEMENT = 2,
+  OPERATIONS_PER_RUN = 16,  // Five shuffles, each with a combination and a select.
+};
 
 xg_record xg_scan_combine(xg_kernel *kernel, const xg_scan_config *config, xg_record earlier,
                           xg_record later) {
@@ -38,6 +48,8 @@ static int vector_width(const xg_scan_config *config) {
   return config->stride == 1 ? config->run : 1;
 }
 
+// A line gets as many threads as it takes to half fill the device. If a block for each group falls
+// short of that, and lines have more than two tiles, each tile gets a block and looks back.
 static void divide_lines(xg_scan_config *config, const xg_target *target, int most_columns) {
   int64_t bytes = xg_record_bytes(config->type);
   int64_t budget = xg_max(1, ELEMENTS_PER_THREAD / xg_ceil_power_of_two(xg_ceil_divide(bytes, 4)));
@@ -81,6 +93,7 @@ static bool configure_scan(xg_section *section, xg_node *hero, int variant) {
   (void)variant;
   const xg_instruction *scan = hero->instruction;
   xg_scan_config *config = choose_config(section, scan);
+  assert(config->run <= SERIAL_RUN && XG_BLOCK_THREADS % group_threads(config) == 0);
   section->config = config;
   section->threads = XG_BLOCK_THREADS;
   section->blocks = config->looks_back
@@ -88,9 +101,10 @@ static bool configure_scan(xg_section *section, xg_node *hero, int variant) {
                         : xg_ceil_divide(config->groups * group_threads(config), XG_BLOCK_THREADS);
   section->counter_bytes = config->looks_back ? xg_look_back_bytes(config) : 0;
   section->copies = config->run * config->chunks;
-  section->serial_steps = config->looks_back ? 4 : (double)config->tiles;
-  section->extra_operations =
-      (double)(config->lines * config->length) * (2 + 16.0 / config->run) * config->type.count;
+  section->serial_steps = config->looks_back ? LOOK_BACK_STEPS : (double)config->tiles;
+  section->extra_operations = (double)(config->lines * config->length) *
+                              (OPERATIONS_PER_ELEMENT + (double)OPERATIONS_PER_RUN / config->run) *
+                              config->type.count;
   double *reads = XG_NEW_ARRAY(section->arena, double, scan->operand_count);
   for (int i = 0; i < scan->operand_count; i++) reads[i] = 1;
   return xg_analyze_around_hero(section, hero, (xg_hero_usage){reads, .has_epilogue = true});
@@ -338,5 +352,14 @@ static void emit_scan(xg_elemental *emitter, const xg_section *section) {
   }
 }
 
-const xg_family xg_scan_family = {
-    .name = "scan", .owns = xg_is_scan, .configure = configure_scan, .emit = emit_scan};
+static void print_scan(xg_text *text, const xg_section *section) {
+  const xg_scan_config *config = section->config;
+  xg_text_printf(text, ",\"tile\":[%d,%d],\"look_back\":%s", config->columns,
+                 (int)tile_length(config), config->looks_back ? "true" : "false");
+}
+
+const xg_family xg_scan_family = {.name = "scan",
+                                  .owns = xg_is_scan,
+                                  .configure = configure_scan,
+                                  .emit = emit_scan,
+                                  .print = print_scan};

@@ -7,8 +7,16 @@
 #include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/scalar/record.h"
 
-enum { MOST_PRIVATE_BYTES = 32 << 10, PRIVATE_BLOCKS_PER_MULTIPROCESSOR = 8 };
-enum { UPDATES_PER_PRIVATE_ELEMENT = 4, PRIVATE_UNROLLING = 2, LARGEST_MERGED_WINDOW = 8 };
+enum {
+  MOST_PRIVATE_BYTES = 32 << 10,          // Several such copies fit a multiprocessor of any GPU.
+  PRIVATE_BLOCKS_PER_MULTIPROCESSOR = 8,  // They make the 2,048 threads that it holds at most.
+  // The rest are guesses.
+  UPDATES_PER_PRIVATE_ELEMENT = 4,  // Each element of a copy is cleared, and then added to memory.
+  PRIVATE_UNROLLING = 2,
+  LARGEST_MERGED_WINDOW = 8,   // With larger ones a warp holds too few for any to meet.
+  OPERATIONS_PER_VECTOR = 12,  // To read and check its index, and find its place.
+  OPERATIONS_PER_MERGED_UPDATE = 24,
+};
 
 typedef struct {
   const xg_instruction *scatter;
@@ -36,7 +44,8 @@ static int choose_lanes(const scatter_config *config, const xg_target *target) {
                      xg_gcd(operand->dimensions[last], updates->dimensions[updates->rank - 1]));
 }
 
-// How many blocks with private copies the updates can keep busy, or zero if that is too few.
+// How many blocks with private copies the updates can keep busy, or zero if that is too few. By a
+// guess, a block is through a small share so soon that idle multiprocessors do not matter.
 static int64_t private_blocks(const scatter_config *config, const xg_target *target) {
   enum { STEP = XG_BLOCK_THREADS * PRIVATE_UNROLLING, SMALL_SHARE = 4096 };
   xg_type partial = xg_partial_type(config->scatter->operands[0]->shape->type);
@@ -69,16 +78,19 @@ static scatter_config *choose_config(xg_section *section, const xg_instruction *
   }
   config->lanes =
       config->is_private || config->merges_in_warp ? 1 : choose_lanes(config, section->target);
+  assert(config->updates % config->lanes == 0);
   if (!config->is_private)
     section->blocks = xg_ceil_divide(config->updates / config->lanes, XG_BLOCK_THREADS);
   section->threads = XG_BLOCK_THREADS;
   section->copies = config->is_private ? PRIVATE_UNROLLING : config->lanes;
-  section->serial_steps = 2;
+  section->serial_steps = 2;  // The index, and then the element.
   double touched = (double)(config->is_private ? section->blocks * config->size : config->updates);
   int64_t bytes = xg_record_bytes(xg_result_record_type(section->arena, scatter));
   section->extra_bytes = touched * (double)bytes;
   section->extra_operations =
-      (double)config->updates * (config->merges_in_warp ? 24 : 12.0 / config->lanes);
+      (double)config->updates * (config->merges_in_warp
+                                     ? OPERATIONS_PER_MERGED_UPDATE
+                                     : (double)OPERATIONS_PER_VECTOR / config->lanes);
   return config;
 }
 
@@ -377,5 +389,18 @@ static bool is_scatter(const xg_instruction *instruction) {
   return instruction->opcode == XG_OPCODE_SCATTER;
 }
 
-const xg_family xg_scatter_family = {
-    .name = "scatter", .owns = is_scatter, .configure = configure_scatter, .emit = emit_scatter};
+static void print_scatter(xg_text *text, const xg_section *section) {
+  static const char *const methods[] = {[XG_SCATTER_UNIQUE] = "unique",
+                                        [XG_SCATTER_OVERWRITE] = "overwrite",
+                                        [XG_SCATTER_ATOMIC] = "atomic",
+                                        [XG_SCATTER_ORDERED] = "ordered"};
+  const scatter_config *config = section->config;
+  xg_text_printf(text, ",\"method\":\"%s\",\"lanes\":%d", methods[config->method], config->lanes);
+  if (config->is_private) xg_text_append(text, ",\"private_copies\":true");
+}
+
+const xg_family xg_scatter_family = {.name = "scatter",
+                                     .owns = is_scatter,
+                                     .configure = configure_scatter,
+                                     .emit = emit_scatter,
+                                     .print = print_scatter};

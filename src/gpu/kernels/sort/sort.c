@@ -1,16 +1,24 @@
 // Chooses tiles and stages for a sort or a top-k.
 #include "gpu/kernels/sort/sort.h"
 
-enum { FEWEST_ITEMS = 3, USUAL_ITEMS = 7, USUAL_ROW_ITEMS = 9, USUAL_SPAN = 512, MOST_SPAN = 1024 };
+// Records in a thread are odd in number, so that neighbouring threads start in different banks. The
+// counts are guesses: more take fewer rounds of merging, and fewer spread little work over more
+// threads.
+enum { FEWEST_ITEMS = 3, USUAL_ITEMS = 7, USUAL_ROW_ITEMS = 9 };
+enum { USUAL_SPAN = 512, MOST_SPAN = 1024 };  // Half CUDA's largest block, and all of it.
 enum {
+  // Two blocks of the first size fit a multiprocessor of an A100 and of the second an H100.
   USUAL_SHARED_BYTES = 60 << 10,
   MOST_SHARED_BYTES = 96 << 10,
-  SHARED_BOOKKEEPING_BYTES = 512
+  SHARED_BOOKKEEPING_BYTES = 512  // For the ticket, and for what warps exchange.
 };
-// Collecting pays when each stage shrinks a row at least this much.
+// Collecting pays when each stage shrinks a row at least this much. A guess.
 enum { LEAST_SHRINKAGE = 4 };
-enum { FEWEST_WORDS = 8, USUAL_WORD_TILE = 8192 };
-enum { OPERATIONS_PER_MERGE = 16, OPERATIONS_PER_WORD_BYTE = 3 };
+// A guess at the fewest words that repay a thread, and the most that a block of 256 holds.
+enum { FEWEST_WORDS = 8, USUAL_WORD_TILE = XG_BLOCK_THREADS * XG_MOST_WORDS_HELD };
+// Guesses for the cost model. A stage waits in turn for its ticket, the stage before, its tile and
+// its stores.
+enum { OPERATIONS_PER_MERGE = 16, OPERATIONS_PER_WORD_BYTE = 3, STEPS_PER_STAGE = 4 };
 
 static int64_t shared_bytes(const xg_sort_config *config) {
   if (!config->uses_words)
@@ -102,6 +110,7 @@ static void choose_stages(xg_sort_config *config) {
   config->stage_count = 1;
   for (int64_t covered = tile; covered < length; covered *= config->collects ? 1 : 2) {
     length = length / tile * head + xg_min(length % tile, head);
+    assert(config->stage_count < XG_MOST_SORT_STAGES);
     config->stage_lengths[config->stage_count++] = length;
   }
 }
@@ -151,7 +160,7 @@ static void describe_work(xg_section *section, const xg_sort_config *config) {
   section->counter_bytes =
       config->stage_count > 1 ? (1 + config->rows) * (int64_t)sizeof(uint32_t) : 0;
   section->copies = 1;
-  section->serial_steps = 4.0 * config->stage_count;
+  section->serial_steps = STEPS_PER_STAGE * config->stage_count;
   section->extra_bytes = 2.0 * (double)passed_on * (double)xg_record_bytes(config->type);
   double merges = (double)(config->rows * config->length) *
                       (config->filters ? 3 : 2 * (2 + __builtin_ctz(config->kept_span))) +
@@ -187,6 +196,8 @@ static bool configure_sort(xg_section *section, xg_node *hero, int variant) {
   if (xg_find_key_order(instruction, &config->order)) try_words(config, section->target);
   config->filters = !config->uses_words && can_filter(config);
   config->borrows_results = config->stage_count > 2 && stores_whole_results(section, instruction);
+  assert(config->threads % config->span == 0 && config->threads % XG_WARP_SIZE == 0);
+  assert(config->items <= (config->uses_words ? XG_MOST_WORDS_HELD : XG_MOST_RECORDS_HELD));
   section->config = config;
   describe_work(section, config);
   double *reads = XG_NEW_ARRAY(section->arena, double, instruction->operand_count);
@@ -205,13 +216,22 @@ static bool is_top_k(const xg_instruction *instruction) {
   return instruction->opcode == XG_OPCODE_TOPK;
 }
 
+static void print_sort(xg_text *text, const xg_section *section) {
+  const xg_sort_config *config = section->config;
+  xg_text_printf(text, ",\"method\":\"%s\",\"tile\":%d,\"items\":%d,\"stages\":%d",
+                 config->uses_words ? "network" : "merge", (int)xg_sort_tile_length(config),
+                 config->items, config->stage_count);
+}
+
 const xg_family xg_sort_family = {.name = "sort",
                                   .owns = is_sort,
                                   .configure = configure_sort,
                                   .emit = xg_emit_sort,
+                                  .print = print_sort,
                                   .stands_alone = true};
 const xg_family xg_topk_family = {.name = "topk",
                                   .owns = is_top_k,
                                   .configure = configure_sort,
                                   .emit = xg_emit_sort,
+                                  .print = print_sort,
                                   .stands_alone = true};

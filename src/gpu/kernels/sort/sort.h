@@ -14,7 +14,12 @@
 
 void xg_simplify_comparator(xg_computation *comparator);
 
-enum { XG_MOST_SORT_STAGES = 64, XG_MOST_RECORDS_HELD = 11, XG_MOST_WORDS_HELD = 32 };
+enum {
+  XG_MOST_SORT_STAGES = 64,  // Each at least doubles the length that is sorted.
+  // In one thread. Guesses that fit the 64 registers of a thread in the largest block.
+  XG_MOST_RECORDS_HELD = 11,
+  XG_MOST_WORDS_HELD = 32,
+};
 
 // An order by the first field alone.
 typedef struct {

@@ -6,7 +6,8 @@
 #include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/sort/sort.h"
 
-// Positions that a search between runs in global memory tries at once.
+// Positions that a search between runs in global memory tries at once. Eight cut its dependent
+// loads to a third of a binary search's.
 enum { PROBES = 8 };
 
 typedef struct {

@@ -46,6 +46,10 @@ void xg_reserve_splits(xg_section *section, xg_splits *splits) {
   section->extra_seconds += ticket_seconds(section->target, splits);
 }
 
+void xg_print_splits(xg_text *text, const xg_splits *splits) {
+  if (splits->count > 1) xg_text_printf(text, ",\"splits\":%d", (int)splits->count);
+}
+
 xg_pointer xg_slot_of(xg_elemental *emitter, xg_split split, xg_expression number, xg_type type) {
   const xg_splits *splits = split.splits;
   assert(splits->first_byte + scratch_bytes(splits) <= emitter->section->scratch_bytes);

@@ -33,6 +33,9 @@ double xg_split_seconds(const xg_target *target, const xg_splits *splits);
 // Adds the slots, the counters and their cost to the section.
 void xg_reserve_splits(xg_section *section, xg_splits *splits);
 
+// For a family's `print`. Appends nothing if nothing is split.
+void xg_print_splits(xg_text *text, const xg_splits *splits);
+
 // One block's share.
 typedef struct {
   const xg_splits *splits;

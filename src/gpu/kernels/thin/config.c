@@ -9,14 +9,21 @@
 #include "gpu/target/tuning.h"
 
 enum {
-  MAX_PLAIN_ROWS = 8,  // Without tensor cores.
-  MAX_SUMS = 64,       // In one thread's registers.
-  MAX_SPLITS = 32,
-  LOADS_IN_PATCH = 4,  // Which are in flight together.
-  LINE_THREADS = 8,    // That read one cache line.
+  LINE_THREADS = 8,  // That read one cache line, with a vector each.
+  // Two blocks with four vectors in flight from each thread make the 32 KiB that a multiprocessor
+  // of an H200 needs for its full bandwidth. Light patches have fewer, so twice as many blocks.
+  LOADS_IN_PATCH = 4,
   BLOCKS_PER_MULTIPROCESSOR = 4,
-  SERIAL_FOLD = 8,  // Reductions this short are left to single threads.
-  SHORT_LOOP = 4,   // Trips that take no longer than merging splits would.
+  MAX_SUMS = 64,  // In one thread: half the 128 registers that each of two blocks leaves it.
+  // The rest are guesses.
+  MAX_PLAIN_ROWS = 8,         // Without tensor cores, more rows make arithmetic the limit.
+  MAX_SPLITS = 32,            // One block adds them up, one after another.
+  DEPTH_PER_STORED_ROW = 16,  // Keeps a split's sums few beside the weights that it reads.
+  MAX_TOTALS = 4096,          // In a tile. They take shared memory.
+  SERIAL_FOLD = 8,            // Reductions this short are left to single threads.
+  SHORT_LOOP = 4,             // Trips that take no longer than merging splits would.
+  SETUP_OPERATIONS = 20,      // In each thread, to find its patch.
+  OPERATIONS_PER_SUM = 4,     // To clear, stage and add up.
 };
 
 static xg_type sum_type_of(const xg_thin_product *product) {
@@ -125,6 +132,7 @@ static bool choose_patch(const xg_section *section, xg_thin_config *config) {
   shape_patch(config, weight_lanes(section, config), depths);
   config->uses_tensor_cores =
       depths && config->patch_depths % depths == 0 && config->patch_columns > 1;
+  // Sums are staged in shared memory, and a GPU with 96 KiB or less has room for only half as many.
   bool has_room = section->target->shared_bytes_per_block > 96 << 10;
   int most = config->uses_tensor_cores && has_room ? MAX_SUMS : MAX_SUMS / 2;
   while (sums_per_thread(config) > most && config->patch_columns > 1) config->patch_columns /= 2;
@@ -147,6 +155,7 @@ static const xg_thin_product *deepest_product(const xg_thin_config *config) {
 static void set_column_threads(xg_thin_config *config, int64_t threads) {
   config->column_threads = threads;
   config->depth_threads = XG_BLOCK_THREADS / threads;
+  assert(config->depth_threads * threads == XG_BLOCK_THREADS);
   config->width = threads * config->patch_columns;
   config->gate_width = config->width / xg_ceil_power_of_two(config->gates);
   config->tiles = xg_ceil_divide(config->gate_columns, config->gate_width);
@@ -168,7 +177,9 @@ static int64_t fewest_column_threads(const xg_thin_config *config) {
   return xg_max(threads, config->run_length / config->patch_columns);
 }
 
-// Wider tiles share the vectors among more columns, and leave each thread more to sum.
+// Wider tiles share the vectors among more columns, and leave each thread more to sum. A tile
+// widens if half its threads would be idle, or if enough blocks remain: by a guess, eight for each
+// multiprocessor, or two if each is over quickly.
 static bool should_widen(const xg_target *target, const xg_thin_config *config, int64_t most) {
   const xg_thin_product *product = deepest_product(config);
   if (config->column_threads >= most || config->tiles == 1) return false;
@@ -184,8 +195,7 @@ static bool choose_tile(const xg_target *target, xg_thin_config *config) {
   int64_t most = XG_BLOCK_THREADS / (config->uses_tensor_cores ? XG_MMA_SHARERS : 1);
   if (fewest_column_threads(config) > most) return false;
   set_column_threads(config, fewest_column_threads(config));
-  // Totals take shared memory too.
-  most = xg_min(most, 4096 / (config->extent.rows * config->patch_columns));
+  most = xg_min(most, MAX_TOTALS / (config->extent.rows * config->patch_columns));
   while (should_widen(target, config, most)) set_column_threads(config, 2 * config->column_threads);
   return true;
 }
@@ -204,12 +214,13 @@ static int promised_blocks(const xg_thin_config *config) {
   return (int)xg_max(2, blocks_per_multiprocessor(config) - 1);
 }
 
-// Blocks that share a tile store sums for every row, which must stay few beside the weights.
+// As many as fill the device, with at least two trips each, and then as few as take no more trips.
 static int64_t choose_splits(const xg_target *target, const xg_thin_config *config) {
   const xg_thin_product *product = deepest_product(config);
   int64_t trips = count_trips(config, product);
   int64_t wanted = (int64_t)target->multiprocessors * blocks_per_multiprocessor(config);
-  int64_t most = xg_min(xg_min(trips / 2, MAX_SPLITS), product->depth / (16 * config->extent.rows));
+  int64_t most = xg_min(xg_min(trips / 2, MAX_SPLITS),
+                        product->depth / (DEPTH_PER_STORED_ROW * config->extent.rows));
   int64_t splits = xg_min(wanted / (config->extent.batch * config->tiles), most);
   if (splits < 2 || trips <= SHORT_LOOP) return 1;
   return xg_ceil_divide(trips, xg_ceil_divide(trips, splits));
@@ -262,8 +273,9 @@ static void add_own_costs(xg_section *section, const xg_thin_config *config) {
   section->serial_steps = 1;
   for (int i = 0; i < config->product_count; i++) {
     const xg_thin_product *product = &config->products[i];
-    section->extra_operations += columns * (double)product->depth * operations_per_weight(config) +
-                                 threads * (double)(20 + 4 * sums_per_thread(config));
+    section->extra_operations +=
+        columns * (double)product->depth * operations_per_weight(config) +
+        threads * (double)(SETUP_OPERATIONS + OPERATIONS_PER_SUM * sums_per_thread(config));
     if (i == 0 || !config->shares_loop)
       section->serial_steps +=
           (double)xg_ceil_divide(count_trips(config, product), config->splits.count);
@@ -305,6 +317,8 @@ static bool is_folded_by_block(const xg_instruction *reduce) {
 }
 
 static void demand_fold(xg_section *section, const xg_instruction *reduce) {
+  // A thread has two vectors of 16-bit values in flight. The bytes hold the results and those of
+  // warps.
   enum { ELEMENTS_PER_TRIP = 16 * XG_BLOCK_THREADS, SHARED_BYTES = 512 };
   int64_t results = xg_element_count(reduce->shape), length = xg_fold_length(reduce);
   xg_expression result = xg_slow_variable(section, results, length);
@@ -331,7 +345,7 @@ static bool claim_hero(xg_section *section, xg_node *node) {
 }
 
 bool xg_configure_thin(xg_section *section, xg_node *hero, int variant) {
-  enum { SPARE_SHARED_BYTES = 256 };
+  enum { SPARE_SHARED_BYTES = 256 };  // For the ticket, and for aligning each array.
   (void)hero;
   xg_thin_config *config = section->config = XG_NEW(section->arena, xg_thin_config);
   config->is_depth_minor = variant == 1;

@@ -20,8 +20,8 @@
 #include "gpu/kernels/splits/splits.h"
 
 enum {
-  XG_THIN_ROWS = 32,     // At most.
-  XG_THIN_PRODUCTS = 4,  // In one section, at most.
+  XG_THIN_ROWS = 32,     // At most. A guess at where arithmetic, and so cuBLAS, takes over.
+  XG_THIN_PRODUCTS = 4,  // In one section, at most: an LSTM may have one for each gate.
   XG_MMA_SHARERS = 4,    // Neighbouring threads whose depths one mma adds up.
 };
 

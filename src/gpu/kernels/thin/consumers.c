@@ -5,6 +5,7 @@
 // runs of columns, and a tile is made of whole runs.
 #include "gpu/kernels/thin/config.h"
 
+// Twice an LSTM's four gates, and the largest head that a rotary embedding commonly turns.
 enum { MAX_GATES = 8, LONGEST_RUN = 256 };
 
 static bool leaves_dimension_alone(const xg_instruction *instruction, int dimension) {

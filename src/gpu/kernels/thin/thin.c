@@ -51,12 +51,14 @@ static xg_lanes look_up_hero(void *state, const xg_node *hero, xg_expression off
 }
 
 static void fold_in_block(const thin_kernel *self, xg_node *hero) {
+  // A vector of 16-bit values, or half one where that keeps more threads busy.
   enum { LANES = 8, SHORT_LOOP = 2 };
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   const xg_instruction *reduce = hero->instruction;
   int64_t results = xg_element_count(reduce->shape), length = xg_fold_length(reduce);
+  assert(reduce->opcode == XG_OPCODE_REDUCE && results <= XG_THIN_ROWS);
   int64_t threads = XG_BLOCK_THREADS / xg_ceil_power_of_two(results);
   int lanes = (int)xg_gcd(length <= 4 * threads ? LANES / 2 : LANES, xg_minor_run(reduce, true));
   xg_expression member = xg_modulo(algebra, emitter->thread, threads);
@@ -94,7 +96,7 @@ static xg_expression bind_element(xg_elemental *emitter, xg_value element, int64
 // Adds `count` sums that lie `stride` apart, in a fixed order.
 static xg_lanes add_up(xg_elemental *emitter, xg_pointer array, xg_expression first, int64_t stride,
                        int64_t count) {
-  enum { UNROLLED = 8 };
+  enum { UNROLLED = 8 };  // Loads that overlap. A guess, weighed against compile time.
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   int64_t steps = count <= 2 * UNROLLED ? count : xg_gcd(count, UNROLLED);
@@ -243,10 +245,19 @@ static int count_layouts(const xg_section *section) {
   return 2;
 }
 
+static void print_thin(xg_text *text, const xg_section *section) {
+  const xg_thin_config *config = section->config;
+  xg_text_printf(text, ",\"tile\":[%d,%d],\"patch\":[%d,%d],\"tensor_cores\":%s",
+                 (int)config->extent.rows, (int)config->width, config->patch_depths,
+                 config->patch_columns, config->uses_tensor_cores ? "true" : "false");
+  xg_print_splits(text, &config->splits);
+}
+
 const xg_family xg_thin_family = {.name = "thin",
                                   .owns = xg_is_thin_product,
                                   .configure = xg_configure_thin,
                                   .count_variants = count_layouts,
                                   .emit = emit_thin,
+                                  .print = print_thin,
                                   .joins_heroes = true,
                                   .folds_alike = true};

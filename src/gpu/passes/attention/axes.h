@@ -8,6 +8,8 @@
 #include "core/passes/toolkit.h"
 #include "gpu/indexing/index.h"
 
+// Grouped heads take five: batch, head, group, query and key. The rest is for reshapes that cut
+// them.
 enum { XG_MAX_AXES = 12 };
 
 typedef enum { XG_ROLE_BATCH, XG_ROLE_QUERY, XG_ROLE_KEY, XG_ROLE_NONE } xg_role;

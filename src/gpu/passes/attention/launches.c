@@ -6,7 +6,7 @@
 #include "gpu/passes/attention/region.h"
 
 enum {
-  MAX_SIDE_DEPTH = 24,    // A side that is further from a reduction counts as an input.
+  MAX_SIDE_DEPTH = 24,    // Bounds the recursion. A side that lies deeper counts as an input.
   MAX_INDEX_COST = 32,    // Masks take a few operations, and random bits many more.
   MAX_JOINT_WIDTH = 256,  // Of a launch's dots, whose sums have to fit in registers.
 };
@@ -167,6 +167,7 @@ static void place_fold(xg_region *region, xg_fold *fold) {
     region->launches[i] = joined;
     return;
   }
+  assert(region->launch_count < XG_MAX_REGION_FOLDS);
   region->launches[region->launch_count++] = (xg_launch){kind, 1, {fold}};
 }
 
@@ -178,6 +179,8 @@ bool xg_form_launches(xg_region *region) {
     for (int i = 0; i < region->fold_count; i++) {
       xg_fold *fold = &region->folds[i];
       if (fold->level != level) continue;
+      for (int j = 0; j < region->fold_count && !holds_fold(&region->softmax, fold); j++)
+        assert(!(fold->needs.folds >> j & 1) || region->folds[j].level < level);
       inherit_depths(region, fold);
       if (fold == region->softmax.folds[0])
         region->launches[region->launch_count++] = region->softmax;

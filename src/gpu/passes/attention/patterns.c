@@ -202,6 +202,7 @@ static void match_shortcut(xg_region *region, xg_fold *sum) {
   if (!product) return;
   xg_placed values = product->matrices[XG_ROLE_KEY];
   if (can_join_softmax(region, values)) {
+    assert(region->fold_count < XG_LENGTH(region->folds));
     xg_fold *dot = &region->folds[region->fold_count++];
     region->softmax.folds[region->softmax.count++] = dot;
     *dot = (xg_fold){.weights = region->exponential,

@@ -10,6 +10,7 @@
 #include "gpu/kernels/attention/hero.h"
 #include "gpu/passes/attention/axes.h"
 
+// Attention and its gradient have seven. A mask of bits holds one for each.
 enum { XG_MAX_REGION_FOLDS = 16 };
 
 typedef struct xg_region xg_region;
@@ -51,7 +52,7 @@ typedef struct {
 } xg_product;
 
 // A member that is a product of the softmax's exponential, other members and sides.
-enum { XG_MAX_FACTORS = 4 };
+enum { XG_MAX_FACTORS = 4 };  // Twice what JAX's gradient has.
 typedef struct {
   bool is_negated;
   int count;

@@ -5,6 +5,7 @@
 
 #include "gpu/passes/convolution/lowering.h"
 
+// Lets the three channels of an image become a vector of eight 16-bit values.
 enum { MOST_PADDING_FACTOR = 3 };
 
 bool xg_is_weight_gradient(const xg_convolution_problem *problem) {

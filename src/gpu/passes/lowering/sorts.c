@@ -3,7 +3,8 @@
 #include "gpu/kernels/sort/sort.h"
 #include "gpu/passes/lowering/lowering.h"
 
-// A payload of more bytes is gathered once at the end, not moved in every round.
+// A payload of more bytes is gathered once at the end, not moved in every round. A guess: carrying
+// positions instead already takes four.
 enum { MOST_CARRIED_BYTES = 8 };
 
 xg_instruction *xg_build_sort(xg_computation *computation, int count,

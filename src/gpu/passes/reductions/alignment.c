@@ -6,6 +6,7 @@
 #include "core/passes/toolkit.h"
 #include "gpu/passes/passes.h"
 
+// A guess: with shorter rows, their sums are too many beside the array to be worth a second launch.
 enum { SHORTEST_ROW = 32 };
 
 typedef struct {

@@ -4,7 +4,11 @@
 #include "core/ir/rewrite.h"
 #include "gpu/passes/passes.h"
 
-enum { NARROW_RESULTS = 4, LONG_FOLD = 64, SEARCH_DEPTH = 4 };
+enum {
+  NARROW_RESULTS = 4,  // Coordinates in space, or colours.
+  LONG_FOLD = 64,  // A guess: a shorter one saves too little to repay a copy of the code for each.
+  SEARCH_DEPTH = 4,  // Bounds the search, which walks the graph as a tree.
+};
 
 // Whether a computed value, with as many elements as the fold has, is broadcast along the last
 // dimension.

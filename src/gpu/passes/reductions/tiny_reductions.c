@@ -4,7 +4,9 @@
 #include "core/passes/toolkit.h"
 #include "gpu/passes/passes.h"
 
-enum { LONGEST_FOLD = 4 };
+enum {
+  LONGEST_FOLD = 4
+};  // Coordinates in space. Each term is a copy of the code that computes it.
 
 static xg_instruction *slice_at(xg_computation *computation, const xg_instruction *reduce,
                                 xg_instruction *array, int64_t position) {
