@@ -85,7 +85,7 @@ typedef struct xg_device xg_device;
 
 typedef enum {
   // CUDA where that works, and otherwise the simulator. A server should ask for CUDA, so that a
-  // broken driver is an error.
+  // broken driver is an error. It always is in a process that was forked after CUDA had been used.
   XG_BACKEND_AUTO = 0,
   XG_BACKEND_CUDA = 1,
   XG_BACKEND_SIMULATOR = 2,
@@ -125,7 +125,8 @@ XG_API void xg_device_resume(xg_device *device);  // Wait for the cancelled runs
 
 // These are CUDA's own handles, so a caller's cudaStream_t and cudaEvent_t serve as well.
 // A NULL stream is the xg_device's own, which does not synchronize with CUDA's default stream: for
-// that one, pass cudaStreamLegacy. A stream must not be capturing a graph.
+// that one, pass cudaStreamLegacy. A run, a transfer or a wait on a stream that is being captured
+// into a graph is refused, and changes nothing.
 typedef struct CUstream_st *xg_stream;
 typedef struct CUevent_st *xg_event;
 
@@ -163,7 +164,8 @@ XG_API xg_status xg_buffer_wrap(xg_device *device, xg_array_type type, void *add
 
 // Gives the memory up in the stream's order, so all work that uses the buffer must be on that
 // stream, or ordered before it, or done. It waits only for a wrapped buffer that has a `release`,
-// or a buffer that DLPack shares. Accepts a NULL buffer.
+// or a buffer that DLPack shares. Accepts a NULL buffer. On a stream that is being captured it does
+// nothing, and the buffer is still yours to destroy.
 XG_API void xg_buffer_destroy(xg_buffer *buffer, xg_stream stream);
 
 XG_API xg_device *xg_buffer_device(const xg_buffer *buffer);  // Borrowed: do not close it.
@@ -178,11 +180,17 @@ XG_API xg_status xg_buffer_read(const xg_buffer *buffer, void *out_data, size_t 
                                 xg_stream stream);
 
 // DLPack shares memory without a copy, and orders nothing: use events, or wait, before the other
-// side touches it. The tensor must be dense, row-major, and on this device.
+// side touches it. The tensor must be dense, row-major, and on this device or in managed memory.
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 // On success the buffer owns the tensor, and calls its deleter.
 XG_API xg_status xg_buffer_from_dlpack(xg_device *device, struct DLManagedTensor *tensor,
                                        xg_buffer **out_buffer);
+// The same for DLPack 1.x. A read-only tensor gives a buffer that can only be read or be an
+// argument.
+XG_API xg_status xg_buffer_from_dlpack_versioned(xg_device *device,
+                                                 struct DLManagedTensorVersioned *tensor,
+                                                 xg_buffer **out_buffer);
 // The memory lives until the buffer is destroyed and the tensor's deleter is called, in any order.
 // The other side's work on it must be done when it calls the deleter.
 XG_API xg_status xg_buffer_to_dlpack(xg_buffer *buffer, struct DLManagedTensor **out_tensor);

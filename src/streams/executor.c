@@ -15,6 +15,22 @@ xg_status xg_platform_count_devices(xg_platform platform, int *out_count) {
   return XG_CUDA(&scope, cuDeviceGetCount, out_count);
 }
 
+// A forked process has a GPU that it cannot use. Taking the simulator would hide that.
+xg_status xg_platform_choose(xg_platform *out_platform) {
+  xg_scope scope = {0};
+  int gpus = 0;
+  *out_platform = XG_PLATFORM_SIMULATOR;
+  xg_status absence = xg_driver_load(XG_PLATFORM_CUDA, &scope.driver);
+  if (absence) {
+    xg_status_free(absence);
+    return XG_OK;
+  }
+  CUresult result = scope.driver->cuInit(0);
+  if (result == CUDA_SUCCESS) result = scope.driver->cuDeviceGetCount(&gpus);
+  if (result == CUDA_SUCCESS && gpus > 0) *out_platform = XG_PLATFORM_CUDA;
+  return result == CUDA_ERROR_NOT_INITIALIZED ? xg_driver_check(&scope, "cuInit", result) : XG_OK;
+}
+
 xg_status xg_platform_simulator(const xg_sim_control_table **out_control) {
   const xg_driver *driver = NULL;
   XG_TRY(xg_driver_load(XG_PLATFORM_SIMULATOR, &driver));
@@ -137,7 +153,7 @@ xg_status xg_executor_open(xg_platform platform, int ordinal, xg_executor **out_
 
 static void release_device(xg_executor *executor) {
   xg_scope scope;
-  xg_status status = xg_scope_enter(executor, &scope);
+  xg_status status = xg_scope_enter(executor, NULL, &scope);
   if (!status) {
     XG_RELEASE(&scope, cuStreamSynchronize, executor->stream);
     xg_staging_release_all(&scope);
@@ -186,7 +202,7 @@ xg_status xg_executor_allocate(xg_executor *executor, int64_t bytes, xg_cuda_str
                                xg_device_address *out_address) {
   *out_address = 0;
   xg_scope scope;
-  XG_TRY(xg_scope_enter(executor, &scope));
+  XG_TRY(xg_scope_enter(executor, stream, &scope));
   xg_status status = xg_scope_leave(
       &scope, xg_scope_allocate(&scope, bytes, xg_stream_or_own(executor, stream), out_address));
   if (!status) return XG_OK;
@@ -198,14 +214,14 @@ xg_status xg_executor_allocate(xg_executor *executor, int64_t bytes, xg_cuda_str
 xg_status xg_executor_free(xg_executor *executor, xg_device_address address,
                            xg_cuda_stream stream) {
   if (!address) return XG_OK;
-  XG_RETURN_IN_SCOPE(executor, scope,
-                     xg_scope_free(&scope, address, xg_stream_or_own(executor, stream)));
+  XG_RETURN_ON_STREAM(executor, stream, scope,
+                      xg_scope_free(&scope, address, xg_stream_or_own(executor, stream)));
 }
 
 xg_status xg_executor_create_stream(xg_executor *executor, xg_cuda_stream *out_stream) {
   *out_stream = NULL;
   xg_scope scope;
-  XG_TRY(xg_scope_enter(executor, &scope));
+  XG_TRY(xg_scope_enter(executor, NULL, &scope));
   xg_status status =
       xg_scope_leave(&scope, XG_CUDA(&scope, cuStreamCreate, out_stream, CU_STREAM_NON_BLOCKING));
   if (!status) return XG_OK;
@@ -219,6 +235,13 @@ xg_status xg_executor_destroy_stream(xg_executor *executor, xg_cuda_stream strea
   XG_RETURN_IN_SCOPE(executor, scope, XG_CUDA(&scope, cuStreamDestroy, stream));
 }
 
+xg_status xg_executor_check_stream(xg_executor *executor, xg_cuda_stream stream) {
+  if (!stream) return XG_OK;
+  xg_scope scope;
+  XG_TRY(xg_scope_enter_unrelaxed(executor, stream, &scope));
+  return xg_scope_leave(&scope, XG_OK);
+}
+
 // Work that ends while the flag is set may have been cut short, so it does not count as done.
 static xg_status unless_cancelled(const xg_scope *scope, xg_status status) {
   return status ? status : xg_scope_check_cancelled(scope);
@@ -226,15 +249,15 @@ static xg_status unless_cancelled(const xg_scope *scope, xg_status status) {
 
 xg_status xg_executor_synchronize(xg_executor *executor, xg_cuda_stream stream) {
   stream = xg_stream_or_own(executor, stream);
-  XG_RETURN_IN_SCOPE(executor, scope,
-                     unless_cancelled(&scope, xg_scope_synchronize(&scope, stream)));
+  XG_RETURN_ON_STREAM(executor, stream, scope,
+                      unless_cancelled(&scope, xg_scope_synchronize(&scope, stream)));
 }
 
 xg_status xg_executor_create_event(xg_executor *executor, bool timed, xg_cuda_event *out_event) {
   *out_event = NULL;
   unsigned flags = timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING;
   xg_scope scope;
-  XG_TRY(xg_scope_enter(executor, &scope));
+  XG_TRY(xg_scope_enter(executor, NULL, &scope));
   xg_status status = xg_scope_leave(&scope, XG_CUDA(&scope, cuEventCreate, out_event, flags));
   if (!status) return XG_OK;
   status = xg_status_first(status, xg_executor_destroy_event(executor, *out_event));
@@ -276,7 +299,7 @@ xg_status xg_executor_await_event(xg_executor *executor, xg_cuda_event event) {
 xg_status xg_executor_elapsed_seconds(xg_executor *executor, xg_cuda_event start, xg_cuda_event end,
                                       double *out_seconds) {
   xg_scope scope;
-  XG_TRY(xg_scope_enter(executor, &scope));
+  XG_TRY(xg_scope_enter(executor, NULL, &scope));
   float milliseconds = 0;
   xg_status status = XG_CUDA(&scope, cuEventElapsedTime, &milliseconds, start, end);
   *out_seconds = milliseconds * 1e-3;

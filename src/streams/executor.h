@@ -2,7 +2,8 @@
 //
 // It works in the device's primary context, so addresses, streams and events are interchangeable
 // with those of the CUDA runtime. Every function is thread-safe and leaves the caller's current
-// context as it found it. Wherever a stream is taken, NULL means the executor's own.
+// context as it found it. Wherever a stream is taken, NULL means the executor's own, and one
+// that is being captured is refused, except for recording and awaiting events.
 #ifndef XG_STREAMS_EXECUTOR_H
 #define XG_STREAMS_EXECUTOR_H
 
@@ -31,6 +32,9 @@ typedef struct {
 // These create no context. They fail, with the cause, where the platform cannot be loaded.
 xg_status xg_platform_count_devices(xg_platform platform, int *out_count);
 xg_status xg_platform_describe(xg_platform platform, int ordinal, xg_hardware *out_hardware);
+// CUDA if it has a working GPU, or else the simulator. It fails in a process that was forked after
+// CUDA had been started.
+xg_status xg_platform_choose(xg_platform *out_platform);
 // The simulator's settings (sampling among them), counters and fault injection.
 xg_status xg_platform_simulator(const xg_sim_control_table **out_control);
 
@@ -51,6 +55,7 @@ xg_status xg_executor_free(xg_executor *executor, xg_device_address address, xg_
 
 xg_status xg_executor_create_stream(xg_executor *executor, xg_cuda_stream *out_stream);
 xg_status xg_executor_destroy_stream(xg_executor *executor, xg_cuda_stream stream);
+xg_status xg_executor_check_stream(xg_executor *executor, xg_cuda_stream stream);  // For a capture.
 // Blocks until the stream's work is done, and reports any fault in it.
 xg_status xg_executor_synchronize(xg_executor *executor, xg_cuda_stream stream);
 

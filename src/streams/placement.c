@@ -74,6 +74,14 @@ xg_placement xg_place_plan(xg_arena *arena, const xg_plan *plan) {
   return placer.placement;
 }
 
+bool xg_step_uses_arrays(const xg_step *step) {
+  for (int i = 0; i < step->buffer_count; i++) {
+    xg_space space = step->buffers[i].space;
+    if (space == XG_SPACE_ARGUMENT || space == XG_SPACE_RESULT) return true;
+  }
+  return false;
+}
+
 #define AS_KIND_NAME(kind, name) [XG_STEP_##kind] = #name,
 const char *const xg_step_kind_names[XG_STEP_KIND_COUNT] = {[XG_STEP_KERNEL] = "kernel",
                                                             [XG_STEP_COPY] = "copy",

@@ -39,6 +39,8 @@ static inline bool xg_step_launches(const xg_step *step) {
   return step->kind != XG_STEP_RECORD && step->kind != XG_STEP_WAIT && step->sequence_count == 0;
 }
 
+bool xg_step_uses_arrays(const xg_step *step);  // An argument or a result is among its buffers.
+
 #define XG_AS_ONE_MORE(kind, name) +1  // NOLINT(bugprone-macro-parentheses)
 enum { XG_STEP_KIND_COUNT = XG_STEP_CONDITIONAL + 1 XG_LIBRARY_CALLS(XG_AS_ONE_MORE) };
 extern const char *const xg_step_kind_names[XG_STEP_KIND_COUNT];

@@ -172,7 +172,7 @@ const xg_plan *xg_program_plan(const xg_program *program) { return program->plan
 void xg_program_unload(xg_program *program) {
   if (!program) return;
   xg_run run = {.program = program, .stream = program->executor->stream};
-  xg_status status = xg_scope_enter(program->executor, &run.scope);
+  xg_status status = xg_scope_enter(program->executor, NULL, &run.scope);
   while ((run.lane = program->lanes)) {
     program->lanes = run.lane->next;
     xg_lane_destroy(&run);
@@ -200,7 +200,7 @@ const char *xg_program_graph_refusal(xg_program *program) {
   return message;
 }
 
-// Ignored addresses are made alike, so that they never cause a new capture.
+// Ignored addresses are made alike, so that they never cause an update.
 static xg_status bind_array(const char *role, int index, const xg_plan_array *array,
                             xg_device_address address, xg_device_address *out_address) {
   bool is_empty = xg_shape_bytes(array->shape) == 0;
@@ -224,12 +224,10 @@ static xg_status bind_arrays(xg_run *run, const xg_run_request *request) {
   return XG_OK;
 }
 
-// Whoever brings a stream most likely has the context current already.
 static xg_status enter_run(xg_program *program, const xg_run_request *request, xg_run *out_run) {
   xg_executor *executor = program->executor;
   *out_run = (xg_run){.program = program, .stream = xg_stream_or_own(executor, request->stream)};
-  return out_run->stream == executor->stream ? xg_scope_enter(executor, &out_run->scope)
-                                             : xg_scope_borrow(executor, &out_run->scope);
+  return xg_scope_enter_unrelaxed(executor, out_run->stream, &out_run->scope);
 }
 
 static xg_status begin_run(xg_run *run, const xg_run_request *request) {

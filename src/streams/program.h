@@ -23,8 +23,9 @@ void xg_program_unload(xg_program *program);
 typedef struct {
   // One address for each array of the plan, aligned to XG_ARGUMENT_ALIGNMENT. Those of empty arrays
   // and of donated arguments are ignored: a donated value is expected in its result's buffer.
+  // A result overlaps no other array.
   const xg_device_address *arguments, *results;
-  xg_cuda_stream stream;  // NULL means the executor's own.
+  xg_cuda_stream stream;  // NULL means the executor's own. One that is being captured is refused.
 } xg_run_request;
 
 // What the host did for one run.

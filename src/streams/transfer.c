@@ -6,7 +6,10 @@
 
 #include "streams/cuda/device.h"
 
-enum { CHUNK_COUNT = 4, CHUNK_BYTES = 2 << 20, PIECE_ALIGNMENT = 256 };
+// A chunk takes PCIe some 50 to 200 us, which dwarfs the few microseconds that a copy and its event
+// cost. Two would overlap the host's copying with the device's; four also ride out a late thread.
+enum { CHUNK_COUNT = 4, CHUNK_BYTES = 2 << 20 };
+enum { PIECE_ALIGNMENT = 256 };  // As the device memory at the other end is.
 
 typedef struct {
   char *memory;
@@ -120,7 +123,7 @@ xg_status xg_transfer_to_device(xg_executor *executor, xg_device_address destina
   if (bytes == 0) return XG_OK;
   stream = xg_stream_or_own(executor, stream);
   xg_scope scope;
-  XG_TRY(xg_scope_enter(executor, &scope));
+  XG_TRY(xg_scope_enter(executor, stream, &scope));
   staging *ring = borrow_staging(executor);
   xg_status status = upload(&scope, ring, destination, source, bytes, stream);
   return xg_scope_leave(&scope, return_staging(&scope, ring, stream, status));
@@ -131,7 +134,7 @@ xg_status xg_transfer_to_host(xg_executor *executor, void *destination, xg_devic
   if (bytes == 0) return XG_OK;
   stream = xg_stream_or_own(executor, stream);
   xg_scope scope;
-  XG_TRY(xg_scope_enter(executor, &scope));
+  XG_TRY(xg_scope_enter(executor, stream, &scope));
   staging *ring = borrow_staging(executor);
   xg_status status = download(&scope, ring, destination, source, bytes, stream);
   return xg_scope_leave(&scope, return_staging(&scope, ring, stream, status));
@@ -141,7 +144,7 @@ xg_status xg_transfer_on_device(xg_executor *executor, xg_device_address destina
                                 xg_device_address source, int64_t bytes, xg_cuda_stream stream) {
   if (bytes == 0) return XG_OK;
   stream = xg_stream_or_own(executor, stream);
-  XG_RETURN_IN_SCOPE(
-      executor, scope,
+  XG_RETURN_ON_STREAM(
+      executor, stream, scope,
       XG_CUDA(&scope, cuMemcpyDtoDAsync, destination, source, (size_t)bytes, stream));
 }

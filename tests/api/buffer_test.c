@@ -62,8 +62,62 @@ START_TEST(shares_memory_through_dlpack) {
 }
 END_TEST
 
+// DLPack 1.x's layout, stated apart from the library's idea of it.
+typedef struct versioned_tensor {
+  uint32_t major, minor;
+  void *context;
+  void (*deleter)(struct versioned_tensor *self);
+  uint64_t flags;
+  DLTensor array;
+} versioned_tensor;
+
+static void count_deletion(versioned_tensor *tensor) { count_release(tensor->context); }
+
+START_TEST(takes_versioned_and_managed_tensors) {
+  enum { READ_ONLY = 1, PADDED = 4 };
+  xg_device *device = open_simulator();
+  xg_buffer *owner = make_vector(device, 1, 1), *imported;
+  int deletions = 0;
+  DLTensor array = {.data = xg_buffer_address(owner),
+                    .device = {kDLCUDA, 3},
+                    .ndim = 1,
+                    .dtype = {kDLInt, 4, 1},
+                    .shape = (int64_t[]){4}};
+  versioned_tensor tensor = {2, 0, &deletions, count_deletion, 0, array};
+#define IMPORT() xg_buffer_from_dlpack_versioned(device, (void *)&tensor, &imported)
+  XG_ASSERT_FAILS(IMPORT(), "version 2.0");
+  tensor.major = 1, tensor.minor = 99;
+  XG_ASSERT_FAILS(IMPORT(), "on device 3");
+  tensor.array.device.device_type = kDLCUDAManaged;
+  XG_ASSERT_FAILS(IMPORT(), "4 bits");
+  tensor.flags = PADDED;
+  XG_ASSERT_OK(IMPORT());
+  ck_assert_int_eq(xg_array_bytes(xg_buffer_type(imported)), 4);
+  xg_buffer_destroy(imported, NULL);
+  ck_assert_int_eq(deletions, 1);
+
+  tensor.flags = READ_ONLY;
+  tensor.array.dtype = (DLDataType){kDLFloat, 32, 1};
+  XG_ASSERT_OK(IMPORT());
+  xg_executable *executable = compile_with(sum_and_product, plain_options());
+  xg_buffer *arguments[] = {imported, imported}, *results[] = {imported, NULL};
+  XG_ASSERT_FAILS(xg_execute(executable, device, arguments, 2, results, 2, NULL), "read-only");
+  XG_ASSERT_FAILS(xg_buffer_write(imported, (float[4]){0}, 16, NULL), "read-only");
+  XG_ASSERT_FAILS(xg_buffer_to_dlpack(imported, &(DLManagedTensor *){0}), "read-only");
+  results[0] = NULL;
+  XG_ASSERT_OK(xg_execute(executable, device, arguments, 2, results, 2, NULL));
+  assert_vector(results[0], 2, 2);
+  assert_vector(owner, 1, 1);
+  xg_buffer *made[] = {results[0], results[1], imported, owner};
+  for (int i = 0; i < XG_LENGTH(made); i++) xg_buffer_destroy(made[i], NULL);
+  xg_executable_destroy(executable);
+  xg_device_close(device);
+}
+END_TEST
+
 XG_TEST_SUITE(buffer, cases) {
   tcase_add_test(cases, describes_devices_and_types);
   tcase_add_test(cases, wraps_the_callers_memory);
   tcase_add_test(cases, shares_memory_through_dlpack);
+  tcase_add_test(cases, takes_versioned_and_managed_tensors);
 }

@@ -130,7 +130,7 @@ START_TEST(leaves_the_current_context_alone) {
   xg_run_request request = request_for(&buffers, CU_STREAM_PER_THREAD);
   xg_run_counts counts;
   for (int i = 0; i < 2; i++) XG_ASSERT_OK(xg_program_run(program, &request, &counts));
-  ck_assert_int_eq(counts.driver_calls, callers ? 4 : 6);
+  ck_assert_int_eq(counts.driver_calls, callers ? 5 : 7);
   assert_result(&buffers, 1, request.stream);
   xg_program_unload(program);
   release_vectors(&buffers);

@@ -254,6 +254,15 @@ void open_device_as(int setting_index, int architecture) {
   register_copying_call();
 }
 
+const xg_driver *plain;
+
+xg_driver *intercept_driver(void) {
+  plain = executor->driver;
+  xg_driver *copied = XG_COPY_ARRAY(&test_arena, plain, 1);
+  executor->driver = copied;
+  return copied;
+}
+
 xg_sim_totals device_totals(void) {
   xg_sim_totals totals;
   simulator->get_counters(&totals);

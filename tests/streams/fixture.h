@@ -2,7 +2,7 @@
 #ifndef XG_TESTS_STREAMS_FIXTURE_H
 #define XG_TESTS_STREAMS_FIXTURE_H
 
-#include "streams/program.h"
+#include "streams/cuda/device.h"
 #include "streams/transfer.h"
 #include "support/test.h"
 
@@ -67,6 +67,10 @@ typedef struct {
 } setting;
 enum { SETTING_COUNT = 4, DEFAULT_SETTING = 0, NO_GRAPHS = 2, NO_CONDITIONALS = 3 };
 extern const setting settings[SETTING_COUNT];
+
+// Lets a test put functions of its own into the driver's table. They may call those of `plain`.
+extern const xg_driver *plain;
+xg_driver *intercept_driver(void);
 
 // Resets the simulator and opens `executor` on it.
 void open_device(int setting_index);  // As an sm_90.

@@ -5,16 +5,6 @@
 #include "streams/format/validation.h"
 #include "streams/run/run.h"
 
-static const xg_driver *plain;
-
-// Lets a test put functions of its own into the driver's table.
-static xg_driver *intercept_driver(void) {
-  plain = executor->driver;
-  xg_driver *copied = XG_COPY_ARRAY(&test_arena, plain, 1);
-  executor->driver = copied;
-  return copied;
-}
-
 // Runs a plan that computes x + multiple * y, and returns the plan that was loaded.
 static const xg_plan *run_once(const xg_plan *plan, int multiple) {
   xg_program *program = load_plan(plan);
@@ -125,7 +115,7 @@ static const xg_plan *make_map_copying_plan(xg_tensor_map_mode mode) {
 static void encode_directly(xg_tensor_map_mode mode, xg_device_address image,
                             CUtensorMap *out_map) {
   xg_scope scope;
-  XG_ASSERT_OK(xg_scope_enter(executor, &scope));
+  XG_ASSERT_OK(xg_scope_enter(executor, NULL, &scope));
 #define TENSOR                                                                       \
   out_map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 4, xg_as_pointer(image + IMAGE_OFFSET), \
       (cuuint64_t[]){64, 5, 6, 3}, (cuuint64_t[]){128, 640, 3840}

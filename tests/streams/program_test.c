@@ -138,7 +138,12 @@ START_TEST(runs_every_shape_of_plan) {
   ck_assert_int_eq(counts.allocations, 0);
   if (setting_index != NO_CONDITIONALS) ck_assert_pstr_eq(xg_program_graph_refusal(program), NULL);
   if (setting_index < NO_GRAPHS) assert_steady(counts);
+  vectors fresh = make_vectors(2);
+  simulator->clear_counters();
+  run_and_check(program, &fresh, plans[row].multiple);
+  ck_assert_int_eq(device_totals().graph_instantiations + device_totals().captured_kernels, 0);
   xg_program_unload(program);
+  release_vectors(&fresh);
   release_vectors(&buffers);
   close_device();
 }
@@ -192,7 +197,7 @@ START_TEST(counted_loops_never_wait) {
 }
 END_TEST
 
-// More sets of buffers than there are cached graphs, all in flight at once.
+// The first runs are all in flight while the graph is updated for the next.
 START_TEST(follows_changing_buffers) {
   enum { SET_COUNT = 11 };
   open_device(DEFAULT_SETTING);
@@ -207,8 +212,10 @@ START_TEST(follows_changing_buffers) {
   int64_t handles = device_totals().live_handles;
   for (int i = 0; i < SET_COUNT; i++) run_and_check(program, &sets[i], 4);
   ck_assert_int_eq(device_totals().live_handles, handles);
-  for (int i = 0; i < 6; i++)
-    assert_steady(run_and_check(program, &sets[SET_COUNT - 1 - i % 3], 4));
+  ck_assert_int_eq(device_totals().graph_instantiations, 1);
+  for (int i = 0; i < 60; i++) run_and_check(program, &sets[i % 3], 4);
+  for (int i = 0; i < 6; i++) assert_steady(run_and_check(program, &sets[i % 3], 4));
+  ck_assert_int_eq(device_totals().graph_instantiations, 3);
   ck_assert_pstr_eq(xg_program_graph_refusal(program), NULL);
   xg_program_unload(program);
   for (int i = 0; i < SET_COUNT; i++) release_vectors(&sets[i]);

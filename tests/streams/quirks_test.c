@@ -5,15 +5,12 @@
 #include "streams/fixture.h"
 #include "streams/run/run.h"
 
-static const xg_driver *plain;
-static xg_driver quirky;
+static xg_driver *quirky;
 static int calls_left;
 
 static void set_up(void) {
   open_device(DEFAULT_SETTING);
-  plain = executor->driver;
-  quirky = *plain;
-  executor->driver = &quirky;
+  quirky = intercept_driver();
 }
 
 static void assert_runs(const xg_plan *plan, int multiple, const char *refusal) {
@@ -35,7 +32,7 @@ START_TEST(machine_code_is_refused_only_at_a_kernel) {
   xg_plan *plan = make_plan(SEQUENCE(add(argument(0), argument(1), result(0))));
   plan->modules[0].machine_code = plan->modules[0].ptx;  // So that it loads.
   plan->modules[0].machine_code_size = (int64_t)strlen(plan->modules[0].ptx);
-  quirky.cuModuleGetFunction = find_function_late;
+  quirky->cuModuleGetFunction = find_function_late;
   calls_left = 2;
   assert_runs(plan, 1, NULL);
   ck_assert_int_eq(calls_left, -2);
@@ -49,7 +46,7 @@ static CUresult refuse_graph(CUgraphExec graph, CUstream stream) {
 }
 
 START_TEST(graphs_are_refused_only_at_launch) {
-  quirky.cuGraphLaunch = refuse_graph;
+  quirky->cuGraphLaunch = refuse_graph;
   assert_runs(make_plan_of_everything(), 7, "cuGraphLaunch");
   close_device();
 }
@@ -65,7 +62,7 @@ static CUresult describe_programmatic_edges(CUstream stream, CUstreamCaptureStat
 }
 
 START_TEST(edges_carry_data) {
-  quirky.cuStreamGetCaptureInfo = describe_programmatic_edges;
+  quirky->cuStreamGetCaptureInfo = describe_programmatic_edges;
   assert_runs(make_plan_of_everything(), 7, NULL);
   close_device();
 }
@@ -113,10 +110,10 @@ static CUresult destroy_graph(CUgraph graph) {
 
 START_TEST(a_body_that_failed_to_end_dooms_its_parent) {
   bool violates = _i;
-  quirky.cuMemcpyDtoDAsync = violates ? copy_or_violate : copy_or_refuse;
-  quirky.cuStreamBeginCaptureToGraph = begin_body;
-  quirky.cuStreamEndCapture = end_capture;
-  quirky.cuGraphDestroy = destroy_graph;
+  quirky->cuMemcpyDtoDAsync = violates ? copy_or_violate : copy_or_refuse;
+  quirky->cuStreamBeginCaptureToGraph = begin_body;
+  quirky->cuStreamEndCapture = end_capture;
+  quirky->cuGraphDestroy = destroy_graph;
   calls_left = 2 + 600 % 32;  // The trips that fill no iteration are captured before the body.
   assert_runs(make_long_loop(), 600, "cuMemcpyDtoDAsync");
   ck_assert_int_eq(doomed_graph != NULL, violates);

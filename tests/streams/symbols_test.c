@@ -37,10 +37,11 @@ START_TEST(blas_exports_what_we_bind_and_takes_our_attributes) {
   xg_plan_matrix matrix = {XG_BF16, false, 2, 4};
   xg_step step = STEP(XG_STEP_GEMM, temporary(0), temporary(1), {0}, temporary(2), temporary(3));
   step.gemm = (xg_plan_gemm){2, 2, 2, 2, matrix, matrix, matrix, 1, 0, XG_ACTIVATION_GELU, false};
+  xg_blas_state state = {.choices = XG_NEW(&test_arena, xg_blas_choice)};
   xg_run run = {
       .scope.driver = &(xg_driver){0},
       .program = &(xg_program){.plan = make_plan(SEQUENCE(step)), .libraries[XG_CUBLAS] = &table},
-      .lane = &(xg_lane){.temporaries = 1 << 20, .library_states[XG_CUBLAS] = &(xg_blas_state){0}},
+      .lane = &(xg_lane){.temporaries = 1 << 20, .library_states[XG_CUBLAS] = &state},
   };
   XG_ASSERT_FAILS(xg_gemm_call.issue(&run, &(xg_placed_step){.step = &step}),
                   "cublasLtMatmulAlgoGetHeuristic failed: CUBLAS_STATUS_NOT_INITIALIZED");

@@ -58,11 +58,19 @@ xg_status xg_buffer_wrap(xg_device *device, xg_array_type type, void *address,
   return XG_OK;
 }
 
+static bool is_being_captured(xg_executor *executor, xg_stream stream) {
+  xg_status status = xg_executor_check_stream(executor, stream);
+  bool is_refused = xg_status_cause(status) == XG_CAUSE_INVALID;
+  xg_status_free(status);
+  return is_refused;
+}
+
 // Whoever frees the memory later knows nothing of this stream, so its work has to be done by then.
 // A fault in that work is sticky, and the next call that can report it does.
 void xg_buffer_destroy(xg_buffer *buffer, xg_stream stream) {
   if (!buffer || atomic_load(&buffer->references) == 0) return;
   xg_executor *executor = buffer->device->executor;
+  if (is_being_captured(executor, stream)) return;
   if (buffer->release || atomic_load(&buffer->references) > 1)
     xg_status_free(xg_executor_synchronize(executor, stream));
   if (atomic_fetch_sub(&buffer->references, 1) > 1) return;
@@ -91,6 +99,7 @@ static xg_status check_transfer(const xg_buffer *buffer, const void *data, size_
 
 xg_status xg_buffer_write(xg_buffer *buffer, const void *data, size_t size, xg_stream stream) {
   XG_REQUIRE(buffer);
+  if (buffer->is_read_only) return xg_invalid("the buffer is a read-only DLPack tensor");
   XG_TRY(check_transfer(buffer, data, size));
   return xg_transfer_to_device(buffer->device->executor, buffer->address, data, buffer->bytes,
                                stream);

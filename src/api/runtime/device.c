@@ -6,10 +6,8 @@
 static xg_status choose_platform(xg_backend backend, xg_platform *out_platform) {
   if (backend != XG_BACKEND_AUTO && backend != XG_BACKEND_CUDA && backend != XG_BACKEND_SIMULATOR)
     return xg_invalid("%d is not an xg_backend", (int)backend);
-  int gpus = 0;
-  if (backend == XG_BACKEND_AUTO)
-    xg_status_free(xg_platform_count_devices(XG_PLATFORM_CUDA, &gpus));
-  *out_platform = backend == XG_BACKEND_CUDA || gpus > 0 ? XG_PLATFORM_CUDA : XG_PLATFORM_SIMULATOR;
+  if (backend == XG_BACKEND_AUTO) return xg_platform_choose(out_platform);
+  *out_platform = backend == XG_BACKEND_CUDA ? XG_PLATFORM_CUDA : XG_PLATFORM_SIMULATOR;
   return XG_OK;
 }
 

@@ -7,12 +7,15 @@ static _Thread_local xg_device *executing_device;
 
 xg_device *xg_executing_device(void) { return executing_device; }
 
-static xg_status load_program(xg_executable *executable, xg_device *device, bool no_graphs,
-                              xg_program **out_program) {
+static xg_status load_program(xg_executable *executable, xg_device *device,
+                              const xg_run_options *options, xg_program **out_program) {
+  bool no_graphs = options->flags & XG_RUN_NO_GRAPHS;
   for (xg_loaded_program *loaded = executable->programs; loaded; loaded = loaded->next) {
     *out_program = loaded->program;
     if (loaded->device == device && loaded->no_graphs == no_graphs) return XG_OK;
   }
+  // Loading code may wait for the whole device, which would spoil a capture before it is refused.
+  XG_TRY(xg_executor_check_stream(device->executor, options->stream));
   XG_TRY(xg_program_load(device->executor, executable->contents.plan,
                          &(xg_program_options){.no_graphs = no_graphs}, out_program));
   xg_loaded_program *loaded = XG_NEW(&executable->arena, xg_loaded_program);
@@ -22,15 +25,15 @@ static xg_status load_program(xg_executable *executable, xg_device *device, bool
   return XG_OK;
 }
 
-static xg_status find_program(xg_executable *executable, xg_device *device, uint64_t flags,
-                              xg_program **out_program) {
+static xg_status find_program(xg_executable *executable, xg_device *device,
+                              const xg_run_options *options, xg_program **out_program) {
   XG_REQUIRE(executable);
   XG_REQUIRE(device);
   if (executable->lacks_code) return xg_invalid("the executable was made only to be described");
-  if (flags & ~(uint64_t)XG_RUN_NO_GRAPHS)
+  if (options->flags & ~(uint64_t)XG_RUN_NO_GRAPHS)
     return xg_unsupported("a run flag is set that is newer than this library, " XG_VERSION);
   pthread_mutex_lock(&executable->lock);
-  xg_status status = load_program(executable, device, flags & XG_RUN_NO_GRAPHS, out_program);
+  xg_status status = load_program(executable, device, options, out_program);
   pthread_mutex_unlock(&executable->lock);
   return status;
 }
@@ -40,7 +43,7 @@ xg_status xg_executable_prepare(xg_executable *executable, xg_device *device,
   xg_run_options settings;
   xg_program *program;
   XG_TRY(xg_read_versioned(options, &settings, sizeof settings));
-  return find_program(executable, device, settings.flags, &program);
+  return find_program(executable, device, &settings, &program);
 }
 
 static xg_status check_buffer(xg_arena *scratch, const xg_device *device, const char *role,
@@ -50,6 +53,14 @@ static xg_status check_buffer(xg_arena *scratch, const xg_device *device, const 
   if (xg_shape_equal(&buffer->shape, expected)) return XG_OK;
   return xg_invalid("%s %d is %s, but the executable has %s", role, index,
                     xg_shape_string(scratch, &buffer->shape), xg_shape_string(scratch, expected));
+}
+
+static xg_status check_result(xg_arena *scratch, const xg_execution *run, const xg_plan *plan,
+                              int index) {
+  const xg_buffer *buffer = run->results[index];
+  if (!buffer) return XG_OK;
+  if (buffer->is_read_only) return xg_invalid("result %d is a read-only DLPack tensor", index);
+  return check_buffer(scratch, run->device, "result", index, buffer, plan->results[index].shape);
 }
 
 static xg_status check_signature(xg_arena *scratch, const xg_execution *run, const xg_plan *plan) {
@@ -62,10 +73,7 @@ static xg_status check_signature(xg_arena *scratch, const xg_execution *run, con
   for (int i = 0; i < plan->argument_count; i++)
     XG_TRY(check_buffer(scratch, run->device, "argument", i, run->arguments[i],
                         plan->arguments[i].shape));
-  for (int i = 0; i < plan->result_count; i++)
-    if (run->results[i])
-      XG_TRY(
-          check_buffer(scratch, run->device, "result", i, run->results[i], plan->results[i].shape));
+  for (int i = 0; i < plan->result_count; i++) XG_TRY(check_result(scratch, run, plan, i));
   return XG_OK;
 }
 
@@ -146,7 +154,7 @@ static xg_status bind_buffers(xg_arena *scratch, const xg_execution *run, const 
 static xg_status execute(xg_arena *scratch, const xg_execution *run, xg_run_issuer *issue,
                          void *state) {
   xg_program *program = NULL;
-  XG_TRY(find_program(run->executable, run->device, run->options.flags, &program));
+  XG_TRY(find_program(run->executable, run->device, &run->options, &program));
   const xg_plan *plan = run->executable->contents.plan;
   XG_TRY(check_signature(scratch, run, plan));
   XG_TRY(check_overlaps(scratch, run, plan));

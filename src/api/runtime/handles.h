@@ -21,7 +21,7 @@ struct xg_buffer {
   xg_shape shape;
   int64_t dimensions[XG_MAX_RANK], bytes;
   xg_device_address address;
-  bool is_pooled;
+  bool is_pooled, is_read_only;
   void (*release)(void *user_data);
   void *user_data;
 };

@@ -63,7 +63,8 @@ typedef struct {
   int64_t allocations;    // Calls that allocate device or pinned memory.
   int64_t library_calls;  // Products, solves and transforms that ran.
   int64_t copies, fills;  // That ran.
-  int64_t graph_launches;
+  int64_t graph_launches, graph_instantiations;
+  int64_t captured_kernels;  // Launches that became nodes. Library calls are not among them.
   // As of now, for finding leaks.
   int64_t live_allocations, live_bytes;  // Device memory.
   int64_t live_pinned_allocations, live_pinned_bytes;

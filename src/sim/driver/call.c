@@ -25,12 +25,22 @@ static struct {
 
 static uint64_t thread_epoch;
 
+// A child has only the thread that forked, so nobody is left to hold the lock or to wait for it.
+static void note_fork(void) {
+  pthread_mutex_init(&lock.mutex, NULL);
+  pthread_cond_init(&lock.turn_changed, NULL);
+  lock.turn = lock.next_ticket;
+  xg_sim.is_forked = xg_sim.initialized;
+}
+
 void xg_sim_lock(void) {
   pthread_mutex_lock(&lock.mutex);
   uint64_t ticket = lock.next_ticket++;
   while (lock.turn != ticket) pthread_cond_wait(&lock.turn_changed, &lock.mutex);
   pthread_mutex_unlock(&lock.mutex);
-  if (ticket == 0) xg_sim_read_environment();
+  if (ticket > 0) return;
+  pthread_atfork(NULL, NULL, note_fork);
+  xg_sim_read_environment();
 }
 
 void xg_sim_unlock(void) {
@@ -94,16 +104,20 @@ static CUresult inject_failure(const char *call) {
 
 static bool needs_context(int needs) { return (needs & XG_SIM_CONTEXT) == XG_SIM_CONTEXT; }
 
+static CUresult check_context(const xg_sim_thread *thread) {
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_CONTEXT, thread->context_depth > 0,
+                    "this thread has no current context");
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_CONTEXT_IS_DESTROYED, xg_sim.memory,
+                    "the current context has been released");
+  return CUDA_SUCCESS;
+}
+
 static CUresult check_needs(const xg_sim_thread *thread, int needs) {
   XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_PERMITTED, !thread->in_host_function,
                     "a host function may not call CUDA");
   XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_INITIALIZED, xg_sim.initialized || !(needs & XG_SIM_INITIALIZED),
                     "cuInit has not been called");
-  if (!needs_context(needs)) return CUDA_SUCCESS;
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_CONTEXT, thread->context_depth > 0,
-                    "this thread has no current context");
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_CONTEXT_IS_DESTROYED, xg_sim.memory,
-                    "the current context has been released");
+  if (needs_context(needs)) XG_SIM_TRY(check_context(thread));
   return needs & XG_SIM_UNSAFE ? xg_sim_check_unsafe_call() : CUDA_SUCCESS;
 }
 
@@ -112,6 +126,8 @@ CUresult xg_sim_enter(const char *call, int needs) {
   xg_sim_thread *thread = xg_sim_this_thread();
   thread->call = call;
   xg_sim.totals.calls++;
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_INITIALIZED, !xg_sim.is_forked || needs == XG_SIM_ANY_TIME,
+                    "this process was forked after cuInit");
   CUresult error = inject_failure(call);
   if (error == CUDA_SUCCESS && needs_context(needs)) error = xg_sim.sticky_error;
   thread->deferred_error = error;

@@ -53,6 +53,8 @@ CUresult xg_sim_check_device(CUdevice device) {
 
 CUresult cuInit(unsigned flags) {
   XG_SIM_ENTER(XG_SIM_ANY_TIME);
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_INITIALIZED, !xg_sim.is_forked,
+                    "this process was forked after cuInit");
   XG_SIM_REQUIRE(flags == 0, "the flags must be 0");
   XG_SIM_REQUIRE(!xg_sim_bad_variable(),
                  "%s has a value that the simulator does not take (devices: sm_75 to sm_121, "

@@ -120,6 +120,7 @@ static CUresult make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request,
   kernel_task *kernel =
       xg_sim_new_task(sizeof *kernel + launch.kernel->parameter_bytes, CU_GRAPH_NODE_TYPE_KERNEL,
                       function->record->label, run_kernel);
+  kernel->task.is_cooperative = attributes.is_cooperative;
   kernel->function = request->func;
   kernel->launch = launch;
   kernel->launch.parameters = kernel->arguments;

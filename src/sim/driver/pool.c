@@ -131,7 +131,7 @@ static CUresult check_attribute(CUmemPool_attribute attribute, const void *value
 }
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void *value) {
-  XG_SIM_ENTER(XG_SIM_INITIALIZED);
+  XG_SIM_ENTER(XG_SIM_INITIALIZED | XG_SIM_UNSAFE);
   XG_SIM_OBJECT(memory_pool, pool, kind_of(handle), handle);
   XG_SIM_TRY(check_attribute(attribute, value));
   cuuint64_t number = is_policy(attribute) ? *(int *)value != 0 : *(cuuint64_t *)value;
@@ -145,7 +145,7 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
 
 CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute,
                                void *out_value) {
-  XG_SIM_ENTER(XG_SIM_INITIALIZED);
+  XG_SIM_ENTER(XG_SIM_INITIALIZED | XG_SIM_UNSAFE);
   XG_SIM_OBJECT(const memory_pool, pool, kind_of(handle), handle);
   XG_SIM_TRY(check_attribute(attribute, out_value));
   if (is_policy(attribute))
@@ -214,18 +214,18 @@ static CUresult allocate(CUdeviceptr *out_address, size_t size, CUmemoryPool han
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *out_address, size_t size, CUstream stream) {
-  XG_SIM_ENTER(XG_SIM_CONTEXT);
+  XG_SIM_ENTER(XG_SIM_CONTEXT | XG_SIM_UNSAFE);
   return allocate(out_address, size, default_pool(), stream);
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out_address, size_t size, CUmemoryPool pool,
                                  CUstream stream) {
-  XG_SIM_ENTER(XG_SIM_CONTEXT);
+  XG_SIM_ENTER(XG_SIM_CONTEXT | XG_SIM_UNSAFE);
   return allocate(out_address, size, pool, stream);
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
-  XG_SIM_ENTER(XG_SIM_CONTEXT | XG_SIM_RELEASES);
+  XG_SIM_ENTER(XG_SIM_CONTEXT | XG_SIM_UNSAFE | XG_SIM_RELEASES);
   xg_sim_stream *stream = NULL;
   XG_SIM_TRY(open_uncaptured_stream(handle, &stream));
   if (!address) return xg_sim_deferred_error();

@@ -278,7 +278,7 @@ static bool run_product(const xg_sim_task *task, xg_sim_execution *execution) {
 }
 
 xg_sim_task *xg_sim_make_product_task(const char *label, const xg_sim_product *product) {
-  product_task *made = xg_sim_new_task(sizeof *made, CU_GRAPH_NODE_TYPE_KERNEL, label, run_product);
+  product_task *made = xg_sim_new_library_task(sizeof *made, label, run_product);
   made->product = *product;
   // Without tensor cores for a fast type, cuBLAS computes in full f32.
   bool needs_ampere = product->compute_type == CUBLAS_COMPUTE_32F_FAST_TF32 ||

@@ -94,7 +94,7 @@ static bool run_solve(const xg_sim_task *task, xg_sim_execution *execution) {
 }
 
 xg_sim_task *xg_sim_make_solve_task(const char *label, const xg_sim_solve *solve) {
-  solve_task *made = xg_sim_new_task(sizeof *made, CU_GRAPH_NODE_TYPE_KERNEL, label, run_solve);
+  solve_task *made = xg_sim_new_library_task(sizeof *made, label, run_solve);
   made->solve = *solve;
   return &made->task;
 }

@@ -93,8 +93,7 @@ static bool run_transform(const xg_sim_task *task, xg_sim_execution *execution) 
 }
 
 xg_sim_task *xg_sim_make_transform_task(const char *label, const xg_sim_transform *transform) {
-  transform_task *made =
-      xg_sim_new_task(sizeof *made, CU_GRAPH_NODE_TYPE_KERNEL, label, run_transform);
+  transform_task *made = xg_sim_new_library_task(sizeof *made, label, run_transform);
   made->transform = *transform;
   return &made->task;
 }

@@ -3,23 +3,58 @@
 #include <inttypes.h>
 
 static xg_status push_context(xg_scope *scope) {
+  XG_TRY(XG_CUDA(scope, cuCtxPushCurrent, scope->executor->context));
   scope->pushed_context = true;
-  return XG_CUDA(scope, cuCtxPushCurrent, scope->executor->context);
+  return XG_OK;
 }
 
-xg_status xg_scope_enter(xg_executor *executor, xg_scope *out_scope) {
-  *out_scope = (xg_scope){.driver = executor->driver, .executor = executor};
-  return push_context(out_scope);
-}
-
-xg_status xg_scope_borrow(xg_executor *executor, xg_scope *out_scope) {
-  *out_scope = (xg_scope){.driver = executor->driver, .executor = executor};
+// Whoever brings a stream most likely has the context current already, which saves a call.
+static xg_status borrow_context(xg_scope *scope) {
   CUcontext current = NULL;
-  XG_TRY(XG_CUDA(out_scope, cuCtxGetCurrent, &current));
-  return current == executor->context ? XG_OK : push_context(out_scope);
+  XG_TRY(XG_CUDA(scope, cuCtxGetCurrent, &current));
+  return current == scope->executor->context ? XG_OK : push_context(scope);
+}
+
+// Work on a captured stream would become part of the caller's graph, along with the events that
+// order our own memory. The legacy stream counts as captured while a stream that it waits for is.
+static xg_status refuse_captured(xg_scope *scope, CUstream stream) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUresult result = scope->driver->cuStreamIsCapturing(stream, &state);
+  bool is_implied = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  XG_TRY(xg_driver_check(scope, "cuStreamIsCapturing", is_implied ? CUDA_SUCCESS : result));
+  if (!is_implied && state == CU_STREAM_CAPTURE_STATUS_NONE) return XG_OK;
+  return xg_invalid(
+      "the stream %s being captured into a CUDA graph, and this work cannot be captured",
+      is_implied ? "is the legacy one, and waits for another that is" : "is");
+}
+
+static xg_status leave_on_failure(xg_scope *scope, xg_status status) {
+  return status ? xg_scope_leave(scope, status) : XG_OK;
+}
+
+xg_status xg_scope_enter_unrelaxed(xg_executor *executor, CUstream stream, xg_scope *out_scope) {
+  *out_scope = (xg_scope){.driver = executor->driver, .executor = executor};
+  if (xg_stream_or_own(executor, stream) == executor->stream) return push_context(out_scope);
+  XG_TRY(borrow_context(out_scope));
+  return leave_on_failure(out_scope, refuse_captured(out_scope, stream));
+}
+
+xg_status xg_scope_relax(xg_scope *scope) {
+  if (scope->is_relaxed) return XG_OK;
+  scope->is_relaxed = true;
+  scope->callers_capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  return XG_CUDA(scope, cuThreadExchangeStreamCaptureMode, &scope->callers_capture_mode);
+}
+
+xg_status xg_scope_enter(xg_executor *executor, CUstream stream, xg_scope *out_scope) {
+  XG_TRY(xg_scope_enter_unrelaxed(executor, stream, out_scope));
+  return leave_on_failure(out_scope, xg_scope_relax(out_scope));
 }
 
 xg_status xg_scope_leave(xg_scope *scope, xg_status status) {
+  CUstreamCaptureMode mode = scope->callers_capture_mode;
+  if (scope->is_relaxed && mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    status = xg_status_first(status, XG_CUDA(scope, cuThreadExchangeStreamCaptureMode, &mode));
   if (!scope->pushed_context) return status;
   CUcontext popped = NULL;
   return xg_status_first(status, XG_CUDA(scope, cuCtxPopCurrent, &popped));

@@ -21,17 +21,24 @@ struct xg_executor {
   struct xg_staging *idle_staging;
 };
 
-// Makes the context current. A scope that was entered must be left.
-xg_status xg_scope_enter(xg_executor *executor, xg_scope *out_scope);
-// The same, in one call fewer if the context is current already, and one more if it is not.
-xg_status xg_scope_borrow(xg_executor *executor, xg_scope *out_scope);
-// Restores the caller's context, and returns `status` or else its own failure.
+// Makes the context current and relaxes the scope, for work on `stream`. A stream that is being
+// captured is refused. It may be NULL, which is the executor's own. A scope that was entered must
+// be left.
+xg_status xg_scope_enter(xg_executor *executor, CUstream stream, xg_scope *out_scope);
+// The same for a run, which saves two calls if all that it does is launch a graph.
+xg_status xg_scope_enter_unrelaxed(xg_executor *executor, CUstream stream, xg_scope *out_scope);
+// While any thread captures in CUDA's global mode, calls that allocate, wait or query fail and
+// spoil that capture, unless the calling thread's mode is relaxed. This makes it so.
+xg_status xg_scope_relax(xg_scope *scope);
+// Restores the caller's context and capture mode, and returns `status` or else its own failure.
 xg_status xg_scope_leave(xg_scope *scope, xg_status status);
 
 // The body of a function that does one thing in the executor's context.
 #define XG_RETURN_IN_SCOPE(executor, scope, expression) \
-  xg_scope scope;                                       \
-  XG_TRY(xg_scope_enter(executor, &(scope)));           \
+  XG_RETURN_ON_STREAM(executor, NULL, scope, expression)
+#define XG_RETURN_ON_STREAM(executor, stream, scope, expression) \
+  xg_scope scope;                                                \
+  XG_TRY(xg_scope_enter(executor, stream, &(scope)));            \
   return xg_scope_leave(&(scope), expression)
 
 static inline CUstream xg_stream_or_own(const xg_executor *executor, CUstream stream) {

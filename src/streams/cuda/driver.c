@@ -74,6 +74,14 @@ xg_status xg_driver_check(xg_scope *scope, const char *function, CUresult result
   scope->counts.driver_calls++;
   if (result == CUDA_SUCCESS) return XG_OK;
   scope->refused = result != CUDA_ERROR_OUT_OF_MEMORY && result != CUDA_ERROR_UNKNOWN;
+  // cuInit is always called first, so this is the answer of a driver that another process started.
+  if (result == CUDA_ERROR_NOT_INITIALIZED)
+    return xg_fail(
+        XG_CAUSE_DEVICE,
+        "%s failed: CUDA is unusable (CUDA_ERROR_NOT_INITIALIZED), as it is in a process "
+        "that was forked after its parent had used CUDA. Start the process with exec or "
+        "spawn, or fork before the first use",
+        function);
   const char *name = NULL, *description = NULL;
   char reason[512];
   if (scope->driver->cuGetErrorName(result, &name) == CUDA_SUCCESS &&
@@ -82,6 +90,11 @@ xg_status xg_driver_check(xg_scope *scope, const char *function, CUresult result
   else
     (void)snprintf(reason, sizeof reason, "error %d", result);
   return xg_call_failure(scope, result == CUDA_ERROR_OUT_OF_MEMORY, function, reason);
+}
+
+xg_status xg_refusal(xg_scope *scope, const char *reason) {
+  scope->refused = true;
+  return xg_fail(XG_CAUSE_DEVICE, "%s", reason);
 }
 
 xg_status xg_catch_refusal(xg_scope *scope, xg_status status, bool *out_refused) {

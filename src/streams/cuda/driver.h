@@ -43,7 +43,10 @@ enum { XG_DRIVER_VERSION = 12040 };
   X(cuStreamBeginCaptureToGraph, 12030)  X(cuStreamEndCapture, 10000)           \
   X(cuStreamGetCaptureInfo, 12030)       X(cuStreamUpdateCaptureDependencies, 12030) \
   X(cuGraphAddNode, 12030)               X(cuGraphConditionalHandleCreate, 12030)    \
-  X(cuGraphInstantiateWithFlags, 11040)  X(cuGraphExecUpdate, 12000)            \
+  X(cuGraphInstantiateWithFlags, 11040)  X(cuGraphExecKernelNodeSetParams, 12000)    \
+  X(cuGraphExecMemcpyNodeSetParams, 10020)                                      \
+  X(cuGraphExecChildGraphNodeSetParams, 11010)                                  \
+  X(cuStreamIsCapturing, 10000)          X(cuThreadExchangeStreamCaptureMode, 10010) \
   X(cuGraphLaunch, 10000)                X(cuGraphExecDestroy, 10000)           \
   X(cuGraphDestroy, 10000)
 // clang-format on
@@ -65,7 +68,8 @@ xg_status xg_driver_load(xg_platform platform, const xg_driver **out_driver);
 typedef struct {
   const xg_driver *driver;
   xg_executor *executor;  // NULL where no context is needed.
-  bool pushed_context;
+  bool pushed_context, is_relaxed;
+  CUstreamCaptureMode callers_capture_mode;  // To be restored, if `is_relaxed`.
   // Whether the latest failure was a refusal, after which another way may work, as opposed to a
   // lack of memory or a failure with no known cause.
   bool refused;
@@ -80,6 +84,8 @@ xg_status xg_driver_check(xg_scope *scope, const char *function, CUresult result
 xg_status xg_call_failure(const xg_scope *scope, bool out_of_memory, const char *function,
                           const char *reason);
 
+// A refusal that no call of the driver made.
+xg_status xg_refusal(xg_scope *scope, const char *reason);
 // Frees the status if it is a refusal, and says so in `out_refused`. Returns any other.
 xg_status xg_catch_refusal(xg_scope *scope, xg_status status, bool *out_refused);
 

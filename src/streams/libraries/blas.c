@@ -30,6 +30,8 @@ xg_status xg_blas_select_stream(xg_run *run, int stream) {
 static xg_status open_handles(xg_run *run, int64_t *workspace_bytes, void **out_state) {
   (void)workspace_bytes;
   xg_blas_state *blas = *out_state = XG_NEW(&run->lane->arena, xg_blas_state);
+  blas->choices =
+      XG_NEW_ARRAY(&run->lane->arena, xg_blas_choice, run->program->placement.steps.count);
   cublasHandle_t handle = NULL;
   cublasLtHandle_t lt_handle = NULL;
   XG_TRY(XG_BLAS(run, cublasCreate, &handle));

@@ -25,12 +25,23 @@ typedef struct {
   XG_BLAS_FUNCTIONS(XG_AS_LIBRARY_FIELD)
 } xg_blas_library;
 
+// The algorithm that cuBLASLt last chose for a step, and all that it was told and that may vary.
+typedef struct {
+  struct {
+    uint32_t alignments[4];  // Of A, B, C and D. Zero until it has chosen.
+    int batch;
+    cublasLtEpilogue_t epilogue;
+  } key;
+  cublasLtMatmulAlgo_t algorithm;
+} xg_blas_choice;
+
 // One pair of handles serves all of a lane's streams.
 typedef struct {
   cublasHandle_t handle;
   cublasLtHandle_t lt_handle;
   CUstream stream;  // What `handle` is set to, with the workspace below.
   xg_device_address workspace;
+  xg_blas_choice *choices;  // By step.
 } xg_blas_state;
 
 static inline const xg_blas_library *xg_blas_functions(const xg_run *run) {

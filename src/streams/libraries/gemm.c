@@ -1,8 +1,9 @@
 // Matrix products. Plain ones go to cuBLAS. Those with a bias or an activation, with fp8 operands
-// or with C apart from D go to cuBLASLt, which keeps its own cache of the algorithms it chose.
+// or with C apart from D go to cuBLASLt.
 // NVIDIA does not promise one for every such product, so a refused one is done in simpler steps.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "streams/format/checks.h"
 #include "streams/libraries/blas.h"
@@ -97,6 +98,7 @@ typedef union {
 // One library call: the step's product, or a part of its batch.
 typedef struct {
   const xg_plan_gemm *gemm;
+  xg_blas_choice *choice;
   int stream, batch;
   xg_activation activation;
   xg_device_address a, b, c, bias, d;
@@ -206,41 +208,56 @@ static uint32_t alignment(const product *call, const xg_plan_matrix *matrix,
   return (uint32_t)(bits & -bits);
 }
 
-static xg_status describe_preference(xg_run *run, const product *call, uint64_t workspace_bytes,
+static xg_status describe_preference(xg_run *run, const uint32_t alignments[4],
                                      cublasLtMatmulPreference_t *out) {
-  const xg_plan_gemm *gemm = call->gemm;
   XG_TRY(XG_BLAS(run, cublasLtMatmulPreferenceCreate, out));
 #define PREFER(attribute, type, value)                                                         \
   SET(run, cublasLtMatmulPreferenceSetAttribute, *out, CUBLASLT_MATMUL_PREF_##attribute, type, \
       value)
-  XG_TRY(PREFER(MAX_WORKSPACE_BYTES, uint64_t, workspace_bytes));
+  XG_TRY(PREFER(MAX_WORKSPACE_BYTES, uint64_t,
+                xg_blas_workspace_bytes(run->program->plan->architecture)));
   // The other schemes add up the parts of a split product in the output's type.
   XG_TRY(PREFER(REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
-  XG_TRY(PREFER(MIN_ALIGNMENT_A_BYTES, uint32_t, alignment(call, &gemm->a, call->a)));
-  XG_TRY(PREFER(MIN_ALIGNMENT_B_BYTES, uint32_t, alignment(call, &gemm->b, call->b)));
-  XG_TRY(PREFER(MIN_ALIGNMENT_C_BYTES, uint32_t, alignment(call, &gemm->d, call->c)));
-  // The bias has no preference of its own, and kernels read it as widely as they write D.
-  return PREFER(MIN_ALIGNMENT_D_BYTES, uint32_t, alignment(call, &gemm->d, call->d | call->bias));
+  XG_TRY(PREFER(MIN_ALIGNMENT_A_BYTES, uint32_t, alignments[0]));
+  XG_TRY(PREFER(MIN_ALIGNMENT_B_BYTES, uint32_t, alignments[1]));
+  XG_TRY(PREFER(MIN_ALIGNMENT_C_BYTES, uint32_t, alignments[2]));
+  return PREFER(MIN_ALIGNMENT_D_BYTES, uint32_t, alignments[3]);
 }
 
-static xg_status describe_and_multiply(xg_run *run, const product *call, descriptors *made) {
+// A step is issued again for every new set of buffers, and NVIDIA advises against asking the
+// heuristic each time. The answer holds for any addresses that are aligned alike.
+static xg_status choose_algorithm(xg_run *run, const product *call, descriptors *made) {
   const xg_plan_gemm *gemm = call->gemm;
-  uint64_t workspace_bytes = xg_blas_workspace_bytes(run->program->plan->architecture);
-  XG_TRY(describe_product(run, call, &made->product));
-  XG_TRY(describe_matrix(run, &gemm->a, gemm->m, gemm->k, call->batch, &made->a));
-  XG_TRY(describe_matrix(run, &gemm->b, gemm->k, gemm->n, call->batch, &made->b));
-  XG_TRY(describe_matrix(run, &gemm->d, gemm->m, gemm->n, call->batch, &made->d));
-  XG_TRY(describe_preference(run, call, workspace_bytes, &made->preference));
+  // The bias has no preference of its own, and kernels read it as widely as they write D.
+  xg_blas_choice fresh = {
+      .key = {{alignment(call, &gemm->a, call->a), alignment(call, &gemm->b, call->b),
+               alignment(call, &gemm->d, call->c), alignment(call, &gemm->d, call->d | call->bias)},
+              call->batch,
+              epilogue(call)}};
+  if (memcmp(&fresh.key, &call->choice->key, sizeof fresh.key) == 0) return XG_OK;
+  XG_TRY(describe_preference(run, fresh.key.alignments, &made->preference));
   cublasLtMatmulHeuristicResult_t best = {0};
   int found = 0;
   XG_TRY(XG_BLAS(run, cublasLtMatmulAlgoGetHeuristic, xg_blas_of(run)->lt_handle, made->product,
                  made->a, made->b, made->d, made->d, made->preference, 1, &best, &found));
-  run->scope.refused = found == 0;
-  if (found == 0) return xg_fail(XG_CAUSE_DEVICE, "cuBLASLt has no algorithm for this product");
+  if (found == 0) return xg_refusal(&run->scope, "cuBLASLt has no algorithm for this product");
+  fresh.algorithm = best.algo;
+  *call->choice = fresh;
+  return XG_OK;
+}
+
+static xg_status describe_and_multiply(xg_run *run, const product *call, descriptors *made) {
+  const xg_plan_gemm *gemm = call->gemm;
+  XG_TRY(describe_product(run, call, &made->product));
+  XG_TRY(describe_matrix(run, &gemm->a, gemm->m, gemm->k, call->batch, &made->a));
+  XG_TRY(describe_matrix(run, &gemm->b, gemm->k, gemm->n, call->batch, &made->b));
+  XG_TRY(describe_matrix(run, &gemm->d, gemm->m, gemm->n, call->batch, &made->d));
+  XG_TRY(choose_algorithm(run, call, made));
   return XG_BLAS(run, cublasLtMatmul, xg_blas_of(run)->lt_handle, made->product, &call->alpha,
                  xg_as_pointer(call->a), made->a, xg_as_pointer(call->b), made->b, &call->beta,
-                 xg_as_pointer(call->c), made->d, xg_as_pointer(call->d), made->d, &best.algo,
-                 xg_as_pointer(run->lane->workspaces[call->stream]), workspace_bytes,
+                 xg_as_pointer(call->c), made->d, xg_as_pointer(call->d), made->d,
+                 &call->choice->algorithm, xg_as_pointer(run->lane->workspaces[call->stream]),
+                 (size_t)xg_blas_workspace_bytes(run->program->plan->architecture),
                  xg_run_stream(run, call->stream));
 }
 
@@ -291,9 +308,9 @@ static xg_status call_in_steps(xg_run *run, const product *call) {
   XG_TRY(call_library(run, &bare));
   if (epilogue(call) == CUBLASLT_EPILOGUE_DEFAULT) return XG_OK;
   XG_TRY(xg_load_epilogue_helpers(&run->scope, run->program));
-  return xg_launch_helper(
-      run, finishers[gemm->d.type], call->stream, count,
-      (uint64_t[XG_HELPER_PARAMETERS]){count, call->d, call->bias, gemm->m, call->activation});
+  xg_helper_call finish = {finishers[gemm->d.type],
+                           {count, call->d, call->bias, gemm->m, call->activation}};
+  return xg_launch_helper(run, finish, call->stream, count);
 }
 
 static xg_status multiply(xg_run *run, const product *call) {
@@ -311,6 +328,7 @@ static product describe_step(const xg_run *run, const xg_placed_step *placed) {
   bool adds_c = gemm->beta != 0 && buffers[XG_GEMM_C].space != XG_SPACE_NONE;
   return (product){
       .gemm = gemm,
+      .choice = &xg_blas_of(run)->choices[placed->index],
       .stream = placed->stream,
       .activation = gemm->activation,
       .a = xg_run_address(run, &buffers[XG_GEMM_A]),

@@ -68,8 +68,8 @@ static xg_status call_solver(xg_run *run, const xg_plan_solve *solve, void *a, v
 
 static xg_status list_addresses(xg_run *run, int stream, xg_device_address table,
                                 xg_device_address first, int64_t stride, int64_t count) {
-  return xg_launch_helper(run, XG_HELPER_LIST_ADDRESSES, stream, count,
-                          (uint64_t[XG_HELPER_PARAMETERS]){count, table, first, stride});
+  xg_helper_call call = {XG_HELPER_LIST_ADDRESSES, {count, table, first, stride}};
+  return xg_launch_helper(run, call, stream, count);
 }
 
 // cuBLAS takes a batch as tables of addresses, which a kernel writes so that they can be captured.

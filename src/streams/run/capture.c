@@ -4,88 +4,12 @@
 // node's condition before every arrival at it, so nothing depends on default values. Bodies are
 // filled after their parent's capture has ended: one capture is open at a time, and every
 // sequence is recorded on the lane's streams, whatever its depth.
+//
+// Each node that holds an address of an argument or a result is noted as a relocation. A library
+// call's nodes cannot be edited, so one on such an address is a child graph, replaced as a whole.
 #include <string.h>
 
-#include "streams/run/run.h"
-
-enum {
-  MOST_UNROLLED_NODES = 1024,  // A counted loop up to this size needs no conditional node.
-  NODES_PER_ITERATION = 64,    // Enough to hide what a WHILE node's iteration costs.
-  MOST_GRAPH_NODES = 1 << 18,
-  NODES_PER_BRANCH = 2,  // A conditional node, and the helper that sets its condition.
-  NODES_PER_LOOP = 3,    // Those, and the helper that ends each iteration.
-  NEVER_CAPTURED = XG_GRAPHS_CONDITIONAL + 1,
-};
-// Unrolled trips cannot be cancelled, so there is a limit on their time too.
-static const double most_unrolled_seconds = 0.05;
-
-// A counted loop is `iterations` of a WHILE node, each of `trips_per_iteration`, then the rest.
-typedef struct {
-  int64_t iterations, trips_per_iteration, remaining_trips;
-} unrolling;
-
-static unrolling unroll(const xg_program *program, const xg_placed_step *placed) {
-  xg_graph_outline body = program->outlines[placed->sequences[0].index];
-  int64_t trips = body.nodes == 0 ? 0 : placed->step->trip_count;
-  if (trips <= 1) return (unrolling){.remaining_trips = trips};
-  if (trips <= MOST_UNROLLED_NODES / body.nodes &&
-      (double)trips * body.seconds <= most_unrolled_seconds)
-    return (unrolling){.remaining_trips = trips};
-  int64_t each = xg_clamp(NODES_PER_ITERATION / body.nodes, 1, trips);
-  while (each > 1 && (double)each * body.seconds > most_unrolled_seconds) each /= 2;
-  return (unrolling){trips / each, each, trips % each};
-}
-
-static void add_outline(xg_graph_outline *total, xg_graph_outline part) {
-  total->nodes = xg_min(total->nodes + part.nodes, MOST_GRAPH_NODES);
-  total->seconds += part.seconds;
-  if (part.needs > total->needs) total->needs = part.needs;
-  if (total->nodes == MOST_GRAPH_NODES) total->needs = (xg_graph_level)NEVER_CAPTURED;
-}
-
-static xg_graph_outline outline_repeat(const xg_program *program, const xg_placed_step *placed) {
-  xg_graph_outline loop = program->outlines[placed->sequences[0].index];
-  unrolling split = unroll(program, placed);
-  loop.nodes *= split.trips_per_iteration + split.remaining_trips;
-  loop.seconds *= (double)placed->step->trip_count;
-  if (split.iterations)
-    add_outline(&loop, (xg_graph_outline){NODES_PER_LOOP, 0, XG_GRAPHS_CONDITIONAL});
-  return loop;
-}
-
-static xg_graph_outline outline_step(const xg_program *program, const xg_placed_step *placed) {
-  const xg_step *step = placed->step;
-  if (step->kind == XG_STEP_REPEAT) return outline_repeat(program, placed);
-  // The host's function may do anything, and may have to run every time.
-  if (step->kind == XG_STEP_CUSTOM_CALL)
-    return (xg_graph_outline){1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED};
-  if (xg_step_launches(step)) return (xg_graph_outline){1, step->cost.seconds, XG_GRAPHS_STRAIGHT};
-  xg_graph_outline total = {0};
-  for (int i = 0; i < step->sequence_count; i++) {
-    add_outline(&total, program->outlines[placed->sequences[i].index]);
-    add_outline(&total, (xg_graph_outline){NODES_PER_BRANCH, 0, XG_GRAPHS_CONDITIONAL});
-  }
-  if (step->kind == XG_STEP_WHILE)
-    add_outline(&total, program->outlines[placed->sequences[0].index]);
-  return total;
-}
-
-static void outline_sequence(xg_program *program, const xg_placed_sequence *sequence) {
-  xg_graph_outline total = {.needs = XG_GRAPHS_STRAIGHT};
-  for (int i = 0; i < sequence->step_count; i++) {
-    const xg_placed_step *placed = &sequence->steps[i];
-    for (int j = 0; j < placed->step->sequence_count; j++)
-      outline_sequence(program, &placed->sequences[j]);
-    add_outline(&total, outline_step(program, placed));
-  }
-  program->outlines[sequence->index] = total;
-}
-
-void xg_outline_graphs(xg_program *program) {
-  program->outlines =
-      XG_NEW_ARRAY(&program->arena, xg_graph_outline, program->placement.sequence_count);
-  outline_sequence(program, &program->placement.main);
-}
+#include "streams/run/graph.h"
 
 // The body of a conditional node, yet to be filled.
 typedef struct {
@@ -97,6 +21,8 @@ typedef struct {
 
 typedef struct xg_capture {
   xg_arena arena;
+  xg_graph *graph;    // NULL while a child graph is captured.
+  CUgraph *children;  // By step.
   XG_VECTOR(body) bodies;
   bool was_invalidated;
 } capture;
@@ -115,8 +41,7 @@ static xg_status find_frontier(xg_run *run, int stream, frontier *out_frontier) 
                  &out_frontier->graph, &out_frontier->dependencies, &out_frontier->edges,
                  &out_frontier->dependency_count));
   if (state == CU_STREAM_CAPTURE_STATUS_ACTIVE) return XG_OK;
-  run->scope.refused = true;
-  return xg_fail(XG_CAUSE_DEVICE, "the capture of a graph was invalidated");
+  return xg_refusal(&run->scope, "the capture of a graph was invalidated");
 }
 
 static xg_status create_handle(xg_run *run, int stream, CUgraphConditionalHandle *out_handle) {
@@ -126,28 +51,78 @@ static xg_status create_handle(xg_run *run, int stream, CUgraphConditionalHandle
                  run->program->executor->context, 0, 0);
 }
 
-static xg_status add_node(xg_run *run, CUgraphConditionalNodeType type, body pending) {
-  int stream = pending.placed->stream;
-  frontier here = {0};
-  XG_TRY(find_frontier(run, stream, &here));
+static CUgraphNodeParams blank_node(CUgraphNodeType type) {
   CUgraphNodeParams parameters;
   memset(&parameters, 0, sizeof parameters);  // An initializer need not clear all of a union.
-  parameters.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
-  parameters.conditional.handle = pending.handle;
-  parameters.conditional.type = type;
-  parameters.conditional.size = 1;
-  parameters.conditional.ctx = run->program->executor->context;
+  parameters.type = type;
+  return parameters;
+}
+
+// Adds a node that capture has no call for, as if it had been queued on the stream.
+static xg_status append_node(xg_run *run, int stream, CUgraphNodeParams *parameters) {
+  frontier here = {0};
   CUgraphNode node = NULL;
+  XG_TRY(find_frontier(run, stream, &here));
   XG_TRY(XG_CUDA(&run->scope, cuGraphAddNode, &node, here.graph, here.dependencies, here.edges,
-                 here.dependency_count, &parameters));
-  pending.graph = parameters.conditional.phGraph_out[0];
-  XG_PUSH(&run->capture->arena, &run->capture->bodies, pending);
+                 here.dependency_count, parameters));
   return XG_CUDA(&run->scope, cuStreamUpdateCaptureDependencies, xg_run_stream(run, stream), &node,
                  NULL, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES);
 }
 
+static xg_status add_conditional_node(xg_run *run, CUgraphConditionalNodeType type, body pending) {
+  CUgraphNodeParams parameters = blank_node(CU_GRAPH_NODE_TYPE_CONDITIONAL);
+  parameters.conditional.handle = pending.handle;
+  parameters.conditional.type = type;
+  parameters.conditional.size = 1;
+  parameters.conditional.ctx = run->program->executor->context;
+  XG_TRY(append_node(run, pending.placed->stream, &parameters));
+  pending.graph = parameters.conditional.phGraph_out[0];
+  XG_PUSH(&run->capture->arena, &run->capture->bodies, pending);
+  return XG_OK;
+}
+
+static void add_relocation(xg_run *run, xg_relocation relocation) {
+  xg_graph *graph = run->capture->graph;
+  XG_PUSH(&graph->arena, &graph->relocations, relocation);
+}
+
+// What a stream took last is all that its next node would depend on.
+static xg_status relocate_last_node(xg_run *run, xg_relocation relocation) {
+  frontier here = {0};
+  XG_TRY(find_frontier(run, relocation.placed->stream, &here));
+  if (here.dependency_count == 1) relocation.node = here.dependencies[0];
+  add_relocation(run, relocation);
+  return XG_OK;
+}
+
+// A driver takes no child graph that allocates memory, which a library is free to do. Such a call
+// is captured in place, and ties the graph to its addresses.
+static xg_status add_child_node(xg_run *run, const xg_placed_step *placed) {
+  CUgraphNodeParams parameters = blank_node(CU_GRAPH_NODE_TYPE_GRAPH);
+  parameters.graph.graph = run->capture->children[placed->index];
+  bool refused = false;
+  XG_TRY(xg_catch_refusal(&run->scope, append_node(run, placed->stream, &parameters), &refused));
+  if (!refused) return relocate_last_node(run, (xg_relocation){.placed = placed});
+  add_relocation(run, (xg_relocation){.placed = placed});
+  return xg_launch_step(run, placed);
+}
+
+xg_status xg_capture_launch(xg_run *run, const xg_placed_step *placed) {
+  assert(run->capture->graph && placed->step->kind != XG_STEP_CUSTOM_CALL);
+  if (run->capture->children[placed->index]) return add_child_node(run, placed);
+  XG_TRY(xg_launch_step(run, placed));
+  if (!xg_step_uses_arrays(placed->step) || xg_step_is_empty(run, placed->step)) return XG_OK;
+  return relocate_last_node(run, (xg_relocation){.placed = placed});
+}
+
+static xg_status set_condition(xg_run *run, const xg_placed_step *placed, xg_helper_call call) {
+  XG_TRY(xg_launch_helper(run, call, placed->stream, 1));
+  if (placed->step->kind == XG_STEP_REPEAT || !xg_step_uses_arrays(placed->step)) return XG_OK;
+  return relocate_last_node(run, (xg_relocation){.placed = placed, .helper = call});
+}
+
 #define SET_CONDITION(run, placed, helper, ...) \
-  xg_launch_helper(run, helper, (placed)->stream, 1, (uint64_t[XG_HELPER_PARAMETERS]){__VA_ARGS__})
+  set_condition(run, placed, (xg_helper_call){helper, {__VA_ARGS__}})
 
 static xg_status issue_trips(xg_run *run, const xg_placed_step *placed, int64_t trips) {
   for (int64_t i = 0; i < trips; i++) XG_TRY(xg_issue_steps(run, &placed->sequences[0]));
@@ -155,20 +130,20 @@ static xg_status issue_trips(xg_run *run, const xg_placed_step *placed, int64_t 
 }
 
 static xg_status capture_repeat(xg_run *run, const xg_placed_step *placed) {
-  unrolling split = unroll(run->program, placed);
+  xg_unrolling split = xg_unroll_loop(run->program, placed);
   if (split.iterations) {
     body loop = {.placed = placed};
     XG_TRY(create_handle(run, placed->stream, &loop.handle));
     XG_TRY(SET_CONDITION(run, placed, XG_HELPER_START_TRIPS, loop.handle,
                          xg_run_scratch(run, placed), split.iterations));
-    XG_TRY(add_node(run, CU_GRAPH_COND_TYPE_WHILE, loop));
+    XG_TRY(add_conditional_node(run, CU_GRAPH_COND_TYPE_WHILE, loop));
   }
   return issue_trips(run, placed, split.remaining_trips);
 }
 
 static xg_status fill_repeat(xg_run *run, body loop) {
   const xg_placed_step *placed = loop.placed;
-  XG_TRY(issue_trips(run, placed, unroll(run->program, placed).trips_per_iteration));
+  XG_TRY(issue_trips(run, placed, xg_unroll_loop(run->program, placed).trips_per_iteration));
   return SET_CONDITION(run, placed, XG_HELPER_COUNT_TRIP, loop.handle, xg_run_scratch(run, placed),
                        run->program->executor->cancelled_on_device);
 }
@@ -185,7 +160,7 @@ static xg_status capture_while(xg_run *run, const xg_placed_step *placed) {
   body loop = {.placed = placed};
   XG_TRY(create_handle(run, placed->stream, &loop.handle));
   XG_TRY(test_loop_condition(run, loop));
-  return add_node(run, CU_GRAPH_COND_TYPE_WHILE, loop);
+  return add_conditional_node(run, CU_GRAPH_COND_TYPE_WHILE, loop);
 }
 
 // One IF node for each branch. All are decided first, since a branch may overwrite the selector.
@@ -202,7 +177,7 @@ static xg_status capture_conditional(xg_run *run, const xg_placed_step *placed) 
     XG_PUSH(&run->capture->arena, &branches, branch);
   }
   for (int i = 0; i < branches.count; i++)
-    XG_TRY(add_node(run, CU_GRAPH_COND_TYPE_IF, branches.items[i]));
+    XG_TRY(add_conditional_node(run, CU_GRAPH_COND_TYPE_IF, branches.items[i]));
   return XG_OK;
 }
 
@@ -256,27 +231,62 @@ static xg_status fill_body(xg_run *run, body pending) {
   return end_capture(run, stream, issue_body(run, pending), &owned_by_node);
 }
 
-static xg_status record(xg_run *run, const xg_placed_sequence *sequence, CUgraph *out_graph) {
+static xg_status begin_capture(xg_run *run, CUstream stream) {
+  return XG_CUDA(&run->scope, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+static xg_status record_sequence(xg_run *run, const xg_placed_sequence *sequence) {
   CUstream stream = xg_run_stream(run, sequence->stream);
-  XG_TRY(XG_CUDA(&run->scope, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-  XG_TRY(end_capture(run, stream, xg_issue_steps(run, sequence), out_graph));
+  XG_TRY(begin_capture(run, stream));
+  XG_TRY(end_capture(run, stream, xg_issue_steps(run, sequence), &run->capture->graph->definition));
   for (int i = 0; i < run->capture->bodies.count; i++)
     XG_TRY(fill_body(run, run->capture->bodies.items[i]));
   return XG_OK;
 }
 
-// The caller destroys `out_graph` unless it is NULL, after a failure too.
-xg_status xg_capture_graph(xg_run *run, const xg_placed_sequence *sequence, CUgraph *out_graph) {
-  capture capture = {0};
-  *out_graph = NULL;
-  run->capture = &capture;
+static void enter_capture(xg_run *run, capture *state) {
+  assert(!run->capture);
+  run->capture = state;
   xg_lock_for_capture();
-  xg_status status = record(run, sequence, out_graph);
+}
+
+static xg_status leave_capture(xg_run *run, xg_status status) {
   xg_unlock_captures();
+  run->capture = NULL;
+  return status;
+}
+
+xg_status xg_capture_library_call(xg_run *run, const xg_placed_step *placed, CUgraph *out_graph) {
+  capture state = {0};
+  enter_capture(run, &state);
+  CUstream stream = xg_run_stream(run, placed->stream);
+  xg_status status = begin_capture(run, stream);
+  if (!status) status = end_capture(run, stream, xg_launch_step(run, placed), out_graph);
+  return leave_capture(run, status);
+}
+
+static xg_status capture_children(xg_run *run, const xg_placed_sequence *sequence,
+                                  CUgraph *out_children) {
+  for (int i = 0; i < sequence->step_count; i++) {
+    const xg_placed_step *placed = &sequence->steps[i];
+    if (xg_find_library_call(placed->step->kind) && xg_step_uses_arrays(placed->step))
+      XG_TRY(xg_capture_library_call(run, placed, &out_children[placed->index]));
+    for (int j = 0; j < placed->step->sequence_count; j++)
+      XG_TRY(capture_children(run, &placed->sequences[j], out_children));
+  }
+  return XG_OK;
+}
+
+xg_status xg_capture_graph(xg_run *run, const xg_placed_sequence *sequence, xg_graph *out_graph) {
+  capture state = {.graph = out_graph, .children = run->lane->child_graphs};
+  xg_status status = capture_children(run, sequence, state.children);
+  if (!status) {
+    enter_capture(run, &state);
+    status = leave_capture(run, record_sequence(run, sequence));
+  }
   // Drivers free an invalidated body although its node still owns it, and crash on destroying the
   // parent. So the parent is left to the context. This happens once, as graphs then give way.
-  if (capture.was_invalidated) *out_graph = NULL;
-  run->capture = NULL;
-  xg_arena_release(&capture.arena);
+  if (state.was_invalidated) out_graph->definition = NULL;
+  xg_arena_release(&state.arena);
   return status;
 }

@@ -183,12 +183,15 @@ xg_status xg_load_epilogue_helpers(xg_scope *scope, xg_program *program) {
   return status;
 }
 
-xg_status xg_launch_helper(xg_run *run, xg_helper helper, int stream, int64_t threads,
-                           const uint64_t parameters[XG_HELPER_PARAMETERS]) {
-  void *pointers[XG_HELPER_PARAMETERS];
-  for (int i = 0; i < XG_HELPER_PARAMETERS; i++) pointers[i] = (void *)&parameters[i];
-  CUDA_KERNEL_NODE_PARAMS launch =
-      xg_linear_launch(run->program->helpers[helper], xg_ceil_divide(threads, HELPER_BLOCK_THREADS),
-                       xg_min(threads, HELPER_BLOCK_THREADS), pointers);
+CUDA_KERNEL_NODE_PARAMS xg_describe_helper(xg_run *run, xg_helper_call *call, int64_t threads) {
+  void **arguments = run->lane->arguments;
+  for (int i = 0; i < XG_HELPER_PARAMETERS; i++) arguments[i] = &call->parameters[i];
+  return xg_linear_launch(run->program->helpers[call->helper],
+                          xg_ceil_divide(threads, HELPER_BLOCK_THREADS),
+                          xg_min(threads, HELPER_BLOCK_THREADS), arguments);
+}
+
+xg_status xg_launch_helper(xg_run *run, xg_helper_call call, int stream, int64_t threads) {
+  CUDA_KERNEL_NODE_PARAMS launch = xg_describe_helper(run, &call, threads);
   return xg_launch_kernel(run, &launch, (xg_launch_attributes){0}, stream);
 }

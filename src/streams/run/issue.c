@@ -14,9 +14,9 @@ xg_device_address xg_run_address(const xg_run *run, const xg_slice *slice) {
   const xg_lane *lane = run->lane;
   switch (slice->space) {
     case XG_SPACE_NONE: return 0;
-    case XG_SPACE_ARGUMENT: return lane->arrays[slice->index] + slice->offset;
+    case XG_SPACE_ARGUMENT:
     case XG_SPACE_RESULT:
-      return lane->arrays[run->program->plan->argument_count + slice->index] + slice->offset;
+      return lane->arrays[xg_array_number(run->program->plan, slice)] + slice->offset;
     case XG_SPACE_TEMPORARY: return lane->temporaries + slice->offset;
     case XG_SPACE_CONSTANT: return run->program->constants + slice->offset;
     case XG_SPACE_COUNTER: return lane->counters + slice->offset;
@@ -35,10 +35,19 @@ xg_device_address *xg_run_buffer_table(const xg_run *run, const xg_step *step) {
   return run->lane->table;
 }
 
+static bool copies_nothing(const xg_run *run, const xg_slice *source, const xg_slice *destination) {
+  return source->size == 0 || xg_run_address(run, source) == xg_run_address(run, destination);
+}
+
+bool xg_step_is_empty(const xg_run *run, const xg_step *step) {
+  if (step->kind == XG_STEP_KERNEL) return run->program->plan->kernels[step->kernel].blocks == 0;
+  return step->kind == XG_STEP_COPY && copies_nothing(run, &step->buffers[0], &step->buffers[1]);
+}
+
 xg_status xg_issue_copy(xg_run *run, const xg_placed_step *placed, const xg_slice *source,
                         const xg_slice *destination) {
+  if (copies_nothing(run, source, destination)) return XG_OK;
   xg_device_address from = xg_run_address(run, source), to = xg_run_address(run, destination);
-  if (from == to || source->size == 0) return XG_OK;
   return XG_CUDA(&run->scope, cuMemcpyDtoDAsync, to, from, (size_t)source->size,
                  xg_run_stream(run, placed->stream));
 }
@@ -57,6 +66,7 @@ static xg_status issue_custom_call(xg_run *run, const xg_placed_step *placed) {
 
 static xg_status launch(xg_run *run, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
+  if (xg_step_is_empty(run, step)) return XG_OK;
   switch (step->kind) {
     case XG_STEP_KERNEL: return xg_issue_kernel(run, placed);
     case XG_STEP_COPY: return xg_issue_copy(run, placed, &step->buffers[0], &step->buffers[1]);
@@ -65,14 +75,19 @@ static xg_status launch(xg_run *run, const xg_placed_step *placed) {
   }
 }
 
-static xg_status issue_launch(xg_run *run, const xg_placed_step *placed) {
+xg_status xg_launch_step(xg_run *run, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
-  if (run->profiler) XG_TRY(xg_profile_begin_step(run, placed));
   xg_range_push(xg_step_label(step));
   xg_status status = launch(run, placed);
   xg_range_pop();
-  if (status) return xg_status_annotate(status, "at %s", step->name ? step->name : "a step");
-  run->scope.counts.launches += !run->capture;
+  return xg_status_annotate(status, "at %s", step->name ? step->name : "a step");
+}
+
+static xg_status issue_launch(xg_run *run, const xg_placed_step *placed) {
+  if (run->capture) return xg_capture_launch(run, placed);
+  if (run->profiler) XG_TRY(xg_profile_begin_step(run, placed));
+  XG_TRY(xg_launch_step(run, placed));
+  run->scope.counts.launches++;
   return run->profiler ? xg_profile_end_step(run, placed) : XG_OK;
 }
 
@@ -150,6 +165,7 @@ static xg_status issue_step(xg_run *run, const xg_placed_step *placed) {
 }
 
 xg_status xg_issue_steps(xg_run *run, const xg_placed_sequence *sequence) {
+  XG_TRY(xg_scope_relax(&run->scope));
   for (int i = 0; i < sequence->step_count; i++) XG_TRY(issue_step(run, &sequence->steps[i]));
   return XG_OK;
 }

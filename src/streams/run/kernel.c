@@ -123,7 +123,6 @@ xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
 // queued last is unknown. So a launch is dependent only behind a kernel of our own.
 xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed) {
   const xg_plan_kernel *kernel = &run->program->plan->kernels[placed->step->kernel];
-  if (kernel->blocks == 0) return XG_OK;
   xg_launch_attributes attributes = kernel->attributes;
   attributes.dependent &= placed->follows_kernel;
   CUDA_KERNEL_NODE_PARAMS launch;

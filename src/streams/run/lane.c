@@ -5,9 +5,9 @@
 // The driver reads as much of the table as a kernel declares, so the table has room for any.
 enum { MOST_PARAMETER_BYTES = 32768 };
 
-// Room for the arguments of any one of the plan's kernels.
+// Room for the arguments of any one kernel, the plan's or a helper.
 static void allocate_arguments(xg_lane *lane, const xg_plan *plan) {
-  int64_t count = 0;
+  int64_t count = XG_HELPER_PARAMETERS;
   for (int i = 0; i < plan->kernel_count; i++)
     count = xg_max(count, plan->kernels[i].parameter_count);
   lane->arguments = XG_NEW_ARRAY(&lane->arena, void *, count);
@@ -58,6 +58,7 @@ static xg_status allocate_memory(xg_run *run) {
 
 // Everything is made before the first step, because little may be made during a capture.
 static xg_status equip_lane(xg_run *run) {
+  assert(run->scope.is_relaxed);
   allocate_tables(run);
   XG_TRY(create_streams_and_events(run));
   XG_TRY(allocate_memory(run));
@@ -78,6 +79,7 @@ static xg_status choose_lane(xg_run *run, xg_lane **out_lane) {
       return XG_OK;
     }
   }
+  XG_TRY(xg_scope_relax(&run->scope));
   for (xg_lane *lane = program->lanes; lane && !*out_lane; lane = lane->next) {
     bool finished = false;
     if (!lane->busy) XG_TRY(xg_scope_query_event(&run->scope, lane->finished, &finished));
@@ -131,6 +133,7 @@ xg_status xg_lane_return(xg_run *run, xg_status status) {
   pthread_cond_broadcast(&program->lane_returned);
   pthread_mutex_unlock(&program->lock);
   if (!status) return XG_OK;
+  xg_status_free(xg_scope_relax(&run->scope));
   XG_RELEASE(&run->scope, cuStreamSynchronize, run->stream);
   xg_lane_destroy(run);
   return status;

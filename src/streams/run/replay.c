@@ -1,81 +1,133 @@
-// Replays sequences as graphs. A graph has the addresses of its run in it, so each sequence keeps
-// one for each of the last few sets of addresses: a loop that alternates between buffers settles
-// into pure replay. Past that, the stalest is captured again and updated in place.
+// Replays sequences as graphs. A sequence starts with one graph, which is updated whenever a run
+// brings other addresses. A set of addresses that keeps coming back, as when a caller alternates
+// between buffers, earns another graph, so that such runs settle into pure replay.
 #include <string.h>
 
-#include "streams/run/run.h"
+#include "core/base/map.h"
+#include "streams/run/graph.h"
 
-enum { CACHED_GRAPHS = 8 };
+enum {
+  // Enough for double or triple buffering of a few arguments. Each graph holds device memory.
+  MOST_GRAPHS = 8,
+  // Capturing and instantiating a node is taken to cost ten updates of it. Once that much has gone
+  // on one set of addresses, a graph for it at worst doubles the cost, whatever comes next.
+  UPDATES_PER_INSTANTIATION = 10,
+};
 
+// A set of addresses that had no graph. A collision of hashes only makes a graph too early.
 typedef struct {
-  CUgraphExec executable;
-  xg_device_address *arrays;
-} cached_graph;
+  uint64_t hash;
+  int count;
+} cache_miss;
 
 typedef struct xg_graph_cache {
-  cached_graph entries[CACHED_GRAPHS];  // The most recently used first.
+  xg_graph graphs[MOST_GRAPHS];  // The most recently used first.
+  int graph_count;
+  cache_miss misses[MOST_GRAPHS];  // A ring.
+  int oldest_miss;
 } graph_cache;
 
-static size_t key_bytes(const xg_run *run) {
+static size_t address_bytes(const xg_run *run) {
   const xg_plan *plan = run->program->plan;
   return sizeof(xg_device_address) * ((size_t)plan->argument_count + (size_t)plan->result_count);
 }
 
 void xg_replay_prepare(xg_run *run) {
-  run->lane->graphs =
-      XG_NEW_ARRAY(&run->lane->arena, graph_cache, run->program->placement.sequence_count);
+  const xg_placement *placement = &run->program->placement;
+  xg_lane *lane = run->lane;
+  lane->graphs = XG_NEW_ARRAY(&lane->arena, graph_cache, placement->sequence_count);
+  lane->child_graphs = XG_NEW_ARRAY(&lane->arena, CUgraph, placement->steps.count);
+}
+
+// Launches in flight outlive the destruction of their graph.
+static void release_graph(xg_run *run, xg_graph *graph) {
+  bool refused = run->scope.refused;
+  XG_RELEASE(&run->scope, cuGraphExecDestroy, graph->executable);
+  XG_RELEASE(&run->scope, cuGraphDestroy, graph->definition);
+  xg_arena_release(&graph->arena);
+  *graph = (xg_graph){0};
+  run->scope.refused = refused;
 }
 
 void xg_replay_release(xg_run *run) {
   for (int i = 0; i < run->program->placement.sequence_count; i++)
-    for (int j = 0; j < CACHED_GRAPHS; j++)
-      XG_RELEASE(&run->scope, cuGraphExecDestroy, run->lane->graphs[i].entries[j].executable);
+    for (int j = 0; j < MOST_GRAPHS; j++) release_graph(run, &run->lane->graphs[i].graphs[j]);
 }
 
-static bool matches(const xg_run *run, const cached_graph *entry) {
-  return entry->executable && memcmp(entry->arrays, run->lane->arrays, key_bytes(run)) == 0;
+static bool matches(const xg_run *run, const xg_graph *graph) {
+  return graph->executable && memcmp(graph->arrays, run->lane->arrays, address_bytes(run)) == 0;
 }
 
-// Moves the entry for this run's addresses to the front, or else the stalest one.
-static cached_graph *promote(const xg_run *run, graph_cache *cache) {
-  int found = 0;
-  while (found < CACHED_GRAPHS - 1 && !matches(run, &cache->entries[found])) found++;
-  cached_graph entry = cache->entries[found];
-  memmove(&cache->entries[1], &cache->entries[0], sizeof entry * (size_t)found);
-  cache->entries[0] = entry;
-  return &cache->entries[0];
-}
-
-// Launches in flight are unaffected by an update, and outlive the destruction of their graph.
-static xg_status install(xg_run *run, CUgraph graph, bool may_update, cached_graph *entry) {
-  xg_scope *scope = &run->scope;
-  if (entry->executable && may_update) {
-    CUgraphExecUpdateResultInfo outcome = {0};
-    bool refused = false;
-    XG_TRY(xg_catch_refusal(
-        scope, XG_CUDA(scope, cuGraphExecUpdate, entry->executable, graph, &outcome), &refused));
-    if (!refused) return XG_OK;
+// Returns how often the run's addresses have lately had no graph, this time included.
+static int count_miss(const xg_run *run, graph_cache *cache) {
+  uint64_t hash = xg_hash_bytes(run->lane->arrays, address_bytes(run));
+  for (int i = 0; i < MOST_GRAPHS; i++) {
+    cache_miss *miss = &cache->misses[i];
+    if (miss->hash == hash) return miss->count = miss->count % UPDATES_PER_INSTANTIATION + 1;
   }
-  CUgraphExec stale = entry->executable, fresh = NULL;
-  entry->executable = NULL;
-  if (stale) XG_TRY(XG_CUDA(scope, cuGraphExecDestroy, stale));
-  XG_TRY(XG_CUDA(scope, cuGraphInstantiateWithFlags, &fresh, graph, 0));
-  entry->executable = fresh;
+  cache->misses[cache->oldest_miss] = (cache_miss){hash, 1};
+  cache->oldest_miss = (cache->oldest_miss + 1) % MOST_GRAPHS;
+  return 1;
+}
+
+// Moves the graph for this run to the front: the one that has its addresses, or an empty one if it
+// has earned that, or else the least recently used.
+static xg_graph *choose_graph(const xg_run *run, graph_cache *cache) {
+  int chosen = 0;
+  while (chosen < cache->graph_count && !matches(run, &cache->graphs[chosen])) chosen++;
+  if (chosen == cache->graph_count) {
+    bool grows = chosen == 0 || count_miss(run, cache) == UPDATES_PER_INSTANTIATION;
+    if (grows && cache->graph_count < MOST_GRAPHS) cache->graph_count++;
+    chosen = cache->graph_count - 1;
+  }
+  xg_graph graph = cache->graphs[chosen];
+  memmove(&cache->graphs[1], &cache->graphs[0], sizeof graph * (size_t)chosen);
+  cache->graphs[0] = graph;
+  return &cache->graphs[0];
+}
+
+// The driver has copied what it needs of the child graphs.
+static xg_status release_children(xg_run *run, xg_status status) {
+  bool refused = run->scope.refused, had_failed = status != XG_OK;
+  for (int i = 0; i < run->program->placement.steps.count; i++) {
+    CUgraph *child = &run->lane->child_graphs[i];
+    if (*child) status = xg_status_first(status, XG_CUDA(&run->scope, cuGraphDestroy, *child));
+    *child = NULL;
+  }
+  if (had_failed) run->scope.refused = refused;
+  return status;
+}
+
+static xg_status build_graph(xg_run *run, const xg_placed_sequence *sequence, xg_graph *out_graph) {
+  XG_TRY(release_children(run, xg_capture_graph(run, sequence, out_graph)));
+  CUgraphExec executable = NULL;
+  XG_TRY(XG_CUDA(&run->scope, cuGraphInstantiateWithFlags, &executable, out_graph->definition, 0));
+  out_graph->executable = executable;
+  out_graph->arrays = xg_arena_allocate(&out_graph->arena, address_bytes(run));
   return XG_OK;
 }
 
-// Conditional handles are passed to kernels by value, and NVIDIA does not say what an update makes
-// of those. So a graph that has them is instantiated afresh.
-static xg_status rebuild(xg_run *run, const xg_placed_sequence *sequence, cached_graph *entry) {
-  bool may_update = run->program->outlines[sequence->index].needs == XG_GRAPHS_STRAIGHT;
-  CUgraph graph = NULL;
-  xg_status status = xg_capture_graph(run, sequence, &graph);
-  if (!status) status = install(run, graph, may_update, entry);
-  if (!status) {
-    if (!entry->arrays) entry->arrays = xg_arena_allocate(&run->lane->arena, key_bytes(run));
-    memcpy(entry->arrays, run->lane->arrays, key_bytes(run));
+static xg_status update_or_build(xg_run *run, const xg_placed_sequence *sequence, xg_graph *graph) {
+  if (graph->executable) {
+    bool refused = false;
+    XG_TRY(xg_catch_refusal(&run->scope, release_children(run, xg_relocate_graph(run, graph)),
+                            &refused));
+    if (!refused) return XG_OK;
+    release_graph(run, graph);
   }
-  return graph ? xg_status_first(status, XG_CUDA(&run->scope, cuGraphDestroy, graph)) : status;
+  return build_graph(run, sequence, graph);
+}
+
+// Leaves the graph with the run's addresses, or empty.
+static xg_status bind_graph(xg_run *run, const xg_placed_sequence *sequence, xg_graph *graph) {
+  if (matches(run, graph)) return XG_OK;
+  XG_TRY(xg_scope_relax(&run->scope));
+  xg_status status = update_or_build(run, sequence, graph);
+  if (status)
+    release_graph(run, graph);
+  else
+    memcpy(graph->arrays, run->lane->arrays, address_bytes(run));
+  return status;
 }
 
 void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status refusal) {
@@ -88,11 +140,11 @@ void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status r
 xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bool *out_launched) {
   xg_graph_outline outline = run->program->outlines[sequence->index];
   if (outline.nodes == 0 || outline.needs > run->graph_level) return XG_OK;
-  cached_graph *entry = promote(run, &run->lane->graphs[sequence->index]);
+  xg_graph *graph = choose_graph(run, &run->lane->graphs[sequence->index]);
   run->scope.refused = false;
-  xg_status status = matches(run, entry) ? XG_OK : rebuild(run, sequence, entry);
+  xg_status status = bind_graph(run, sequence, graph);
   if (!status)
-    status = XG_CUDA(&run->scope, cuGraphLaunch, entry->executable,
+    status = XG_CUDA(&run->scope, cuGraphLaunch, graph->executable,
                      xg_run_stream(run, sequence->stream));
   if (status && run->scope.refused) {  // Nothing has run yet, so a plainer way can take over.
     run->graph_level = outline.needs == XG_GRAPHS_STRAIGHT ? XG_GRAPHS_OFF : XG_GRAPHS_STRAIGHT;

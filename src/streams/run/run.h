@@ -34,6 +34,14 @@ typedef enum {
   XG_HELPER_COUNT,
 } xg_helper;
 
+enum { XG_HELPER_PARAMETERS = 5 };
+enum { XG_HELPER_SELECTOR = 1 };  // The parameter with the address that a test reads.
+
+typedef struct {
+  xg_helper helper;
+  uint64_t parameters[XG_HELPER_PARAMETERS];
+} xg_helper_call;
+
 // A lane is all that a run changes, so runs on different lanes can overlap. Runs on one lane are
 // ordered on the device by their stream or by `finished`.
 typedef struct xg_lane {
@@ -53,6 +61,7 @@ typedef struct xg_lane {
   void *selector;                 // Pinned, for the host to read a predicate or an index.
   void *library_states[XG_LIBRARY_COUNT];
   struct xg_graph_cache *graphs;  // By sequence.
+  CUgraph *child_graphs;          // By step: library calls, while a graph is built or updated.
 } xg_lane;
 
 struct xg_program {
@@ -92,6 +101,12 @@ static inline void *xg_as_pointer(xg_device_address address) {
   return (void *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
 }
 
+// A slice's place in a lane's `arrays`, or -1 if it is in neither an argument nor a result.
+static inline int xg_array_number(const xg_plan *plan, const xg_slice *slice) {
+  if (slice->space == XG_SPACE_ARGUMENT) return slice->index;
+  return slice->space == XG_SPACE_RESULT ? plan->argument_count + slice->index : -1;
+}
+
 // lane.c
 xg_status xg_lane_acquire(xg_run *run);
 // Marks the end of the run. After a failure it waits for what was queued, and destroys the lane.
@@ -101,6 +116,8 @@ void xg_lane_destroy(xg_run *run);
 // issue.c
 xg_status xg_issue_sequence(xg_run *run, const xg_placed_sequence *sequence);
 xg_status xg_issue_steps(xg_run *run, const xg_placed_sequence *sequence);  // Never as a graph.
+xg_status xg_launch_step(xg_run *run, const xg_placed_step *placed);        // Not a control step.
+bool xg_step_is_empty(const xg_run *run, const xg_step *step);  // A kernel or a copy of nothing.
 CUstream xg_run_stream(const xg_run *run, int stream);
 xg_device_address xg_run_address(const xg_run *run, const xg_slice *slice);
 xg_device_address *xg_run_buffer_table(const xg_run *run, const xg_step *step);
@@ -126,9 +143,11 @@ xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
                            xg_launch_attributes attributes, int stream);
 xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed);
 
-// capture.c
+// outline.c
 void xg_outline_graphs(xg_program *program);
-xg_status xg_capture_graph(xg_run *run, const xg_placed_sequence *sequence, CUgraph *out_graph);
+
+// capture.c
+xg_status xg_capture_launch(xg_run *run, const xg_placed_step *placed);
 xg_status xg_capture_control(xg_run *run, const xg_placed_step *placed);
 
 // replay.c
@@ -143,9 +162,9 @@ void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status r
 xg_status xg_load_control_helpers(xg_scope *scope, xg_program *program);
 xg_status xg_load_address_helper(xg_scope *scope, xg_program *program);
 xg_status xg_load_epilogue_helpers(xg_scope *scope, xg_program *program);  // Unless they are.
-enum { XG_HELPER_PARAMETERS = 5 };
-xg_status xg_launch_helper(xg_run *run, xg_helper helper, int stream, int64_t threads,
-                           const uint64_t parameters[XG_HELPER_PARAMETERS]);
+// Its arguments are the call's, and it lasts until the next launch is described.
+CUDA_KERNEL_NODE_PARAMS xg_describe_helper(xg_run *run, xg_helper_call *call, int64_t threads);
+xg_status xg_launch_helper(xg_run *run, xg_helper_call call, int stream, int64_t threads);
 
 // profile.c
 xg_status xg_time_steps(xg_run *run, xg_arena *arena, xg_timeline *out_timeline);

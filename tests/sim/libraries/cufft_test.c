@@ -109,6 +109,22 @@ START_TEST(layouts_and_work_areas_are_honored) {
 }
 END_TEST
 
+START_TEST(a_captured_call_cannot_be_edited) {
+  CUdeviceptr data = words_of(0);
+  cufftHandle plan = plan_shape(0, CUFFT_C2C);
+  SUCCEEDS(cufftSetStream(plan, gpu.streams[0]));
+  begin_capture(gpu.streams[0]);
+  SUCCEEDS(cufftExecC2C(plan, as_pointer(data), as_pointer(data), CUFFT_FORWARD));
+  CUgraph graph = end_capture(gpu.streams[0]);
+  CUgraphNode node = NULL;
+  SUCCEEDS(cuGraphGetNodes(graph, &node, &(size_t){1}));
+  CUDA_KERNEL_NODE_PARAMS kernel = {.func = gpu.accumulate};
+  FAILS(cuGraphKernelNodeSetParams(node, &kernel), CUDA_ERROR_NOT_SUPPORTED, "library's own");
+  FAILS(cuGraphExecKernelNodeSetParams(instantiate(graph), node, &kernel), CUDA_ERROR_NOT_SUPPORTED,
+        "library's own");
+}
+END_TEST
+
 START_TEST(a_plan_frees_its_work_area) {
   cufftHandle plan = plan_shape(1, CUFFT_D2Z);
   ck_assert_int_eq(device_totals().live_allocations, 1);
@@ -123,5 +139,6 @@ XG_TEST_SUITE(cufft, cases) {
   tcase_add_loop_test(cases, complex_transforms_match_the_definition, 0, 2 * XG_LENGTH(shapes));
   tcase_add_loop_test(cases, real_transforms_match_and_invert, 0, XG_LENGTH(shapes));
   tcase_add_test(cases, layouts_and_work_areas_are_honored);
+  tcase_add_test(cases, a_captured_call_cannot_be_edited);
   tcase_add_test(cases, a_plan_frees_its_work_area);
 }

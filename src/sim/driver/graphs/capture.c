@@ -125,6 +125,7 @@ CUresult xg_sim_capture_task(xg_sim_stream *stream, xg_sim_task *task) {
   xg_sim_node *node = xg_sim_add_node(capture->graph, task->type, task, stream->frontier.items,
                                       stream->frontier.count);
   set_frontier(stream, &node->handle, 1);
+  xg_sim.totals.captured_kernels += task->type == CU_GRAPH_NODE_TYPE_KERNEL && !task->is_opaque;
   return CUDA_SUCCESS;
 }
 

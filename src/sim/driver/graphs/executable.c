@@ -71,6 +71,7 @@ static CUresult instantiate(CUgraphExec *out_executable, CUgraph handle, cuuint6
       "a graph with conditional nodes can have only one instantiation at a time");
   executable_graph *executable = xg_sim_new(sizeof *executable);
   executable->snapshot = xg_sim_copy_graph(graph, NULL, true);
+  xg_sim.totals.graph_instantiations++;
   *out_executable = graph->instance = xg_sim_open_handle(&executable_kind, executable);
   *out_result = CUDA_GRAPH_INSTANTIATE_SUCCESS;
   return CUDA_SUCCESS;
@@ -133,7 +134,8 @@ static CUgraphExecUpdateResult compare_nodes(const xg_sim_node *old, const xg_si
   if (old->type != node->type) return CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
   if (old->conditional_type != node->conditional_type || old->condition != node->condition ||
       old->bodies.count != node->bodies.count ||
-      (old->task && old->task->memory_types != node->task->memory_types))
+      (old->task && (old->task->memory_types != node->task->memory_types ||
+                     old->task->is_cooperative != node->task->is_cooperative)))
     return CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED;
   return CU_GRAPH_EXEC_UPDATE_SUCCESS;
 }
@@ -169,12 +171,12 @@ CUresult xg_sim_update_snapshot(xg_sim_graph **snapshot, const xg_sim_graph *gra
   xg_sim_graph *old = *snapshot;
   *out_outcome = compare_graphs(old, graph);
   CUgraphExecUpdateResult result = out_outcome->result;
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, result == CU_GRAPH_EXEC_UPDATE_SUCCESS,
-                    "%s changed",
-                    result == CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED ? "the topology"
-                    : result == CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED
-                        ? "the type of a node"
-                        : "a conditional node, or the kind of memory of an operand,");
+  XG_SIM_REQUIRE_OR(
+      CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, result == CU_GRAPH_EXEC_UPDATE_SUCCESS, "%s changed",
+      result == CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED ? "the topology"
+      : result == CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED
+          ? "the type of a node"
+          : "a conditional node, an operand's kind of memory or a kernel's cooperation");
   *snapshot = xg_sim_copy_graph(graph, old->parent, true);
   inherit_handles(*snapshot, old);
   xg_sim_release_graph(old);

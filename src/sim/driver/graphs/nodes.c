@@ -259,6 +259,9 @@ CUresult xg_sim_set_node_parameters(xg_sim_node *node, const CUgraphNodeParams *
                  parameters->type);
   if (node->type == CU_GRAPH_NODE_TYPE_GRAPH) return replace_child(node, &parameters->graph);
   XG_SIM_REQUIRE(node->task, "the parameters of an empty or conditional node cannot change");
+  XG_SIM_REQUIRE_SUPPORT(!node->task->is_opaque,
+                         "the node of %s is the library's own: capture the call again instead",
+                         node->task->label);
   xg_sim_task *task = NULL;
   XG_SIM_TRY(make_placed_task(node->graph, parameters, node->task, &task));
   assert(task);

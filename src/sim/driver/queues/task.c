@@ -7,6 +7,12 @@ void *xg_sim_new_task(size_t size, CUgraphNodeType type, const char *label,
   return task;
 }
 
+void *xg_sim_new_library_task(size_t size, const char *label, xg_sim_task_function *run) {
+  xg_sim_task *task = xg_sim_new_task(size, CU_GRAPH_NODE_TYPE_KERNEL, label, run);
+  task->is_opaque = true;
+  return task;
+}
+
 xg_sim_task *xg_sim_retain_task(xg_sim_task *task) {
   if (task) task->references++;
   return task;

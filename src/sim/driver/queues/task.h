@@ -17,10 +17,14 @@ struct xg_sim_task {
   xg_sim_task_function *run;          // On a fault, fills it in and returns false.
   const char *unfit_for_conditional;  // What it is, if a conditional body may not hold it.
   int memory_types;                   // A bit for each operand on the device. Updates keep these.
+  bool is_cooperative;                // And this.
+  bool is_opaque;                     // A library's call, whose node nobody else can edit.
 };
 
 void *xg_sim_new_task(size_t size, CUgraphNodeType type, const char *label,
                       xg_sim_task_function *run) __attribute__((returns_nonnull));
+void *xg_sim_new_library_task(size_t size, const char *label, xg_sim_task_function *run)
+    __attribute__((returns_nonnull));
 xg_sim_task *xg_sim_retain_task(xg_sim_task *task);  // Both accept NULL.
 void xg_sim_release_task(xg_sim_task *task);
 
