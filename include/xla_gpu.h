@@ -101,6 +101,7 @@ typedef struct {
   int64_t multiprocessors;
   int64_t memory_bytes;
   double bytes_per_second;  // The memory's peak.
+  char modelled_name[64];   // Of the GPU whose times the simulator's events predict, or empty.
 } xg_device_info;
 
 // These create no CUDA context. Where a backend cannot be loaded they fail, and say why.

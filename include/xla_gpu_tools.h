@@ -108,7 +108,7 @@ typedef struct xg_profile xg_profile;
 // The executable must outlive its profiles.
 XG_API xg_status xg_profile_estimate(const xg_executable *executable, xg_profile **out_profile);
 // Runs as xg_execute does, with no result NULL, and waits. A GPU measures the steps, each alone if
-// `serial`. The simulator counts what the kernels do, and its times stay estimates.
+// `serial`. The simulator counts what the kernels do, and `seconds` stay estimates.
 XG_API xg_status xg_profile_run(xg_executable *executable, xg_device *device,
                                 xg_buffer *const *arguments, int argument_count,
                                 xg_buffer **results, int result_count, bool serial,
@@ -137,6 +137,13 @@ typedef struct {
   const char *kernel;       // Its name in the PTX, which steps may share. Empty for other kinds.
   // `sector_bytes` and `requested_bytes` without a block's repeats. Only from a sampling simulator.
   double fetched_bytes, used_bytes;
+  // From the simulator's clock (docs/clock.md), and otherwise zero or empty.
+  double predicted_seconds;
+  double floor_seconds;                // That the step's busiest resource needs.
+  const char *bound;                   // What most limits it, in a word.
+  double memory_bytes, l2_bytes;       // That pass between L2 and memory, and between L1 and L2.
+  double machine_instructions;         // Once for each warp.
+  int64_t registers, resident_blocks;  // For a thread, and on a multiprocessor.
 } xg_step_info;
 
 XG_API xg_status xg_profile_step(const xg_profile *profile, int index, xg_step_info *out_info);

@@ -1,11 +1,11 @@
 # The simulated GPU: a library that exports the CUDA driver, cuBLAS and cuFFT symbols.
-SIMULATOR_OBJECTS := $(call objects,src/sim src/core/base)
+SIMULATOR_OBJECTS := $(call objects,src/sim src/core/base src/core/assembler)
 SIMULATOR_LIBRARIES := -lm -ldl -lpthread
-SIMULATOR_OPTIONS := -shared -Wl,-Bsymbolic,-z,nodelete
+SIMULATOR_OPTIONS := -shared -Wl,-Bsymbolic,-z,nodelete,--version-script=make/simulator.map
 
 all: $(BUILD)/libxlagpu-sim.so
 
-$(BUILD)/libxlagpu-sim.so: $(filter-out %/status.o,$(SIMULATOR_OBJECTS)) $(BUILD)/link-settings
+$(BUILD)/libxlagpu-sim.so: $(SIMULATOR_OBJECTS) make/simulator.map $(BUILD)/link-settings
 	$(call link,$(SIMULATOR_OPTIONS) $(SIMULATOR_LIBRARIES))
 
 # The engine's loops over 32 lanes must vectorize, whatever CFLAGS says.

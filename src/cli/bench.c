@@ -1,4 +1,5 @@
-// --bench and --trace. Only a GPU's times are called measured.
+// --bench and --trace. A time is measured on a GPU, predicted by the simulator's clock, or
+// estimated by the cost model, and is never called anything else.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -11,11 +12,12 @@ static int compare_times(const void *left, const void *right) {
   return (x > y) - (x < y);
 }
 
-static xg_status time_each(const binding *bound, xg_event *events, double *seconds, int count) {
+static xg_status time_each(const binding *bound, xg_event *events, int warm_up_runs,
+                           double *seconds, int count) {
   xg_device *device = bound->device;
   TRY(xg_event_create(device, &events[0]));
   TRY(xg_event_create(device, &events[1]));
-  for (int i = 0; i < WARM_UP_RUNS; i++) TRY(queue_run(bound, NULL));
+  for (int i = 0; i < warm_up_runs; i++) TRY(queue_run(bound, NULL));
   for (int i = 0; i < count; i++) {
     TRY(restore_donated_arguments(bound));
     TRY(xg_event_record(device, events[0], NULL));
@@ -27,16 +29,25 @@ static xg_status time_each(const binding *bound, xg_event *events, double *secon
   return XG_OK;
 }
 
-xg_status time_runs(const binding *bound, int64_t runs, double *out_median_seconds) {
-  int count = runs > FEWEST_TIMED_RUNS ? (int)runs : FEWEST_TIMED_RUNS;
+static xg_status find_median(const binding *bound, int warm_up_runs, int count,
+                             double *out_median_seconds) {
   double *seconds = allocate_array(count, sizeof *seconds);
   xg_event events[2] = {0};
-  xg_status status = time_each(bound, events, seconds, count);
+  xg_status status = time_each(bound, events, warm_up_runs, seconds, count);
   qsort(seconds, (size_t)count, sizeof *seconds, compare_times);
   *out_median_seconds = seconds[count / 2];
   for (int i = 0; i < LENGTH(events); i++) xg_event_destroy(bound->device, events[i]);
   free(seconds);
   return status;
+}
+
+xg_status time_runs(const binding *bound, int64_t runs, double *out_median_seconds) {
+  int count = runs > FEWEST_TIMED_RUNS ? (int)runs : FEWEST_TIMED_RUNS;
+  return find_median(bound, WARM_UP_RUNS, count, out_median_seconds);
+}
+
+xg_status predict_run(const binding *bound, bool has_run, double *out_seconds) {
+  return find_median(bound, !has_run, 1, out_seconds);
 }
 
 xg_step_info step_of(const xg_profile *profile, int index) {
@@ -62,46 +73,84 @@ static void print_counters(const xg_step_info *step) {
          step->worst_bank_conflict > 1 ? step->worst_bank_conflict : 1);
 }
 
-static void print_step(const xg_step_info *step, double total_seconds, bool has_counters) {
+static void print_prediction(const xg_step_info *step) {
+  printf(" %-7s %9s %9s %9s", step->bound, format_seconds(step->floor_seconds).text,
+         format_bytes(step->memory_bytes).text, format_bytes(step->l2_bytes).text);
+  if (step->registers)
+    printf(" %4" PRId64 " %6" PRId64, step->registers, step->resident_blocks);
+  else
+    printf(" %4s %6s", "-", "-");
+}
+
+typedef struct {
+  bool is_predicted, has_counters;
+  double total_seconds;
+} table;
+
+static double seconds_of(const table *shown, const xg_step_info *step) {
+  return shown->is_predicted ? step->predicted_seconds : step->seconds;
+}
+
+static void print_step(const table *shown, const xg_step_info *step) {
   char grid[48] = "-";
   if (step->blocks)
     snprintf(grid, sizeof grid, "%" PRId64 "x%" PRId64, step->blocks, step->threads);
+  double seconds = seconds_of(shown, step), total = shown->total_seconds;
   print_name(step->name, NAME_WIDTH);
   printf(" %-6s %12s %6" PRId64 " %9s %4.0f%% %9s %6.0f", step->kind, grid, step->runs,
-         format_seconds(step->seconds).text,
-         total_seconds > 0 ? 100 * step->seconds * (double)step->runs / total_seconds : 0,
-         format_bytes(step->bytes).text, step->seconds > 0 ? step->bytes / step->seconds / 1e9 : 0);
-  if (has_counters) print_counters(step);
+         format_seconds(seconds).text, total > 0 ? 100 * seconds * (double)step->runs / total : 0,
+         format_bytes(step->bytes).text, seconds > 0 ? step->bytes / seconds / 1e9 : 0);
+  if (shown->is_predicted) print_prediction(step);
+  if (shown->has_counters) print_counters(step);
   if (*step->source) fputs("  ", stdout);
   print_name(step->source, 0);
   putchar('\n');
 }
 
-static void print_table(const invocation *state, const xg_profile *profile) {
-  bool is_measured = xg_profile_is_measured(profile), has_counters = state->device && !is_measured;
-  xg_executable_info info = describe_executable(state->executable);
-  if (is_measured)
+static void print_heading(const invocation *state, const table *shown, bool is_measured) {
+  if (is_measured) {
     printf("Measured on %s, each step alone.\n", state->hardware.name);
-  else
+  } else if (shown->is_predicted) {
+    fputs("Times are predicted by the simulator's clock for the ", stdout);
+    print_name(state->hardware.modelled_name, 0);
+    puts(", not measured. Steps run one at a time.");
+  } else {
     printf("Times are the cost model's estimates for sm_%" PRId64 ", not measurements.%s\n",
-           info.compute_capability,
-           has_counters ? " The simulator counted the last four columns." : "");
+           describe_executable(state->executable).compute_capability,
+           shown->has_counters ? " The simulator counted the last four columns." : "");
+  }
   printf("%-*s %-6s %12s %6s %9s %5s %9s %6s", NAME_WIDTH, "step", "kind", "grid", "runs",
-         is_measured ? "time" : "estimate", "share", "bytes", "GB/s");
-  if (has_counters) printf(" %9s %9s %5s %5s", "warp-ops", "sectors", "used", "banks");
+         is_measured           ? "time"
+         : shown->is_predicted ? "predicted"
+                               : "estimate",
+         "share", "bytes", "GB/s");
+  if (shown->is_predicted)
+    printf(" %-7s %9s %9s %9s %4s %6s", "bound", "floor", "memory", "L2", "regs", "blocks");
+  if (shown->has_counters) printf(" %9s %9s %5s %5s", "warp-ops", "sectors", "used", "banks");
   putchar('\n');
-  double total = 0;
+}
+
+static void print_table(const invocation *state, const xg_profile *profile) {
+  bool is_measured = xg_profile_is_measured(profile);
+  table shown = {is_predicting(state), state->device && !is_measured, 0};
+  print_heading(state, &shown, is_measured);
   for (int i = 0; i < xg_profile_step_count(profile); i++) {
     xg_step_info step = step_of(profile, i);
-    total += step.seconds * (double)step.runs;
+    shown.total_seconds += seconds_of(&shown, &step) * (double)step.runs;
   }
   for (int i = 0; i < xg_profile_step_count(profile); i++) {
     xg_step_info step = step_of(profile, i);
-    print_step(&step, total, has_counters);
+    print_step(&shown, &step);
   }
-  printf("Whole run: %s (%s), %" PRId64 " launches, %s moved.\n",
-         format_seconds(is_measured ? state->median_seconds : info.estimated_seconds).text,
-         is_measured ? "median" : "estimate", info.launches, format_bytes(info.bytes_moved).text);
+  xg_executable_info info = describe_executable(state->executable);
+  double seconds = is_measured          ? state->median_seconds
+                   : shown.is_predicted ? state->predicted_seconds
+                                        : info.estimated_seconds;
+  printf("Whole run: %s (%s), %" PRId64 " launches, %s moved.\n", format_seconds(seconds).text,
+         is_measured          ? "median"
+         : shown.is_predicted ? "predicted"
+                              : "estimate",
+         info.launches, format_bytes(info.bytes_moved).text);
 }
 
 xg_status profile_run(const binding *bound, bool serial, xg_profile **out_profile) {
@@ -116,9 +165,9 @@ static xg_status take_profile(const invocation *state, bool runs, bool serial,
               : xg_profile_estimate(state->executable, out_profile);
 }
 
-static xg_status take_trace(invocation *state, bool is_on_gpu) {
+static xg_status take_trace(invocation *state, bool is_timed) {
   xg_profile *profile = NULL;
-  TRY(take_profile(state, is_on_gpu, false, &profile));
+  TRY(take_profile(state, is_timed, false, &profile));
   state->trace = xg_profile_trace(profile);
   xg_profile_destroy(profile);
   return XG_OK;
@@ -126,7 +175,9 @@ static xg_status take_trace(invocation *state, bool is_on_gpu) {
 
 xg_status report_profiles(invocation *state) {
   bool is_on_gpu = state->device && state->hardware.backend == XG_BACKEND_CUDA;
-  if (state->given.trace) TRY(take_trace(state, is_on_gpu));
+  if (state->given.bench && is_predicting(state))
+    TRY(predict_run(&state->bound, state->has_run, &state->predicted_seconds));
+  if (state->given.trace) TRY(take_trace(state, is_on_gpu || is_predicting(state)));
   if (!state->given.bench) return XG_OK;
   if (is_on_gpu) TRY(time_runs(&state->bound, state->given.repeat, &state->median_seconds));
   TRY(take_profile(state, state->device != NULL, true, &state->profile));

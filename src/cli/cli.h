@@ -38,10 +38,11 @@ typedef struct {
   binding bound;
   xg_arrays *arguments, *results, *expected, *reference;
   xg_run_info last_run;
-  xg_profile *profile;     // Of each step alone, for --bench.
-  char *trace;             // The text of --trace.
-  double median_seconds;   // Of the whole run, if a GPU timed it.
-  comparison *comparison;  // Only with --compare-fusion.
+  xg_profile *profile;       // Of each step alone, for --bench.
+  char *trace;               // The text of --trace.
+  double median_seconds;     // Of the whole run, if a GPU timed it.
+  double predicted_seconds;  // The same, if the simulator's clock did.
+  comparison *comparison;    // Only with --compare-fusion.
   bool has_run, results_differ;
 } invocation;
 
@@ -99,6 +100,11 @@ xg_status find_difference(const invocation *state, const xg_arrays *actual,
 // ---- bench.c
 
 // Warms up, and times at least `runs` runs on a GPU.
+static inline bool is_predicting(const invocation *state) {
+  return state->device && *state->hardware.modelled_name;
+}
+// The clock's time for a run that follows another, so that L2 is as warm as on a busy GPU.
+xg_status predict_run(const binding *bound, bool has_run, double *out_seconds);
 xg_status time_runs(const binding *bound, int64_t runs, double *out_median_seconds);
 xg_status profile_run(const binding *bound, bool serial, xg_profile **out_profile);
 // --bench and --trace, from runs if buffers are bound and otherwise from the cost model.

@@ -41,6 +41,19 @@ static void print_counters(json_writer *json, const xg_step_info *step) {
   json_close(json, '}');
 }
 
+static void print_prediction(json_writer *json, const xg_step_info *step) {
+  json_milliseconds(json, "predicted_ms", step->predicted_seconds);
+  json_open(json, "clock", '{');
+  json_string(json, "bound", step->bound);
+  json_milliseconds(json, "floor_ms", step->floor_seconds);
+  json_count(json, "memory_bytes", step->memory_bytes);
+  json_count(json, "l2_bytes", step->l2_bytes);
+  json_count(json, "instructions", step->machine_instructions);
+  json_integer(json, "registers", step->registers);
+  json_integer(json, "resident_blocks", step->resident_blocks);
+  json_close(json, '}');
+}
+
 static void print_step(json_writer *json, const xg_step_info *step, bool is_measured) {
   json_open(json, NULL, '{');
   json_string(json, "name", step->name);
@@ -57,6 +70,7 @@ static void print_step(json_writer *json, const xg_step_info *step, bool is_meas
     json_integer(json, "blocks", step->blocks);
     json_integer(json, "threads", step->threads);
   }
+  if (*step->bound) print_prediction(json, step);
   if (step->kernel_launches) print_counters(json, step);
   json_close(json, '}');
 }
@@ -101,6 +115,10 @@ xg_status print_statistics(FILE *file, const invocation *state) {
   print_compiled(&json, &info);
   json_boolean(&json, "cache_hit", info.from_cache);
   if (state->has_run) print_run(&json, state);
+  if (state->profile && is_predicting(state)) {
+    json_string(&json, "predicted_for", state->hardware.modelled_name);
+    json_milliseconds(&json, "predicted_ms", state->predicted_seconds);
+  }
   if (state->profile) print_steps(&json, state->profile);
   if (state->comparison) print_strategies(&json, state->comparison);
   json_close(&json, '}');

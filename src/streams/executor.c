@@ -1,5 +1,7 @@
 #include "streams/executor.h"
 
+#include <stdio.h>
+
 #include "streams/cuda/device.h"
 
 static xg_status start_driver(xg_platform platform, xg_scope *out_scope) {
@@ -80,6 +82,10 @@ static xg_status describe(xg_scope *scope, int ordinal, CUdevice *out_device,
   XG_TRY(XG_CUDA(scope, cuDeviceGetName, out_hardware->name, sizeof out_hardware->name - 1,
                  *out_device));
   XG_TRY(XG_CUDA(scope, cuDeviceTotalMem, &memory_bytes, *out_device));
+  const xg_sim_control_table *simulator = scope->driver->simulator;
+  const char *modelled = simulator ? simulator->modelled_device() : NULL;
+  snprintf(out_hardware->modelled_name, sizeof out_hardware->modelled_name, "%s",
+           modelled ? modelled : "");
   out_hardware->memory_bytes = (int64_t)memory_bytes;
   return read_attributes(scope, *out_device, out_hardware);
 }

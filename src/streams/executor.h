@@ -21,8 +21,9 @@ typedef struct {
   xg_platform platform;
   int ordinal;
   char name[128];
-  int architecture;    // 90 means sm_90.
-  int driver_version;  // 12040 means CUDA 12.4.
+  char modelled_name[64];  // Of the GPU whose times the simulator predicts, or empty.
+  int architecture;        // 90 means sm_90.
+  int driver_version;      // 12040 means CUDA 12.4.
   int multiprocessors, threads_per_multiprocessor;
   int64_t shared_bytes_per_block;  // The most that a kernel may opt in to.
   int64_t cache_bytes, memory_bytes;
@@ -68,7 +69,7 @@ xg_status xg_executor_order_after(xg_executor *executor, xg_cuda_event event,
                                   xg_cuda_stream stream);
 xg_status xg_executor_query_event(xg_executor *executor, xg_cuda_event event, bool *out_done);
 xg_status xg_executor_await_event(xg_executor *executor, xg_cuda_event event);
-// Between two timed events that are done. On the simulator this is no measurement.
+// Between two timed events that are done. On the simulator this is at best a prediction.
 xg_status xg_executor_elapsed_seconds(xg_executor *executor, xg_cuda_event start, xg_cuda_event end,
                                       double *out_seconds);
 

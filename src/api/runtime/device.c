@@ -34,6 +34,7 @@ xg_status xg_device_describe(xg_backend backend, int ordinal, xg_device_info *ou
       .bytes_per_second = hardware.bytes_per_second};
   static_assert(sizeof info.name == sizeof hardware.name, "names are copied whole");
   memcpy(info.name, hardware.name, sizeof info.name);
+  memcpy(info.modelled_name, hardware.modelled_name, sizeof info.modelled_name);
   return xg_write_versioned(out_info, &info, sizeof info);
 }
 

@@ -33,7 +33,7 @@ typedef struct {
   bool serial;
 } observer;
 
-// The simulator's times mean nothing, but it does know how often each step ran.
+// Without its clock the simulator's times mean nothing, but it does know how often each step ran.
 static void replace_times_with_estimates(xg_profile *profile) {
   xg_timeline simulated = profile->timeline;
   profile->timeline = xg_plan_estimate(&profile->arena, profile->plan);
@@ -52,7 +52,7 @@ static xg_status observe_run(xg_program *program, const xg_run_request *request,
   if (simulator) simulator->clear_counters();
   XG_TRY(
       xg_program_profile(program, request, watching->serial, &profile->arena, &profile->timeline));
-  if (simulator) replace_times_with_estimates(profile);
+  if (simulator && !profile->timeline.predicted) replace_times_with_estimates(profile);
   xg_sim_kernel_counters counters;
   for (int i = 0; simulator && simulator->get_kernel_counters(i, &counters); i++)
     *xg_map_slot(&profile->arena, &profile->work, counters.name, strlen(counters.name)) =
@@ -105,6 +105,18 @@ static void describe_kernel(const xg_profile *profile, const xg_plan_kernel *ker
   info->kernel_launches = work->launches;
 }
 
+static void describe_prediction(xg_step_time time, xg_step_info *info) {
+  info->seconds = time.step->cost.seconds;
+  info->predicted_seconds = time.seconds;
+  info->floor_seconds = time.prediction.floor_seconds;
+  info->bound = time.prediction.bound ? time.prediction.bound : "";
+  info->memory_bytes = time.prediction.memory_bytes;
+  info->l2_bytes = time.prediction.l2_bytes;
+  info->machine_instructions = time.prediction.instructions;
+  info->registers = time.prediction.registers;
+  info->resident_blocks = time.prediction.resident_blocks;
+}
+
 xg_status xg_profile_step(const xg_profile *profile, int index, xg_step_info *out_info) {
   XG_REQUIRE(out_info);
   if (index < 0 || index >= xg_profile_step_count(profile))
@@ -120,7 +132,9 @@ xg_status xg_profile_step(const xg_profile *profile, int index, xg_step_info *ou
                        .seconds = time.seconds,
                        .bytes = step->cost.bytes,
                        .operations = step->cost.operations,
-                       .recomputed_operations = step->cost.recomputed_operations};
+                       .recomputed_operations = step->cost.recomputed_operations,
+                       .bound = ""};
+  if (profile->timeline.predicted) describe_prediction(time, &info);
   if (step->kind == XG_STEP_KERNEL && step->kernel < profile->plan->kernel_count)
     describe_kernel(profile, &profile->plan->kernels[step->kernel], &info);
   return xg_write_versioned(out_info, &info, sizeof info);

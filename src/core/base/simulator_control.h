@@ -10,6 +10,7 @@
 //   XLA_GPU_SIM_DRIVER   the driver's version, from 12040 to 13000 (default)
 //   XLA_GPU_SIM_SEED     decides the order of blocks, streams and graph nodes
 //   XLA_GPU_SIM_SAMPLE   run only this many blocks of each launch
+//   XLA_GPU_SIM_MODEL    turns the clock on: h200, or a file of device parameters
 //   XLA_GPU_SIM_MEMORY   device memory in bytes, or with a suffix K, M or G
 //   XLA_GPU_SIM_FAIL     fail the Nth call of the process; N:memory fails it as out of memory
 //   XLA_GPU_SIM_REFUSE_CONDITIONALS  1 refuses conditional graph nodes
@@ -74,6 +75,17 @@ typedef struct {
   int64_t abandoned;  // Allocations and handles that only the end of their context released.
 } xg_sim_totals;
 
+// What the clock says of one launch, copy or library call that has the device to itself.
+typedef struct {
+  double seconds;
+  double floor_seconds;  // That its busiest resource needs, if the work were spread evenly.
+  const char *bound;     // What most limits it. docs/clock.md has the words.
+  double device_share;   // How much of the device it keeps from other streams.
+  double memory_bytes, l2_bytes;
+  double instructions;  // Of machine code, once for each warp. This and the rest are a kernel's.
+  int registers, resident_blocks;
+} xg_sim_prediction;
+
 typedef enum {
   XG_SIM_FAIL_CALL,    // CUDA_ERROR_UNKNOWN, or a library's internal error. It is not sticky.
   XG_SIM_FAIL_MEMORY,  // CUDA_ERROR_OUT_OF_MEMORY, or a library's allocation failure.
@@ -109,6 +121,11 @@ typedef struct {
   // reads the environment again. No other thread may be in a call. (To recover from a sticky fault
   // as on a GPU, release or reset the primary context.)
   void (*reset)(void);
+
+  // The GPU whose times events predict, or NULL while the clock is off. It lasts until `reset`.
+  const char *(*modelled_device)(void);
+  // Of the work that ended last before a completed CUevent. False if there is none.
+  bool (*get_prediction)(void *event, xg_sim_prediction *out_prediction);
 } xg_sim_control_table;
 
 #define XG_SIM_CONTROL_SYMBOL "xg_sim_control"

@@ -17,7 +17,8 @@ typedef struct {
   xg_sim_totals totals;
   bool initialized;
   bool is_forked;  // After cuInit. A GPU is then of no use to the process, and neither is this.
-  xg_sim_memory *memory;  // The primary context's; NULL while that is inactive.
+  xg_sim_memory *memory;       // The primary context's; NULL while that is inactive.
+  struct xg_sim_clock *clock;  // NULL while it is off.
   CUresult sticky_error;
   xg_sim_fault sticky_fault;
 } xg_sim_state;

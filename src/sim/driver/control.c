@@ -2,9 +2,11 @@
 
 #include <stdio.h>
 
+#include "sim/clock/clock.h"
 #include "sim/driver/context.h"
 #include "sim/driver/counters.h"
 #include "sim/driver/handles.h"
+#include "sim/driver/queues/event.h"
 #include "sim/driver/settings.h"
 
 static void get_settings(xg_sim_settings *out_settings) {
@@ -76,6 +78,20 @@ static void reset(void) {
   xg_sim_unlock();
 }
 
+static const char *modelled_device(void) {
+  xg_sim_lock();
+  const char *name = xg_sim.clock ? xg_sim.clock->device.name : NULL;
+  xg_sim_unlock();
+  return name;
+}
+
+static bool get_prediction(void *event, xg_sim_prediction *out_prediction) {
+  xg_sim_lock();
+  *out_prediction = xg_sim_work_before(event);
+  xg_sim_unlock();
+  return out_prediction->seconds > 0;
+}
+
 const xg_sim_control_table *xg_sim_control(void) {
   static const xg_sim_control_table table = {
       .struct_size = sizeof table,
@@ -88,6 +104,8 @@ const xg_sim_control_table *xg_sim_control(void) {
       .fail_call = fail_call,
       .failed_call = failed_call,
       .reset = reset,
+      .modelled_device = modelled_device,
+      .get_prediction = get_prediction,
   };
   return &table;
 }

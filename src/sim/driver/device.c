@@ -56,6 +56,7 @@ CUresult cuInit(unsigned flags) {
   XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_INITIALIZED, !xg_sim.is_forked,
                     "this process was forked after cuInit");
   XG_SIM_REQUIRE(flags == 0, "the flags must be 0");
+  XG_SIM_REQUIRE(!xg_sim_model_fault(), "XLA_GPU_SIM_MODEL: %s", xg_sim_model_fault());
   XG_SIM_REQUIRE(!xg_sim_bad_variable(),
                  "%s has a value that the simulator does not take (devices: sm_75 to sm_121, "
                  "on a driver that knows them; drivers: 12040 to 13000; "

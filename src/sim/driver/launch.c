@@ -6,6 +6,7 @@
 #include "sim/driver/graphs/replay.h"
 #include "sim/driver/launch_attributes.h"
 #include "sim/driver/queues/stream.h"
+#include "sim/driver/timing.h"
 
 enum { MAX_LOCAL_BYTES = 512 << 10 };
 
@@ -20,6 +21,13 @@ static bool set_conditional(void *execution, uint64_t handle, uint32_t value) {
   return xg_sim_set_condition(execution, handle, value);
 }
 
+static bool touch_footprint(xg_sim_execution *execution, xg_sim_footprint footprint) {
+  return xg_sim_touch_all(execution, XG_SIM_READS, footprint.read) &&
+         xg_sim_touch_all(execution, XG_SIM_WRITES, footprint.written) &&
+         xg_sim_touch_all(execution, XG_SIM_UPDATES, footprint.updated) &&
+         xg_sim_touch_conditions(execution);
+}
+
 static bool run_kernel(const xg_sim_task *task, xg_sim_execution *execution) {
   const kernel_task *kernel = (const kernel_task *)task;
   if (!xg_sim_is_live(&xg_sim_function_kind, kernel->function))
@@ -31,14 +39,13 @@ static bool run_kernel(const xg_sim_task *task, xg_sim_execution *execution) {
   launch.seed = xg_random_bits(xg_sim_order());
   launch.sampled_blocks = (uint32_t)xg_min(xg_sim.settings.sampled_blocks, UINT32_MAX);
   launch.user = execution;
-  xg_sim_counters counters;
-  xg_sim_footprint footprint;
-  if (!xg_sim_run(xg_sim.memory, &launch, &counters, &footprint, execution->fault)) return false;
-  xg_sim_count_launch(function->record, &launch, &counters);
-  return xg_sim_touch_all(execution, XG_SIM_READS, footprint.read) &&
-         xg_sim_touch_all(execution, XG_SIM_WRITES, footprint.written) &&
-         xg_sim_touch_all(execution, XG_SIM_UPDATES, footprint.updated) &&
-         xg_sim_touch_conditions(execution);
+  xg_arena scratch = {0};
+  xg_sim_launch_outcome outcome;
+  bool has_run = xg_sim_run_and_charge(&scratch, execution, function, &launch, &outcome);
+  if (has_run) xg_sim_count_launch(function->record, &launch, &outcome.counters);
+  bool is_sound = has_run && touch_footprint(execution, outcome.footprint);
+  xg_arena_release(&scratch);
+  return is_sound;
 }
 
 static bool fits(const uint32_t extents[3], uint32_t width, uint32_t height, uint32_t depth) {

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "core/base/map.h"
+#include "sim/clock/clock.h"
+#include "sim/clock/registers.h"
 #include "sim/driver/device.h"
 #include "sim/driver/queues/queue.h"
 
@@ -15,12 +17,15 @@ typedef struct {
   xg_arena arena;
   xg_map functions_by_name;
   XG_VECTOR(CUfunction) functions;
+  xg_map register_counts;  // By name, if the clock is on.
+  xg_sim_launch_history history;
 } loaded_module;
 
 static void destroy_module(void *object) {
   loaded_module *module = object;
   for (int i = 0; i < module->functions.count; i++) xg_sim_close_handle(module->functions.items[i]);
   xg_sim_module_unload(module->code);
+  xg_arena_release(&module->history.arena);
   xg_arena_release(&module->arena);
   free(module);
 }
@@ -49,19 +54,29 @@ static CUresult error_of_load(xg_sim_fault_kind kind) {
   }
 }
 
+static bool count_registers(loaded_module *module, const char *ptx, xg_sim_fault *out_fault) {
+  xg_status status = xg_sim_count_registers(&module->arena, ptx, xg_sim.settings.compute_capability,
+                                            &module->register_counts);
+  if (!status) return true;
+  xg_sim_fail(out_fault, XG_SIM_FAULT_INVALID_PTX, "the clock cannot count registers: %.900s",
+              xg_status_message(status));
+  xg_status_free(status);
+  return false;
+}
+
 static CUresult load_module(CUmodule *out_module, const void *image, xg_sim_fault *out_fault) {
   XG_SIM_REQUIRE(out_module && image, "the output or the image is NULL");
   XG_SIM_REQUIRE_OR(CUDA_ERROR_NO_BINARY_FOR_GPU, !is_machine_code(image),
                     "the simulator runs PTX, and no machine code");
   xg_sim_target target = {xg_sim.settings.compute_capability,
                           newest_ptx(xg_sim.settings.driver_version)};
-  xg_sim_module *code = xg_sim_module_load(xg_sim.memory, image, target, out_fault);
-  if (!code) {
+  loaded_module *module = xg_sim_new(sizeof *module);
+  module->code = xg_sim_module_load(xg_sim.memory, image, target, out_fault);
+  if (!module->code || (xg_sim.clock && !count_registers(module, image, out_fault))) {
+    destroy_module(module);
     if (!xg_sim.settings.quiet) fprintf(stderr, "simulator: %s\n", out_fault->message);
     return XG_SIM_REFUSE(error_of_load(out_fault->kind), "%s", out_fault->message);
   }
-  loaded_module *module = xg_sim_new(sizeof *module);
-  module->code = code;
   *out_module = xg_sim_open_handle(&module_kind, module);
   return CUDA_SUCCESS;
 }
@@ -110,6 +125,7 @@ CUresult cuModuleUnload(CUmodule handle) {
 
 static xg_sim_loaded_function *open_function(loaded_module *module, const xg_sim_kernel *kernel) {
   xg_sim_loaded_function *function = XG_NEW(&module->arena, xg_sim_loaded_function);
+  const int *registers = xg_map_find(&module->register_counts, kernel->name, strlen(kernel->name));
   *function = (xg_sim_loaded_function){
       .handle = xg_sim_open_handle(&xg_sim_function_kind, function),
       .kernel = kernel,
@@ -117,6 +133,8 @@ static xg_sim_loaded_function *open_function(loaded_module *module, const xg_sim
       .max_dynamic_shared_bytes =
           (int)xg_max(XG_SIM_DEFAULT_SHARED_BYTES - (int64_t)kernel->static_shared_bytes, 0),
       .shared_carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT,
+      .registers = registers ? *registers : ASSUMED_REGISTERS,
+      .history = &module->history,
   };
   XG_PUSH(&module->arena, &module->functions, function->handle);
   return function;

@@ -11,6 +11,8 @@ typedef struct {
   xg_sim_kernel_record *record;
   int max_dynamic_shared_bytes, shared_carveout;
   bool allows_large_clusters;
+  int registers;  // As ptxas counts them. This and the next are for the clock alone.
+  struct xg_sim_launch_history *history;
 } xg_sim_loaded_function;
 
 extern const xg_sim_kind xg_sim_function_kind;

@@ -2,8 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "sim/clock/clock.h"
 #include "sim/driver/call.h"
 #include "sim/driver/device.h"
 #include "sim/driver/queues/queue.h"
@@ -12,6 +15,7 @@ enum { OLDEST_DRIVER = 12040, NEWEST_DRIVER = 13000 };
 
 static const xg_sim_settings defaults = {.compute_capability = 90, .driver_version = NEWEST_DRIVER};
 static const char *bad_variable;
+static char model_fault[512];
 
 typedef struct {
   const char *text;
@@ -57,11 +61,26 @@ bool xg_sim_apply_settings(const xg_sim_settings *settings) {
   return true;
 }
 
+// Returns the architecture that the simulator plays unless it is told another.
+static int start_clock(void) {
+  static xg_sim_clock clock;
+  const char *model = getenv("XLA_GPU_SIM_MODEL");
+  *model_fault = '\0';
+  if (!model || !*model) return defaults.compute_capability;
+  memset(&clock, 0, sizeof clock);
+  xg_status status = xg_device_parameters_load(model, &clock.device);
+  snprintf(model_fault, sizeof model_fault, "%s", xg_status_message(status));
+  xg_sim.clock = status ? NULL : &clock;
+  xg_status_free(status);
+  return xg_sim.clock ? (int)fmin(clock.device.compute_capability, INT32_MAX)
+                      : defaults.compute_capability;
+}
+
 void xg_sim_read_environment(void) {
   bad_variable = NULL;
+  int architecture = start_clock();
   xg_sim_settings settings = {
-      .compute_capability =
-          read_version("XLA_GPU_SIM_ARCH", "sm_", target_suffixes, defaults.compute_capability),
+      .compute_capability = read_version("XLA_GPU_SIM_ARCH", "sm_", target_suffixes, architecture),
       .driver_version = read_version("XLA_GPU_SIM_DRIVER", "", no_suffix, defaults.driver_version),
       .seed = read_number("XLA_GPU_SIM_SEED", "", no_suffix, 0),
       .sampled_blocks = read_number("XLA_GPU_SIM_SAMPLE", "", no_suffix, 0),
@@ -69,6 +88,10 @@ void xg_sim_read_environment(void) {
       .refuses_conditionals = read_number("XLA_GPU_SIM_REFUSE_CONDITIONALS", "", no_suffix, 0),
       .quiet = read_number("XLA_GPU_SIM_QUIET", "", no_suffix, 0),
   };
+  if (xg_sim.clock && settings.compute_capability != architecture)
+    snprintf(model_fault, sizeof model_fault,
+             "the %s is an sm_%d, but the simulator is to be an sm_%d", xg_sim.clock->device.name,
+             architecture, settings.compute_capability);
   if (!xg_sim_apply_settings(&settings)) {
     bool is_known = xg_sim_find_device_model(settings.compute_capability);
     bad_variable = is_known ? "XLA_GPU_SIM_DRIVER" : "XLA_GPU_SIM_ARCH";
@@ -79,3 +102,4 @@ void xg_sim_read_environment(void) {
 }
 
 const char *xg_sim_bad_variable(void) { return bad_variable; }
+const char *xg_sim_model_fault(void) { return *model_fault ? model_fault : NULL; }

@@ -7,6 +7,7 @@
 void xg_sim_read_environment(void);
 // The name of a variable whose value was not understood, or NULL.
 const char *xg_sim_bad_variable(void);
+const char *xg_sim_model_fault(void);  // What is wrong with XLA_GPU_SIM_MODEL, or NULL.
 bool xg_sim_apply_settings(const xg_sim_settings *settings);  // False if they are not valid.
 
 #endif

@@ -196,6 +196,7 @@ typedef struct {
 
 typedef struct xg_sim_program {
   const xg_sim_instruction *instructions;
+  int instruction_count;
   const uint32_t *constants;
   uint32_t register_bytes;
   xg_sim_variables variables[XG_SIM_PARAMETER + 1];  // For shared, local and parameter space.

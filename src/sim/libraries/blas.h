@@ -50,6 +50,8 @@ typedef struct {
 xg_sim_region xg_sim_matrix_region(const char *name, const xg_sim_matrix *matrix,
                                    int64_t batch_count);
 CUresult xg_sim_check_matrix(const char *name, const xg_sim_matrix *matrix);
+// Of its distinct matrices.
+double xg_sim_matrix_bytes(const xg_sim_matrix *matrix, int64_t batch_count);
 // Whether every column of every matrix starts at a multiple of so many bytes.
 bool xg_sim_is_aligned_matrix(const xg_sim_matrix *matrix, int64_t bytes);
 CUresult xg_sim_take_workspace(const void *pointer, size_t size, xg_sim_range *out_workspace);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/base/arena.h"
+#include "sim/driver/timing.h"
 #include "sim/libraries/host_blas.h"
 
 // Every pairing of types that cublasGemmEx documents. A and B have the same type.
@@ -222,6 +223,11 @@ static bool read_scalars(computation *work, xg_sim_execution *execution) {
   return true;
 }
 
+double xg_sim_matrix_bytes(const xg_sim_matrix *matrix, int64_t batch_count) {
+  return (double)matrix->rows * (double)matrix->columns * xg_sim_data_bytes(matrix->type) *
+         (double)(matrix->batch_stride ? batch_count : 1);
+}
+
 static bool is_same_matrix(const xg_sim_matrix *first, const xg_sim_matrix *second) {
   return first->address == second->address && first->type == second->type &&
          first->leading == second->leading && first->batch_stride == second->batch_stride;
@@ -261,6 +267,33 @@ typedef struct {
   xg_sim_product product;
 } product_task;
 
+static xg_sim_visit reading(const xg_sim_product *product, const xg_sim_matrix *matrix,
+                            bool is_read) {
+  return xg_sim_reading(matrix->address,
+                        is_read ? xg_sim_matrix_bytes(matrix, product->batch_count) : 0);
+}
+
+static xg_sim_call describe_call(const computation *work) {
+  const xg_sim_product *product = work->product;
+  const xg_sim_matrix *d = &product->d;
+  int parts = xg_sim_is_complex_data(product->a.type) ? 2 : 1;
+  int element_bytes = xg_sim_data_bytes(product->a.type) / parts;
+  double results = (double)d->rows * (double)d->columns * (double)product->batch_count;
+  return (xg_sim_call){
+      .kind = XG_SIM_PRODUCT_CALL,
+      .operands = {reading(product, &product->a, work->a),
+                   reading(product, &product->b, work->b),
+                   reading(product, &product->c, work->c && product->c.address != d->address),
+                   {d->address, xg_sim_matrix_bytes(d, product->batch_count),
+                    reading(product, d, work->c && product->c.address == d->address).read_bytes,
+                    xg_sim_matrix_bytes(d, product->batch_count), 0}},
+      .operations = 2 * parts * parts * results * (double)work->depth,
+      .element_bytes = element_bytes,
+      .uses_tensor_cores =
+          element_bytes != 4 || family_of(product->compute_type) != CUBLAS_COMPUTE_32F,
+      .depth = (double)work->depth};
+}
+
 static bool run_product(const xg_sim_task *task, xg_sim_execution *execution) {
   const xg_sim_product *product = &((const product_task *)task)->product;
   computation work = {
@@ -270,6 +303,7 @@ static bool run_product(const xg_sim_task *task, xg_sim_execution *execution) {
   };
   xg_sim.totals.library_calls++;
   if (!read_scalars(&work, execution) || !reach_operands(&work, execution)) return false;
+  xg_sim_charge_call(execution, describe_call(&work));
   if (!xg_sim_is_sampling() && !compute(&work, execution)) return false;
   if (!product->largest_magnitude) return true;
   void *largest = xg_sim_write_bytes(execution, product->largest_magnitude, sizeof(float));

@@ -1,6 +1,7 @@
 // Triangular solves. Only the named triangle is read, less its diagonal if that is taken as ones.
 #include <string.h>
 
+#include "sim/driver/timing.h"
 #include "sim/libraries/host_blas.h"
 
 typedef struct {
@@ -76,11 +77,27 @@ static bool follow_pointer(xg_sim_execution *execution, int64_t batch, xg_sim_ma
   return xg_sim_blame(execution);
 }
 
+static xg_sim_call describe_call(const xg_sim_solve *solve) {
+  int parts = xg_sim_is_complex_data(solve->a.type) ? 2 : 1;
+  double batch = (double)solve->batch_count, order = (double)solve->a.rows;
+  double bytes = batch * xg_sim_matrix_bytes(&solve->b, 1);
+  return (xg_sim_call){
+      .kind = XG_SIM_SOLVE_CALL,
+      .operands = {xg_sim_reading(solve->a.address, batch * xg_sim_matrix_bytes(&solve->a, 1) / 2),
+                   {solve->b.address, bytes, bytes, bytes, 0}},
+      .operations =
+          parts * parts * order * (double)solve->b.rows * (double)solve->b.columns * batch,
+      .element_bytes = xg_sim_data_bytes(solve->a.type) / parts,
+      .depth = order,
+      .batch = batch};
+}
+
 static bool run_solve(const xg_sim_task *task, xg_sim_execution *execution) {
   const xg_sim_solve *solve = &((const solve_task *)task)->solve;
   double complex alpha;
   xg_sim.totals.library_calls++;
   if (!xg_sim_read_scalar(execution, &solve->alpha, &alpha)) return false;
+  xg_sim_charge_call(execution, describe_call(solve));
   // Under sampling, the kernel that fills in the pointers has not run in full.
   bool has_matrices = !solve->is_batched || !xg_sim_is_sampling();
   for (int64_t batch = 0; batch < solve->batch_count && has_matrices; batch++) {

@@ -2,6 +2,9 @@
 // in double precision, and scattered. The whole batch is gathered first, so in place is safe.
 #include "sim/libraries/transform.h"
 
+#include <math.h>
+
+#include "sim/driver/timing.h"
 #include "sim/libraries/fourier.h"
 
 typedef struct {
@@ -73,6 +76,29 @@ static bool compute(const xg_sim_transform *transform, const char *input, char *
   return fits;
 }
 
+static double signal_bytes(const xg_sim_region *region) {
+  double bytes = (double)region->element_bytes;
+  for (int i = 0; i < region->rank; i++) bytes *= (double)region->axes[i].count;
+  return bytes;
+}
+
+// One pass over the data transforms as much of an axis as fits in a block's shared memory.
+static xg_sim_call describe_call(const xg_sim_transform *transform) {
+  enum { LONGEST_PASS = 8192 };
+  const xg_sim_region *from = &transform->input.region, *to = &transform->output.region;
+  double points = 1, passes = 0;
+  for (int i = 0; i < XG_SIM_FFT_RANK; i++) {
+    points *= (double)transform->lengths[i];
+    passes += ceil(log2((double)transform->lengths[i]) / log2(LONGEST_PASS));
+  }
+  return (xg_sim_call){.kind = XG_SIM_TRANSFORM_CALL,
+                       .operands = {xg_sim_reading(from->address, signal_bytes(from)),
+                                    xg_sim_writing(to->address, signal_bytes(to))},
+                       .operations = 5 * points * log2(points) * (double)from->axes[0].count,
+                       .element_bytes = (int)xg_max(from->element_bytes, to->element_bytes) / 2,
+                       .depth = fmax(passes, 1)};
+}
+
 static bool run_transform(const xg_sim_task *task, xg_sim_execution *execution) {
   const xg_sim_transform *transform = &((const transform_task *)task)->transform;
   const xg_sim_region *from = &transform->input.region, *to = &transform->output.region;
@@ -85,6 +111,7 @@ static bool run_transform(const xg_sim_task *task, xg_sim_execution *execution) 
   const char *input = xg_sim_read_region(execution, from);
   char *output = input ? xg_sim_write_region(execution, to) : NULL;
   if (!output || !xg_sim_use_workspace(execution, transform->work_area)) return false;
+  xg_sim_charge_call(execution, describe_call(transform));
   if (!xg_sim_is_sampling() && !compute(transform, input, output))
     return xg_sim_lack_memory(execution);
   // As NVIDIA documents, a transform to reals destroys its input.

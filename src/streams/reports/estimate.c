@@ -162,7 +162,7 @@ static void add_spans(estimator *owner, const xg_placed_sequence *sequence, doub
 static void add_step_times(estimator *owner, const xg_placed_sequence *sequence, int64_t runs) {
   for (int i = 0; i < sequence->step_count; i++) {
     const xg_placed_step *placed = &sequence->steps[i];
-    xg_step_time time = {placed->step, runs, placed->step->cost.seconds};
+    xg_step_time time = {placed->step, runs, .seconds = placed->step->cost.seconds};
     if (xg_step_launches(placed->step)) XG_PUSH(owner->arena, &owner->timeline.steps, time);
     for (int j = 0; j < placed->step->sequence_count; j++) {
       int64_t nested_runs = 0;

@@ -1,7 +1,9 @@
-// When each step of a run started and ended, either measured or estimated from the steps' costs.
+// When each step of a run started and ended, measured, predicted by the simulator's clock, or
+// estimated from the steps' costs.
 #ifndef XG_STREAMS_REPORTS_TIMELINE_H
 #define XG_STREAMS_REPORTS_TIMELINE_H
 
+#include "core/base/simulator_control.h"
 #include "streams/plan.h"
 
 typedef struct {
@@ -12,12 +14,14 @@ typedef struct {
 
 typedef struct {
   const xg_step *step;
-  int64_t runs;    // How often it ran, or would.
-  double seconds;  // The mean of those that were timed.
+  int64_t runs;                  // How often it ran, or would.
+  double seconds;                // The mean of those that were timed.
+  xg_sim_prediction prediction;  // Of the last of those, if the clock is on.
 } xg_step_time;
 
 typedef struct {
-  bool measured;                  // On a GPU. Anything else must be shown as an estimate.
+  bool measured;                  // On a GPU.
+  bool predicted;                 // By the clock. What is neither must be shown as an estimate.
   double seconds;                 // Of the whole run.
   XG_VECTOR(xg_span) spans;       // Of a loop's first trips only.
   XG_VECTOR(xg_step_time) steps;  // One for each launching step, in the order of first issue.

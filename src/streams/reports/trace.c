@@ -42,7 +42,9 @@ static void print_span(xg_text *text, const xg_span *span) {
 
 void xg_timeline_print_trace(xg_text *text, const xg_plan *plan, const xg_timeline *timeline) {
   xg_arena arena = {0};
-  const char *origin = timeline->measured ? "measured" : "estimate, not measured on a GPU";
+  const char *origin = timeline->measured    ? "measured"
+                       : timeline->predicted ? "predicted, not measured on a GPU"
+                                             : "estimate, not measured on a GPU";
   xg_text_append(text, "{\"displayTimeUnit\":\"ns\",\"otherData\":{");
   print_field(text, "timing", origin);
   xg_text_append(text, "},\"traceEvents\":[\n");

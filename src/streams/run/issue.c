@@ -115,10 +115,10 @@ static xg_status steer_repeat(xg_run *run, const xg_placed_step *placed) {
   return XG_OK;
 }
 
-// Whether the simulator runs only some blocks of each kernel, so that values mean nothing.
-static bool is_sampled(const xg_run *run) {
+bool xg_is_sampled(const xg_program *program) {
+  const xg_sim_control_table *simulator = program->executor->driver->simulator;
   xg_sim_settings settings = {0};
-  if (run->scope.driver->simulator) run->scope.driver->simulator->get_settings(&settings);
+  if (simulator) simulator->get_settings(&settings);
   return settings.sampled_blocks > 0;
 }
 
@@ -128,7 +128,7 @@ static xg_status steer_while(xg_run *run, const xg_placed_step *placed) {
     uint32_t holds = 0;
     XG_TRY(xg_issue_sequence(run, &placed->sequences[0]));
     XG_TRY(read_selector(run, placed, &holds));
-    if (is_sampled(run) ? !is_first : !holds) return XG_OK;
+    if (xg_is_sampled(run->program) ? !is_first : !holds) return XG_OK;
     XG_TRY(xg_scope_check_cancelled(&run->scope));
     XG_TRY(xg_issue_sequence(run, &placed->sequences[1]));
   }

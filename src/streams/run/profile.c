@@ -46,6 +46,8 @@ static xg_status collect(xg_run *run, xg_arena *arena, xg_timeline *timeline) {
   profiler *timer = run->profiler;
   const xg_placement *placement = &run->program->placement;
   const interval *whole = &timer->intervals.items[0];
+  xg_sim_prediction *predictions =
+      XG_NEW_ARRAY(&timer->arena, xg_sim_prediction, placement->steps.count);
   double *totals = XG_NEW_ARRAY(&timer->arena, double, placement->steps.count);
   XG_TRY(measure(run, whole->start, whole->end, &timeline->seconds));
   for (int i = 1; i < timer->intervals.count; i++) {
@@ -55,11 +57,13 @@ static xg_status collect(xg_run *run, xg_arena *arena, xg_timeline *timeline) {
     XG_TRY(measure(run, timed->start, timed->end, &span.seconds));
     XG_PUSH(arena, &timeline->spans, span);
     totals[timed->placed->index] += span.seconds;
+    if (timeline->predicted && span.seconds > 0)
+      run->scope.driver->simulator->get_prediction(timed->end, &predictions[timed->placed->index]);
   }
   for (int i = 0; i < placement->steps.count; i++) {
     const xg_step *step = placement->steps.items[i]->step;
     double timed_runs = (double)xg_clamp(timer->runs[i], 1, TIMED_RUNS_PER_STEP);
-    xg_step_time time = {step, timer->runs[i], totals[i] / timed_runs};
+    xg_step_time time = {step, timer->runs[i], totals[i] / timed_runs, predictions[i]};
     if (xg_step_launches(step)) XG_PUSH(arena, &timeline->steps, time);
   }
   return XG_OK;
@@ -79,7 +83,8 @@ xg_status xg_time_steps(xg_run *run, xg_arena *arena, xg_timeline *out_timeline)
   timer.runs = XG_NEW_ARRAY(&timer.arena, int64_t, run->program->placement.steps.count);
   run->profiler = &timer;
   run->graph_level = XG_GRAPHS_OFF;
-  *out_timeline = (xg_timeline){.measured = !run->scope.driver->simulator};
+  *out_timeline = (xg_timeline){.measured = !run->scope.driver->simulator,
+                                .predicted = *run->scope.executor->hardware.modelled_name};
   xg_status status = time_run(run, arena, out_timeline);
   for (int i = 0; i < timer.intervals.count; i++) {
     XG_RELEASE(&run->scope, cuEventDestroy, timer.intervals.items[i].start);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "sim/driver/timing.h"
+
 typedef struct frame frame;
 
 typedef struct {
@@ -111,6 +113,7 @@ static bool run_test(const xg_sim_task *task, xg_sim_execution *execution) {
   int index = ((const test_task *)task)->condition;
   xg_sim_range place = place_of_condition(execution->replay, index);
   if (!xg_sim_touch(execution, XG_SIM_READS, place)) return false;
+  xg_sim_charge_condition(execution);
   return execution->replay->conditions[index].is_defined ||
          xg_sim_fail(execution->fault, XG_SIM_FAULT_UNWRITTEN,
                      "a conditional node tests handle %#" PRIx64
@@ -174,9 +177,26 @@ static void finish_node(frame *run, const xg_sim_node *node) {
   }
 }
 
+static double ready_time(const node_state *state);
+
+static int *earliest_ready(const frame *run) {
+  int *earliest = run->ready;
+  for (int *other = earliest + 1; other < run->ready + run->ready_count; other++)
+    if (ready_time(&run->nodes[*other]) < ready_time(&run->nodes[*earliest])) earliest = other;
+  return earliest;
+}
+
+static double ready_time(const node_state *state) {
+  const frame *body = state->body;
+  return body && body->ready_count ? ready_time(&body->nodes[*earliest_ready(body)])
+                                   : state->clock.seconds;
+}
+
+// The clock needs the nodes in the order of time, since the earlier get the device first.
 static xg_sim_progress step_frame(xg_sim_replay *replay, frame *run) {
   if (run->ready_count > 0) {
-    int *choice = &run->ready[xg_random_below(xg_sim_order(), run->ready_count)];
+    int *choice = xg_sim.clock ? earliest_ready(run)
+                               : &run->ready[xg_random_below(xg_sim_order(), run->ready_count)];
     const xg_sim_node *node = run->graph->nodes.items[*choice];
     xg_sim_progress progress = step_node(replay, node, &run->nodes[*choice]);
     if (progress != XG_SIM_UNFINISHED) *choice = run->ready[--run->ready_count];

@@ -1,6 +1,8 @@
 // Events. One stands for its latest record: a marker in a queue, or the frontier of a captured
-// stream. A wait takes the record as it is at the time of the call. Elapsed times are the host's,
-// spent in simulating, and say nothing about a GPU.
+// stream. A wait takes the record as it is at the time of the call. Elapsed times are the clock's
+// predictions. Without it they are the host's, spent in simulating, and say nothing about a GPU.
+#include "sim/driver/queues/event.h"
+
 #include "sim/driver/graphs/capture.h"
 #include "sim/driver/handles.h"
 #include "sim/driver/queues/stream.h"
@@ -114,4 +116,10 @@ CUresult cuEventElapsedTime(float *out_milliseconds, CUevent start, CUevent end)
   XG_SIM_TRY(read_time(end, &end_seconds));
   *out_milliseconds = (float)((end_seconds - start_seconds) * 1e3);
   return CUDA_SUCCESS;
+}
+
+xg_sim_prediction xg_sim_work_before(CUevent handle) {
+  const event *found =
+      xg_sim_is_live(&event_kind, handle) ? xg_sim_find_object(&event_kind, handle) : NULL;
+  return found && found->marker ? found->marker->clock.last_work : (xg_sim_prediction){0};
 }

@@ -34,6 +34,9 @@ static history replacement;  // Scratch space for `overwrite`.
 void xg_sim_join_clocks(xg_sim_vector_clock *clock, const xg_sim_vector_clock *other) {
   for (int lane = 0; lane < XG_SIM_ORDER_LANES; lane++)
     clock->times[lane] = xg_max(clock->times[lane], other->times[lane]);
+  if (other->seconds <= clock->seconds) return;
+  clock->seconds = other->seconds;
+  clock->last_work = other->last_work;
 }
 
 static bool follows_lane(const xg_sim_vector_clock *clock, int lane) {

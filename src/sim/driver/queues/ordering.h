@@ -9,13 +9,16 @@
 #ifndef XG_SIM_DRIVER_QUEUES_ORDERING_H
 #define XG_SIM_DRIVER_QUEUES_ORDERING_H
 
+#include "core/base/simulator_control.h"
 #include "sim/engine/engine.h"
 
 enum { XG_SIM_ORDER_LANES = 32 };
 
 typedef struct {
   int64_t times[XG_SIM_ORDER_LANES];
-  int lane;  // Where the holder's last task went, and so where its next one prefers to go.
+  int lane;        // Where the holder's last task went, and so where its next one prefers to go.
+  double seconds;  // When the holder's work ends, as predicted. Zero while the clock is off.
+  xg_sim_prediction last_work;
 } xg_sim_vector_clock;
 
 void xg_sim_join_clocks(xg_sim_vector_clock *clock, const xg_sim_vector_clock *other);
@@ -35,6 +38,7 @@ typedef struct {
   struct xg_sim_replay *replay;  // The graph launch that it is part of, or NULL.
   const xg_sim_vector_clock *clock;
   xg_sim_fault *fault;
+  xg_sim_prediction cost;  // Left by the task, if the clock is on.
 } xg_sim_execution;
 
 // Both check accesses against all earlier ones, and remember them. They fail on a race.

@@ -1,10 +1,12 @@
 #include "sim/driver/queues/queue.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "sim/driver/graphs/replay.h"
 #include "sim/driver/handles.h"
+#include "sim/driver/timing.h"
 
 enum {
   QUEUE_CAPACITY = 1024,
@@ -105,17 +107,17 @@ static entry *push(xg_sim_stream *stream) {
   return added;
 }
 
-static void reach(xg_sim_marker *marker, const xg_sim_stream *stream) {
+static void reach(xg_sim_marker *marker, const xg_sim_stream *stream, double queued_at) {
   marker->stream = NULL;
   marker->clock = stream->clock;
-  marker->seconds = now();
+  marker->seconds = xg_sim.clock ? fmax(stream->clock.seconds, queued_at) : now();
 }
 
 static void pop(xg_sim_stream *stream) {
   entry *finished = stream->head;
   stream->head = finished->next;
   stream->length--;
-  if (finished->reached) reach(finished->reached, stream);
+  if (finished->reached) reach(finished->reached, stream, finished->after.seconds);
   xg_sim_release_task(finished->task);
   xg_sim_destroy_replay(finished->replay);
   xg_sim_release_marker(finished->awaited);
@@ -131,7 +133,7 @@ static xg_sim_marker *mark_end(xg_sim_stream *stream) {
   if (stream->head)
     push(stream)->reached = xg_sim_retain_marker(marker);
   else
-    reach(marker, stream);
+    reach(marker, stream, device.host_clock.seconds);
   return marker;
 }
 
@@ -169,9 +171,12 @@ xg_sim_marker *xg_sim_enqueue_marker(xg_sim_stream *stream) {
 bool xg_sim_perform(xg_sim_task *task, int stream, xg_sim_replay *replay,
                     xg_sim_vector_clock *clock) {
   xg_sim_fault fault;
-  xg_sim_execution execution = {task->label, stream, replay, clock, &fault};
+  xg_sim_execution execution = {task->label, stream, replay, clock, .fault = &fault};
   xg_sim_tick(clock);
-  if (task->run(task, &execution)) return true;
+  if (task->run(task, &execution)) {
+    xg_sim_spend_time(clock, &execution);
+    return true;
+  }
   if (xg_sim.sticky_error == CUDA_SUCCESS && fault.kind == XG_SIM_FAULT_UNWRITTEN)
     suspect = (__typeof__(suspect)){xg_sim_retain_task(task), stream, replay, *clock};
   if (suspect.task && fault.kind == XG_SIM_FAULT_RACE) xg_sim.sticky_fault = fault;

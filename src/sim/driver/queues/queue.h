@@ -32,7 +32,7 @@ typedef struct {
   int references;
   xg_sim_stream *stream;  // NULL once the point is reached.
   xg_sim_vector_clock clock;
-  double seconds;  // On the host's clock, when it was reached.
+  double seconds;  // When it was reached: as predicted, or else on the host's clock.
 } xg_sim_marker;
 
 void xg_sim_start_queues(void);

@@ -301,6 +301,7 @@ void xg_sim_decode_body(xg_sim_loader *loader) {
   xg_sim_emit(loader, XG_SIM_EXIT, NULL, 0);
   resolve_jumps(loader);
   xg_sim_analyze(&decoding->arena, decoding->instructions.items, decoding->instructions.count);
+  program->instruction_count = decoding->instructions.count;
   program->instructions =
       XG_COPY_ARRAY(arena, decoding->instructions.items, decoding->instructions.count);
   for (int space = XG_SIM_SHARED; space <= XG_SIM_PARAMETER; space++) {

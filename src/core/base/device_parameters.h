@@ -1,0 +1,91 @@
+// How fast a GPU is, in one table. The simulator's clock takes every figure from it.
+//
+// The values here are an H200's. Each says where it came from: "data sheet" is NVIDIA's, "probe" a
+// kernel that measured that one thing, "published" a paper's microbenchmark, and "fit" the value
+// with which the clock best matches measured kernels (docs/clock.md).
+#ifndef XG_CORE_BASE_DEVICE_PARAMETERS_H
+#define XG_CORE_BASE_DEVICE_PARAMETERS_H
+
+#include "core/base/status.h"
+
+// clang-format off
+#define XG_DEVICE_PARAMETERS(X) /* name, value, unit, source */ \
+  X(compute_capability,      90,    "",       "data sheet") \
+  X(multiprocessors,         132,   "",       "data sheet") \
+  X(frequency,               1.98,  "GHz",    "data sheet") \
+  /* What one multiprocessor does in a cycle. */ \
+  X(issue_rate,              3.6,   "warps",  "probe: fma") \
+  X(fma_lanes,               128,   "lanes",  "data sheet") \
+  X(logic_lanes,             64,    "lanes",  "probe: funnel shift") \
+  X(special_lanes,           16,    "lanes",  "probe: ex2") \
+  X(double_lanes,            64,    "lanes",  "probe: f64 fma") \
+  X(mma_operations,          2141,  "16-bit", "probe: mma.sync") \
+  X(l1_passes,               1,     "128 B",  "probe: shuffle") \
+  X(link_bytes,              64,    "B",      "published: between L1 and L2") \
+  /* Until an instruction's result can be used. */ \
+  X(arithmetic_latency,      4.5,   "cycles", "published") \
+  X(special_latency,         18,    "cycles", "published") \
+  X(mma_latency,             33,    "cycles", "published") \
+  X(l1_latency,              30,    "cycles", "published: shared memory too") \
+  X(branch_latency,          12,    "cycles", "fit") \
+  X(barrier_latency,         30,    "cycles", "fit") \
+  X(l2_latency,              147,   "ns",     "probe: pointer chase") \
+  X(memory_latency,          362,   "ns",     "probe: pointer chase") \
+  X(host_latency,            1200,  "ns",     "published: PCIe") \
+  X(fence_latency,           300,   "ns",     "fit") \
+  X(fetch_latency,           0.5,   "ns",     "fit: for each instruction that is new to the SM") \
+  /* How well work overlaps. */ \
+  X(serial_share,            0.4,   "",       "fit: of a warp's work beside its longest, the part that adds") \
+  X(contention_share,        0.3,   "",       "fit: of a wait for a pipe, the part that adds") \
+  X(load_register_share,     0.6,   "",       "fit: of a thread's registers, the part for loads in flight") \
+  X(loaded_latency,          0.6,   "",       "fit: the part by which latency grows as memory nears its peak") \
+  X(burst_time,              500,   "ns",     "fit: the unused bandwidth that an SM can make up for") \
+  X(store_backlog,           500,   "ns",     "fit: how far stores may run ahead of memory") \
+  /* Caches and memory. */ \
+  X(l1_bytes,                262144,"B",      "data sheet: shared memory included") \
+  X(l2_kept_bytes,           30e6,  "B",      "fit: all is still in L2 after so much other data") \
+  X(l2_lost_bytes,           60e6,  "B",      "fit: and none after so much") \
+  X(l2_read_bandwidth,       8400,  "GB/s",   "probe: stream") \
+  X(l2_write_bandwidth,      4670,  "GB/s",   "probe: stream") \
+  X(l2_request_bytes,        16,    "B",      "fit: what a request for a line costs beyond its sectors") \
+  X(memory_bandwidth,        4640,  "GB/s",   "probe: stream") \
+  X(turnaround_share,        0.1,   "",       "probe: the time that equal reads and writes add") \
+  X(host_bandwidth,          50,    "GB/s",   "data sheet: PCIe 5") \
+  /* Atomics, for each sector that a warp updates. */ \
+  X(atomic_rate,             105,   "1/ns",   "probe: spread over L2") \
+  X(atomic_slice_time,       0.62,  "ns",     "probe: within 512 bytes") \
+  X(atomic_sector_time,      1.7,   "ns",     "probe: on one address") \
+  X(swap_time,               950,   "ns",     "fit: a contested compare-and-swap that succeeds") \
+  /* Launches. */ \
+  X(launch_time,             900,   "ns",     "fit: from one kernel's last store to the next one's start") \
+  X(dependent_launch_saving, 220,   "ns",     "probe: chain") \
+  X(cooperative_launch_time, 390,   "ns",     "probe: chain, beyond a plain launch") \
+  X(dispatch_time,           400,   "ns",     "probe: fork, between any two launches") \
+  X(condition_time,          2200,  "ns",     "probe: a WHILE node's trip, less its kernel") \
+  X(block_rate,              1.64,  "1/ns",   "probe: empty blocks") \
+  X(block_turnover,          200,   "ns",     "fit: from a block's end to the start of its successor") \
+  /* cuBLAS and cuFFT. */ \
+  X(library_time,            2900,  "ns",     "fit: of the least call") \
+  X(library_memory_share,    0.9,   "",       "fit: of memory's bandwidth") \
+  X(library_16_bit_rate,     800e3, "1/ns",   "probe: a large product") \
+  X(library_f32_rate,        50e3,  "1/ns",   "data sheet: three quarters of the peak") \
+  X(library_f64_rate,        50e3,  "1/ns",   "data sheet: three quarters of the peak") \
+  X(library_stage_time,      75,    "ns",     "fit: 128 bytes of a contraction, up to 16-bit types") \
+  X(library_wide_stage_time, 300,   "ns",     "fit: the same for wider types") \
+  X(library_split_time,      2500,  "ns",     "fit: what splitting a contraction adds") \
+  X(library_split_share,     0.35,  "",       "fit: of the rate, with a split contraction") \
+  X(solve_row_time,          300,   "ns",     "fit: one row of a triangular solve") \
+  X(solve_matrix_time,       0.33,  "ns",     "fit: one matrix of a batch")
+// clang-format on
+
+#define XG_AS_DEVICE_PARAMETER(name, ...) double name;
+typedef struct {
+  char name[64];
+  XG_DEVICE_PARAMETERS(XG_AS_DEVICE_PARAMETER)
+} xg_device_parameters;
+
+// `model` is "h200", or the path of a file. Its lines are "name value", and replace the H200's
+// values. The rest of a line is ignored, as are empty lines and those that start with '#'.
+xg_status xg_device_parameters_load(const char *model, xg_device_parameters *out_parameters);
+
+#endif

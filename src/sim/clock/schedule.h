@@ -1,0 +1,49 @@
+// A warp's trace as ptxas would have ordered it, cut into the segments that the clock times.
+#ifndef XG_SIM_CLOCK_SCHEDULE_H
+#define XG_SIM_CLOCK_SCHEDULE_H
+
+#include "sim/clock/lowering.h"
+#include "sim/clock/trace.h"
+
+// What a segment asks of one buffer in one way.
+typedef struct {
+  uint32_t buffer;
+  uint8_t kind;
+  bool waits_for_l2;
+  float sectors, lines;
+} xg_sim_transfer;
+
+typedef enum {
+  XG_SIM_GOES_ON,
+  XG_SIM_ARRIVES,  // At `meeting`, and goes on.
+  XG_SIM_MEETS,    // It also waits there, for all that arrive in the trace.
+  XG_SIM_FENCES,   // It waits until its stores can be seen.
+} xg_sim_ending;
+
+// A warp waits for some earlier loads, works, starts some transfers, and may then wait for others.
+// Loads come in batches, which a warp numbers from 1, and which complete in that order.
+typedef struct {
+  uint32_t awaited_batch, started_batch;  // Zero for none.
+  float cycles[XG_SIM_PIPE_COUNT];
+  float cycles_alone;      // With the multiprocessor to itself.
+  float new_instructions;  // That the warp has not run before.
+  uint32_t first_transfer, transfer_count;
+  uint32_t meeting;
+  uint8_t ending;
+} xg_sim_segment;
+
+typedef struct {
+  const xg_sim_segment *segments;
+  const xg_sim_transfer *transfers;
+  int segment_count;
+  double instructions;
+} xg_sim_warp_schedule;
+
+typedef struct xg_sim_scheduler xg_sim_scheduler;
+
+xg_sim_scheduler *xg_sim_create_scheduler(xg_arena *scratch, const xg_device_parameters *device,
+                                          const xg_sim_trace *trace);
+xg_sim_warp_schedule xg_sim_schedule_warp(xg_arena *arena, xg_sim_scheduler *self,
+                                          const xg_sim_warp_trace *trace);
+
+#endif

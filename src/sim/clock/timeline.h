@@ -1,0 +1,21 @@
+// When work runs, given that other streams' work may be using the device.
+#ifndef XG_SIM_CLOCK_TIMELINE_H
+#define XG_SIM_CLOCK_TIMELINE_H
+
+#include "core/base/simulator_control.h"
+
+enum { XG_SIM_REMEMBERED_SPANS = 64 };
+
+// Zeroed, it is empty.
+typedef struct {
+  struct {
+    double start, end, share;
+  } spans[XG_SIM_REMEMBERED_SPANS];
+  unsigned count;
+} xg_sim_timeline;
+
+// Returns when work ends that is ready at the given time. No two start within `dispatch_seconds`.
+double xg_sim_place_on_timeline(xg_sim_timeline *timeline, double dispatch_seconds, double ready,
+                                const xg_sim_prediction *work);
+
+#endif
