@@ -68,6 +68,10 @@ XG_API xg_status xg_arrays_read_results(xg_source *source, const char *path,
 XG_API const char *xg_arrays_notes(const xg_arrays *arrays, bool *out_is_ambiguous);
 // Values that keep the module's promises, such as unique indices, and keep its results meaningful.
 XG_API xg_status xg_arrays_random(xg_source *source, uint64_t seed, xg_arrays **out_arguments);
+// The same for a sampling simulator, which needs real indices but few other values. Some large
+// arrays have NULL for data, so the list serves only to create buffers.
+XG_API xg_status xg_arrays_random_for_sampling(xg_source *source, uint64_t seed,
+                                               xg_arrays **out_arguments);
 // The results of the reference evaluator.
 XG_API xg_status xg_arrays_evaluate(xg_source *source, const xg_arrays *arguments,
                                     xg_arrays **out_results);

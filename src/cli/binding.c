@@ -45,7 +45,7 @@ xg_status bind_buffers(binding *bound) {
 xg_status restore_donated_arguments(const binding *bound) {
   for (int i = 0; i < bound->result_count; i++) {
     xg_array_info info = result_info(bound, i);
-    if (info.donation >= 0)
+    if (info.donation >= 0 && xg_arrays_data(bound->values, (int)info.donation))
       TRY(xg_buffer_write(bound->results[i], xg_arrays_data(bound->values, (int)info.donation),
                           (size_t)xg_array_bytes(info.type), NULL));
   }

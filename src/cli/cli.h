@@ -38,8 +38,9 @@ typedef struct {
   binding bound;
   xg_arrays *arguments, *results, *expected, *reference;
   xg_run_info last_run;
-  xg_profile *profile;       // Of each step alone, for --bench.
-  char *trace;               // The text of --trace.
+  xg_profile *profile;  // Of each step alone, for --bench.
+  char *trace;          // The text of --trace.
+  bool tunes_by_prediction;
   double median_seconds;     // Of the whole run, if a GPU timed it.
   double predicted_seconds;  // The same, if the simulator's clock did.
   comparison *comparison;    // Only with --compare-fusion.

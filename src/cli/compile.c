@@ -43,6 +43,21 @@ xg_status choose_device(invocation *state) {
                                      (int)state->hardware.ordinal, &state->opened_device));
 }
 
+static xg_status open_clock_for_tuning(invocation *state) {
+  const char *model = getenv("XLA_GPU_SIM_MODEL");
+  if (!model || !*model || state->given.device.is_reference) {
+    notify(
+        "--autotune: without a GPU or XLA_GPU_SIM_MODEL nothing can be timed, so the cost model's "
+        "choices stand");
+    return XG_OK;
+  }
+  configure_simulator(&state->given);
+  TRY(blame_device(xg_device_open(XG_BACKEND_SIMULATOR, 0, &state->tuning_device)));
+  state->tunes_by_prediction = true;
+  notify("--autotune: the times are predicted by the simulator's clock, not measured");
+  return XG_OK;
+}
+
 xg_status open_tuning_device(invocation *state) {
   const settings *given = &state->given;
   bool may_use_gpu = !given->device.is_reference && !given->sampled_blocks &&
@@ -53,16 +68,16 @@ xg_status open_tuning_device(invocation *state) {
     if (given->device.backend == XG_BACKEND_CUDA) return no_gpu;
     xg_status_free(no_gpu);
   }
-  if (!state->tuning_device)
-    notify("--autotune: without a GPU nothing can be timed, so the cost model's choices stand");
-  return XG_OK;
+  return state->tuning_device ? XG_OK : open_clock_for_tuning(state);
 }
 
 // Machine code is worth its time only where a GPU may run it.
 static uint64_t code_flag(const invocation *state) {
   if (state->given.assemble) return XG_COMPILE_MACHINE_CODE;
   bool is_run_by_gpu = !state->given.compile_only && state->hardware.backend == XG_BACKEND_CUDA;
-  return state->given.save || is_run_by_gpu || state->tuning_device ? 0 : XG_COMPILE_PTX_ONLY;
+  return state->given.save || is_run_by_gpu || (state->tuning_device && !state->tunes_by_prediction)
+             ? 0
+             : XG_COMPILE_PTX_ONLY;
 }
 
 // A GPU that is newer than the compiler runs the PTX of the newest target before it.

@@ -21,6 +21,8 @@ static xg_status get_arrays(invocation *state) {
   if (given->expect) TRY(xg_arrays_read_results(state->source, given->expect, &state->expected));
   notify_lines(xg_arrays_notes(state->expected, NULL));
   if (given->inputs.count) return read_arguments(state);
+  if (given->sampled_blocks)
+    return xg_arrays_random_for_sampling(state->source, given->seed, &state->arguments);
   return xg_arrays_random(state->source, given->seed, &state->arguments);
 }
 

@@ -91,6 +91,8 @@ void print_contender(json_writer *json, const contender *entry) {
     print_compiled(json, &info);
   }
   if (entry->measured_seconds > 0) json_milliseconds(json, "measured_ms", entry->measured_seconds);
+  if (entry->predicted_seconds > 0)
+    json_milliseconds(json, "predicted_ms", entry->predicted_seconds);
   json_string(json, "results", verdict_name(entry->results));
   if (entry->obstacle) json_string(json, "error", xg_status_message(entry->obstacle));
 }

@@ -185,6 +185,12 @@ const xg_sim_control_table *xg_executor_simulator(const xg_executor *executor) {
   return executor->driver->simulator;
 }
 
+bool xg_executor_is_sampled(const xg_executor *executor) {
+  xg_sim_settings settings = {0};
+  if (executor->driver->simulator) executor->driver->simulator->get_settings(&settings);
+  return settings.sampled_blocks > 0;
+}
+
 static xg_status count_free_bytes(xg_scope *scope, int64_t *out_bytes) {
   CUmemoryPool pool = scope->executor->pool;
   size_t unreserved = 0, total = 0;

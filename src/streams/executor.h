@@ -45,6 +45,8 @@ void xg_executor_close(xg_executor *executor);
 
 const xg_hardware *xg_executor_hardware(const xg_executor *executor);
 const xg_sim_control_table *xg_executor_simulator(const xg_executor *executor);  // NULL on a GPU.
+// Whether the simulator runs only some blocks of each kernel, so that values mean nothing.
+bool xg_executor_is_sampled(const xg_executor *executor);
 
 // What could be allocated now, the pool's idle memory included.
 xg_status xg_executor_free_bytes(xg_executor *executor, int64_t *out_bytes);

@@ -44,8 +44,10 @@ static bool parse_choices(const char *lines, xg_tuning *tuning) {
 
 static xg_status check_device(const xg_compile_job *job, const xg_device *device, bool has_clock) {
   const xg_hardware *hardware = xg_executor_hardware(device->executor);
-  if (xg_executor_simulator(device->executor) && !has_clock)
-    return xg_unsupported("autotuning needs a GPU: nothing can be timed on the simulator");
+  if (xg_executor_simulator(device->executor) && !has_clock && !*hardware->modelled_name)
+    return xg_unsupported(
+        "autotuning needs a GPU: nothing can be timed on the simulator unless XLA_GPU_SIM_MODEL "
+        "turns its clock on");
   if (job->compiler.target.architecture > hardware->architecture)
     return xg_invalid("code for sm_%d cannot be tuned on %s, which is sm_%d",
                       job->compiler.target.architecture, hardware->name, hardware->architecture);
@@ -57,7 +59,9 @@ static xg_status tune_on(xg_arena *arena, xg_compile_job *job, xg_device *device
   XG_TRY(check_device(job, device, clock != NULL));
   xg_tuning *tuning = job->compiler.target.tuning = XG_NEW(arena, xg_tuning);
   tuning->arena = arena;
-  bool caches = job->options.flags & XG_COMPILE_CACHE;
+  // A record stands for measurements, so predictions leave none.
+  bool caches = job->options.flags & XG_COMPILE_CACHE &&
+                !*xg_executor_hardware(device->executor)->modelled_name;
   const char *heading = record_heading(arena, job, xg_executor_hardware(device->executor));
   const char *record = caches ? xg_cache_find_record(arena, job, heading) : NULL;
   bool is_known = record && parse_choices(record, tuning);

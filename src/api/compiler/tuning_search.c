@@ -4,6 +4,7 @@
 // A challenger must first give the results of the cost model's own picks, on random arguments. It
 // then races the best so far in alternating runs, which a drifting clock treats alike, and takes
 // its place only by winning nearly all of them. So noise leaves the cost model's pick standing.
+// The simulator's clock has no noise, so there one race decides.
 #include "api/compiler/tuning_search.h"
 
 #include "core/evaluator/checking/checking.h"
@@ -12,6 +13,8 @@
 enum { RACES = 11, MOST_LOST_RACES = 1 };
 // Two correct results may err in opposite directions, and errors grow along a module.
 static const double tolerance_margin = 5;
+// A smaller predicted gain is lost in the clock's error.
+static const double least_predicted_gain = 1.02;
 
 typedef XG_VECTOR(xg_buffer *) buffer_vector;
 
@@ -58,7 +61,9 @@ static xg_status make_arguments(search *self, xg_arena *scratch) {
   self->tolerances =
       xg_result_tolerances(&self->arena, module, !job->compiler.target.highest_precision);
   xg_literal_vector values = {0};
-  XG_TRY(xg_random_arguments(scratch, module->entry, 0, &values));
+  int64_t budget =
+      xg_executor_is_sampled(self->device->executor) ? XG_SAMPLED_ARGUMENT_BYTES : INT64_MAX;
+  XG_TRY(xg_random_arguments_within(scratch, module->entry, 0, budget, &values));
   for (int i = 0; i < values.count; i++)
     XG_TRY(add_buffer(self, &self->arguments, values.items[i].shape, values.items[i].data));
   return XG_OK;
@@ -73,6 +78,7 @@ static xg_status make_buffers(search *self) {
   const xg_plan *plan = self->best->contents.plan;
   for (int i = 0; i < plan->result_count; i++) {
     XG_TRY(add_buffer(self, &self->results, plan->results[i].shape, NULL));
+    if (xg_executor_is_sampled(self->device->executor)) continue;  // Results then mean nothing.
     XG_TRY(add_literal(self, &self->expected, &self->results.items[i]->shape));
     XG_TRY(add_literal(self, &self->actual, &self->results.items[i]->shape));
   }
@@ -130,10 +136,20 @@ static xg_status race(const search *self, bool *out_challenger_wins) {
   return XG_OK;
 }
 
+static xg_status race_once(const search *self, bool *out_challenger_wins) {
+  double best = 0, challenger = 0;
+  XG_TRY(time_run(self, self->best, &best));
+  XG_TRY(time_run(self, self->challenger, &challenger));
+  *out_challenger_wins = challenger * least_predicted_gain < best;
+  return XG_OK;
+}
+
 static xg_status judge_challenger(search *self, bool *out_wins) {
   XG_TRY(compile_candidate(self, &self->challenger));
   XG_TRY(run_for_results(self, self->challenger, self->actual));
-  return results_agree(self) ? race(self, out_wins) : XG_OK;
+  if (!results_agree(self)) return XG_OK;
+  bool is_predicted = *xg_executor_hardware(self->device->executor)->modelled_name;
+  return is_predicted ? race_once(self, out_wins) : race(self, out_wins);
 }
 
 // One that passes a limit, or for which memory is short, just loses.

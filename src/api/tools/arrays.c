@@ -68,6 +68,17 @@ xg_status xg_arrays_random(xg_source *source, uint64_t seed, xg_arrays **out_arg
                           out_arguments);
 }
 
+xg_status xg_arrays_random_for_sampling(xg_source *source, uint64_t seed,
+                                        xg_arrays **out_arguments) {
+  const xg_module *module = NULL;
+  XG_TRY(xg_source_module(source, &module));
+  xg_arrays *arrays = xg_allocate_handle(sizeof *arrays);
+  return xg_arrays_finish(arrays,
+                          xg_random_arguments_within(&arrays->arena, module->entry, seed,
+                                                     XG_SAMPLED_ARGUMENT_BYTES, &arrays->list),
+                          out_arguments);
+}
+
 xg_status xg_arrays_check_arguments(const xg_arrays *arguments, const xg_module *module) {
   xg_arena scratch = {0};
   xg_shape_vector shapes = xg_argument_shapes(&scratch, module->entry);

@@ -108,6 +108,8 @@ xg_status compile_contenders(invocation *state, bool *runs) {
 static xg_status measure(const invocation *state, const binding *bound, contender *entry) {
   if (state->hardware.backend == XG_BACKEND_CUDA)
     TRY(time_runs(bound, state->given.repeat, &entry->measured_seconds));
+  if (is_predicting(state))
+    TRY(predict_run(bound, state->results != NULL, &entry->predicted_seconds));
   return state->given.report ? profile_run(bound, true, &entry->profile) : XG_OK;
 }
 

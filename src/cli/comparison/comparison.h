@@ -14,8 +14,9 @@ typedef struct {
   xg_executable *executable;  // NULL if it is past a limit. The chosen one's is the invocation's.
   xg_status obstacle;         // Why it was not compiled, or does not fit the device.
   verdict results;
-  double measured_seconds;  // Zero unless a GPU timed it.
-  xg_profile *profile;      // Only for a report.
+  double measured_seconds;   // Zero unless a GPU timed it.
+  double predicted_seconds;  // Zero unless the simulator's clock did.
+  xg_profile *profile;       // Only for a report.
 } contender;
 
 struct comparison {

@@ -35,6 +35,8 @@ static xg_status print_data(json_writer *json, const invocation *state) {
   json_integer(json, "architecture", info.compute_capability);
   json_boolean(json, "has_machine_code", info.has_machine_code);
   if (field->chosen->measured_seconds > 0) json_string(json, "gpu", state->hardware.name);
+  if (field->chosen->predicted_seconds > 0)
+    json_string(json, "predicted_for", state->hardware.modelled_name);
   if (field->why_not_run) json_string(json, "why_not_run", field->why_not_run);
   json_string(json, "chosen", field->chosen->name);
   json_open(json, "strategies", '[');

@@ -1,12 +1,15 @@
-// The comparison for a terminal. A column never mixes measurements with estimates.
+// The comparison for a terminal. A column never mixes measurements, predictions and estimates.
 #include <inttypes.h>
 
 #include "cli/comparison/comparison.h"
 
 static bool is_measured(const comparison *field) { return field->chosen->measured_seconds > 0; }
 
+static bool is_predicted(const comparison *field) { return field->chosen->predicted_seconds > 0; }
+
 // Zero if it has none.
 static double run_seconds(const comparison *field, const contender *entry) {
+  if (is_predicted(field)) return entry->predicted_seconds;
   if (is_measured(field) || !entry->executable) return entry->measured_seconds;
   return describe_executable(entry->executable).estimated_seconds;
 }
@@ -37,12 +40,14 @@ void print_comparison(const invocation *state) {
   xg_executable_info info = describe_executable(state->executable);
   printf("%-9s %7s %8s %8s %10s %11s %8s %8s %8s %8s  %s\n", "strategy", "kernels", "launches",
          "moved", "recomputed", "temporaries", "peak", "compile",
-         is_measured(field) ? "run" : "estimate", "speed-up", "results");
+         is_measured(field) || is_predicted(field) ? "run" : "estimate", "speed-up", "results");
   for (const contender *entry = field->contenders; entry < end; entry++) print_row(field, entry);
   printf("\nBytes moved and recomputed operations are the cost model's. Compile times are to %s.\n",
          info.has_machine_code ? "machine code" : "PTX");
   if (is_measured(field))
     printf("Run times are medians, measured on %s.\n", state->hardware.name);
+  else if (is_predicted(field))
+    puts("Run times are predicted by the simulator's clock, not measured.");
   else
     printf("Run times are estimates for sm_%" PRId64 ", not measurements.\n",
            info.compute_capability);

@@ -12,7 +12,9 @@ function costFacts(model, {step, time, total}) {
   const bandwidth = step.estimated_bytes / (time / 1000);
   const counted = step.simulator;
   return [
-    ['measured_ms' in step ? 'Measured time' : 'Estimated time', formatTime(time)],
+    [`Time, ${timingOf(step)}`, formatTime(time)],
+    step.clock && ['Bound by', step.clock.bound],
+    step.clock && ['Floor', formatTime(step.clock.floor_ms)],
     ['Share of the run', share + (step.runs === 1 ? '' : `, ${plural(step.runs, 'run')}`)],
     ['Bytes moved', formatBytes(step.estimated_bytes)],
     time > 0 && ['Bandwidth', `${formatBytes(bandwidth)}/s`],

@@ -84,13 +84,17 @@ function describeControl(model, node, {opcode, called, number}) {
       : 'trips that depend on the data';
 }
 
+// How a step or a strategy was timed: the best of the three ways that it has.
+const timingOf = (timed) =>
+  ['measured', 'predicted'].find((way) => `${way}_ms` in timed) ?? 'estimated';
+
 function makeNode(model, computation, instruction, inputs) {
   const {name, opcode, family, source = '', called} = instruction;
   const step = model.stepsByName.get(name);
   const kind = LIBRARIES[step?.kind] ?? family ?? opcode;
   const node = {name, kind, source, computation, step, inputs: [...new Set(inputs)]};
   node.operations = `${opcode} of ${inputs.map((array) => array.shape).join(', ') || 'nothing'}`;
-  node.time = step?.measured_ms ?? step?.estimated_ms ?? 0;
+  node.time = step ? step[`${timingOf(step)}_ms`] : 0;
   node.total = node.time * (step?.runs ?? 0);
   node.outputs = instruction.shape ? [makeArray(node, instruction)] : [];
   if (opcode === 'while' || opcode === 'conditional') describeControl(model, node, instruction);

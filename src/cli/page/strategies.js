@@ -1,10 +1,12 @@
 // The comparison: a small bar chart for each figure, and the facts that qualify them all.
 
+const chosenTiming = (data) => timingOf(data.strategies.find(({name}) => name === data.chosen));
+
 const METRICS = [
   {
-    title: (data) => (data.gpu ? 'Run time, measured' : 'Run time, estimated'),
+    title: (data) => `Run time, ${chosenTiming(data)}`,
     format: formatTime,
-    key: (data) => (data.gpu ? 'measured_ms' : 'estimated_ms'),
+    key: (data) => `${chosenTiming(data)}_ms`,
   },
   {title: () => 'Bytes moved', key: () => 'estimated_bytes', format: formatBytes},
   {title: () => 'Launches', key: () => 'launches', format: formatWhole},
@@ -76,12 +78,13 @@ function drawFacts(data, device) {
   const name = data.file === '-' ? data.module : data.file;
   document.title = `${name}: fusion report`;
   show('name', name);
+  const guesses = data.predicted_for ? 'predictions' : 'estimates';
   show(
     'facts',
-    html('span.fact', {}, `${data.gpu ?? device.model}, sm_${data.architecture}`),
+    html('span.fact', {}, `${data.gpu ?? data.predicted_for ?? device.model}, sm_${data.architecture}`),
     data.gpu
       ? html('span.fact.good', {}, 'Times measured on the GPU')
-      : html('span.fact.caution', {}, 'Times are estimates, not GPU measurements'),
+      : html('span.fact.caution', {}, `Times are ${guesses}, not GPU measurements`),
     agreementFact(data),
     html('span.aside', {}, `Arrows compare with the strategy “${data.strategies[0].name}”`),
   );

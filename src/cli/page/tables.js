@@ -58,7 +58,8 @@ function stepColumns(model) {
     measure,
     cell: (node) => format(measure(node)),
   });
-  const isMeasured = model.steps.some(({step}) => 'measured_ms' in step);
+  const titles = {measured: 'Time', predicted: 'Predicted', estimated: 'Estimate'};
+  const timing = timingOf(model.steps[0]?.step ?? {});
   return [
     {
       title: 'Step',
@@ -82,7 +83,7 @@ function stepColumns(model) {
     figure('Bytes', ({step}) => step.estimated_bytes, formatBytes),
     figure('Work', ({step}) => step.operations, formatCount),
     figure('Recomputed', ({step}) => step.recomputed_operations, formatCount),
-    figure(isMeasured ? 'Time' : 'Estimate', (node) => node.time, formatTime),
+    figure(titles[timing], (node) => node.time, formatTime),
     figure('Share of run', (node) => node.total / model.total || 0, formatShare),
   ];
 }

@@ -10,8 +10,6 @@
 
 // Under sampling, larger copies and fills move no data. Smaller ones may steer a loop.
 enum { LARGEST_SAMPLED_BYTES = 64 << 10 };
-// But the clock must see real indices, so it gets arrays of moderate size from the host.
-enum { LARGEST_TIMED_ARRAY_BYTES = 16 << 20 };
 
 typedef struct {
   xg_sim_task task;
@@ -24,11 +22,9 @@ static bool moves_data(uint64_t size) {
   return !xg_sim_is_sampling() || size <= LARGEST_SAMPLED_BYTES;
 }
 
-static bool copy_moves_data(uint64_t destination, uint64_t source, uint64_t size) {
-  xg_sim_range array;
-  return moves_data(size) || (xg_sim.clock && !xg_sim_is_device_address(source) &&
-                              xg_sim_find_allocation(xg_sim.memory, destination, &array) &&
-                              array.end - array.begin <= LARGEST_TIMED_ARRAY_BYTES);
+// The clock must see real indices, so with it uploads always do.
+static bool copy_moves_data(uint64_t source, uint64_t size) {
+  return moves_data(size) || (xg_sim.clock && !xg_sim_is_device_address(source));
 }
 
 static bool run_copy(const xg_sim_task *task, xg_sim_execution *execution) {
@@ -48,7 +44,7 @@ static bool run_copy(const xg_sim_task *task, xg_sim_execution *execution) {
       execution,
       (xg_sim_call){.operands = {xg_sim_reading(copy->source, (double)copy->size),
                                  xg_sim_writing(copy->destination, (double)copy->size)}});
-  if (!copy_moves_data(copy->destination, copy->source, copy->size)) return true;
+  if (!copy_moves_data(copy->source, copy->size)) return true;
   if (to_device && xg_sim_is_device_address(copy->source))
     return xg_sim_copy(xg_sim.memory, copy->destination, copy->source, copy->size,
                        execution->fault);
@@ -74,7 +70,7 @@ static CUresult make_copy(uint64_t destination, uint64_t source, uint64_t size, 
                  destination);
   bool reads_pageable = !xg_sim_is_reachable(source),
        writes_pageable = !xg_sim_is_reachable(destination);
-  bool stages = may_stage && reads_pageable && copy_moves_data(destination, source, size);
+  bool stages = may_stage && reads_pageable && copy_moves_data(source, size);
   copy_task *copy = malloc(sizeof *copy + (stages ? size : 0));
   XG_SIM_REQUIRE_OR(CUDA_ERROR_OUT_OF_MEMORY, copy, "the host cannot stage %" PRIu64 " bytes",
                     size);

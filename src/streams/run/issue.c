@@ -115,20 +115,13 @@ static xg_status steer_repeat(xg_run *run, const xg_placed_step *placed) {
   return XG_OK;
 }
 
-bool xg_is_sampled(const xg_program *program) {
-  const xg_sim_control_table *simulator = program->executor->driver->simulator;
-  xg_sim_settings settings = {0};
-  if (simulator) simulator->get_settings(&settings);
-  return settings.sampled_blocks > 0;
-}
-
 // A sampled run takes one trip, as the plan's statistics do.
 static xg_status steer_while(xg_run *run, const xg_placed_step *placed) {
   for (bool is_first = true;; is_first = false) {
     uint32_t holds = 0;
     XG_TRY(xg_issue_sequence(run, &placed->sequences[0]));
     XG_TRY(read_selector(run, placed, &holds));
-    if (xg_is_sampled(run->program) ? !is_first : !holds) return XG_OK;
+    if (xg_executor_is_sampled(run->program->executor) ? !is_first : !holds) return XG_OK;
     XG_TRY(xg_scope_check_cancelled(&run->scope));
     XG_TRY(xg_issue_sequence(run, &placed->sequences[1]));
   }

@@ -51,8 +51,10 @@ static xg_graph_outline outline_repeat(const xg_program *program, const xg_place
 static xg_graph_outline outline_step(const xg_program *program, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
   if (step->kind == XG_STEP_REPEAT) return outline_repeat(program, placed);
-  // The host's function may do anything, and may have to run every time.
-  if (step->kind == XG_STEP_CUSTOM_CALL)
+  // The host's function may do anything, and may have to run every time. And only the host
+  // can end a sampled loop, whose condition means nothing.
+  if (step->kind == XG_STEP_CUSTOM_CALL ||
+      (step->kind == XG_STEP_WHILE && xg_executor_is_sampled(program->executor)))
     return (xg_graph_outline){1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED};
   if (xg_step_launches(step)) return (xg_graph_outline){1, step->cost.seconds, XG_GRAPHS_STRAIGHT};
   xg_graph_outline total = {0};

@@ -124,12 +124,22 @@ static xg_status fill(xg_arena *scratch, xg_random *random, const xg_literal *ar
   return XG_OK;
 }
 
-xg_status xg_random_arguments(xg_arena *arena, const xg_computation *computation, uint64_t seed,
-                              xg_literal_vector *out_arguments) {
+xg_status xg_random_arguments_within(xg_arena *arena, const xg_computation *computation,
+                                     uint64_t seed, int64_t budget,
+                                     xg_literal_vector *out_arguments) {
+  enum { SMALL_BYTES = 64 << 10 };
   xg_shape_vector shapes = xg_argument_shapes(arena, computation);
   const xg_demand *demands = xg_find_demands(arena, computation);
   for (int i = 0; i < shapes.count; i++) {
-    xg_literal argument;
+    xg_literal argument = {.shape = shapes.items[i]};
+    int64_t bytes = xg_shape_bytes(argument.shape);
+    if (bytes > SMALL_BYTES && demands[i].kind != XG_DEMAND_INDICES) {
+      if (bytes > budget) {
+        XG_PUSH(arena, out_arguments, argument);
+        continue;
+      }
+      budget -= bytes;
+    }
     XG_TRY(xg_literal_allocate(arena, shapes.items[i], &argument));
     xg_random random = {xg_hash_combine(xg_hash_combine(0, seed), (uint64_t)i)};
     xg_arena scratch = {0};
@@ -139,4 +149,9 @@ xg_status xg_random_arguments(xg_arena *arena, const xg_computation *computation
     XG_PUSH(arena, out_arguments, argument);
   }
   return XG_OK;
+}
+
+xg_status xg_random_arguments(xg_arena *arena, const xg_computation *computation, uint64_t seed,
+                              xg_literal_vector *out_arguments) {
+  return xg_random_arguments_within(arena, computation, seed, INT64_MAX, out_arguments);
 }

@@ -10,6 +10,12 @@
 // indices in range, logarithms of positive numbers, matrices that can be factored.
 xg_status xg_random_arguments(xg_arena *arena, const xg_computation *computation, uint64_t seed,
                               xg_literal_vector *out_arguments);
+// For a sampled run. The keys of a long sort fit, and a network's weights, slow to draw, do not.
+enum { XG_SAMPLED_ARGUMENT_BYTES = 80 << 20 };
+// As xg_random_arguments, but past a budget of bytes, large arrays other than indices have no data.
+xg_status xg_random_arguments_within(xg_arena *arena, const xg_computation *computation,
+                                     uint64_t seed, int64_t budget,
+                                     xg_literal_vector *out_arguments);
 
 // For each result, the tolerance of the narrowest arithmetic that it depends on. `allows_tf32`
 // counts TF32 for f32 products that do not forbid it.
