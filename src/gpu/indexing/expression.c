@@ -2,14 +2,15 @@
 
 #include <string.h>
 
-// Sums are assembled on the stack. One that outgrows it is folded into a single term.
+// Sums are assembled on the stack, with room for an offset at the largest rank and half as many
+// starts. One that outgrows it is collapsed into a single term.
 enum { MAX_TERMS = 48 };
 
 typedef struct {
   int64_t constant;
   xg_term terms[MAX_TERMS];
   int count;
-} draft;
+} sum_builder;
 
 static int64_t floor_divide(int64_t value, int64_t divisor) {
   return value / divisor - (value % divisor < 0);
@@ -23,15 +24,15 @@ static int64_t wrapping_scale_add(int64_t left, int64_t factor, int64_t right) {
   return (int64_t)((uint64_t)left * (uint64_t)factor + (uint64_t)right);
 }
 
-static void start_draft(draft *sum, int64_t constant) {
+static void start_sum(sum_builder *sum, int64_t constant) {
   sum->constant = constant;
   sum->count = 0;
 }
 
-static xg_expression intern(xg_algebra *algebra, const draft *sum) {
+static xg_expression intern(xg_algebra *algebra, const sum_builder *sum) {
   size_t term_bytes = sum->count * sizeof(xg_term);
-  void **slot =
-      xg_map_slot(algebra->arena, &algebra->expressions, sum, offsetof(draft, terms) + term_bytes);
+  void **slot = xg_map_slot(algebra->arena, &algebra->expressions, sum,
+                            offsetof(sum_builder, terms) + term_bytes);
   if (*slot) return *slot;
   xg_expression value = xg_arena_allocate(algebra->arena, sizeof *value + term_bytes);
   memcpy(value->terms, sum->terms, term_bytes);
@@ -52,8 +53,8 @@ static xg_expression intern(xg_algebra *algebra, const draft *sum) {
 static xg_expression new_atom(xg_algebra *algebra, xg_atom atom) {
   if (atom.low == atom.high) return xg_number(algebra, atom.low);
   atom.id = algebra->atom_count++;
-  draft sum;
-  start_draft(&sum, 0);
+  sum_builder sum;
+  start_sum(&sum, 0);
   sum.terms[sum.count++] = (xg_term){xg_arena_copy(algebra->arena, &atom, sizeof atom), 1};
   return intern(algebra, &sum);
 }
@@ -72,7 +73,7 @@ static xg_expression derived_atom(xg_algebra *algebra, xg_atom atom) {
   return value;
 }
 
-static void fold_into_one_term(xg_algebra *algebra, draft *sum) {
+static void collapse_into_one_term(xg_algebra *algebra, sum_builder *sum) {
   xg_expression all = intern(algebra, sum);
   xg_expression folded = new_atom(algebra, (xg_atom){.kind = XG_ATOM_QUOTIENT,
                                                      .lanes = all->lanes,
@@ -81,12 +82,12 @@ static void fold_into_one_term(xg_algebra *algebra, draft *sum) {
                                                      .high = all->high,
                                                      .number = 1,
                                                      .operand = all});
-  start_draft(sum, folded->constant);
+  start_sum(sum, folded->constant);
   if (folded->term_count) sum->terms[sum->count++] = folded->terms[0];
 }
 
-static void add_term(xg_algebra *algebra, draft *sum, xg_atom *atom, int64_t factor) {
-  if (sum->count == MAX_TERMS) fold_into_one_term(algebra, sum);
+static void add_term(xg_algebra *algebra, sum_builder *sum, xg_atom *atom, int64_t factor) {
+  if (sum->count == MAX_TERMS) collapse_into_one_term(algebra, sum);
   int place = 0;
   while (place < sum->count && sum->terms[place].atom->id < atom->id) place++;
   xg_term *term = &sum->terms[place];
@@ -98,14 +99,14 @@ static void add_term(xg_algebra *algebra, draft *sum, xg_atom *atom, int64_t fac
   if (term->factor == 0) memmove(term, term + 1, (--sum->count - place) * sizeof *term);
 }
 
-static void add_scaled(xg_algebra *algebra, draft *sum, xg_expression value, int64_t factor) {
+static void add_scaled(xg_algebra *algebra, sum_builder *sum, xg_expression value, int64_t factor) {
   sum->constant = wrapping_scale_add(value->constant, factor, sum->constant);
   for (int i = 0; i < value->term_count; i++)
     add_term(algebra, sum, value->terms[i].atom,
              wrapping_scale_add(value->terms[i].factor, factor, 0));
 }
 
-static bool holds_terms_of(const draft *sum, xg_expression part, int64_t factor) {
+static bool holds_terms_of(const sum_builder *sum, xg_expression part, int64_t factor) {
   int found = 0;
   for (int i = 0; i < sum->count && found < part->term_count; i++)
     found += sum->terms[i].atom == part->terms[found].atom &&
@@ -114,7 +115,7 @@ static bool holds_terms_of(const draft *sum, xg_expression part, int64_t factor)
 }
 
 // If the sum holds the digit above `low`, replaces both by `whole`, which is what they add up to.
-static bool join_digits(xg_algebra *algebra, draft *sum, xg_term low, xg_expression high,
+static bool join_digits(xg_algebra *algebra, sum_builder *sum, xg_term low, xg_expression high,
                         xg_expression whole) {
   int64_t high_factor = wrapping_scale_add(low.factor, low.atom->number, 0);
   if (!holds_terms_of(sum, high, high_factor)) return false;
@@ -126,7 +127,7 @@ static bool join_digits(xg_algebra *algebra, draft *sum, xg_term low, xg_express
 
 // x % d + d * (x / d) => x, and x % d + d * (x / d % e) => x % (d * e).
 // This is what makes a reshape free.
-static bool join_some_digits(xg_algebra *algebra, draft *sum) {
+static bool join_some_digits(xg_algebra *algebra, sum_builder *sum) {
   for (int i = 0; i < sum->count; i++) {
     xg_term low = sum->terms[i];
     if (low.atom->kind != XG_ATOM_MODULO) continue;
@@ -149,15 +150,15 @@ static bool join_some_digits(xg_algebra *algebra, draft *sum) {
   return false;
 }
 
-static xg_expression finish(xg_algebra *algebra, draft *sum) {
+static xg_expression finish(xg_algebra *algebra, sum_builder *sum) {
   for (int round = 0; round < MAX_TERMS && sum->count > 1; round++)
     if (!join_some_digits(algebra, sum)) break;
   return intern(algebra, sum);
 }
 
 xg_expression xg_number(xg_algebra *algebra, int64_t value) {
-  draft sum;
-  start_draft(&sum, value);
+  sum_builder sum;
+  start_sum(&sum, value);
   return intern(algebra, &sum);
 }
 
@@ -177,6 +178,7 @@ xg_expression xg_lane_number(xg_algebra *algebra, int lane_count) {
 }
 
 xg_expression xg_per_lane(xg_algebra *algebra, int lane_count, const xg_expression *expressions) {
+  assert(lane_count >= 1);
   if (lane_count == 1) return expressions[0];
   xg_atom atom = {
       .kind = XG_ATOM_PER_LANE, .lanes = lane_count, .low = INT64_MAX, .high = -INT64_MAX};
@@ -200,8 +202,8 @@ xg_expression xg_scale_add(xg_algebra *algebra, xg_expression left, int64_t fact
                            xg_expression right) {
   if (left->term_count == 0)
     return xg_affine(algebra, right, 1, wrapping_scale_add(left->constant, factor, 0));
-  draft sum;
-  start_draft(&sum, 0);
+  sum_builder sum;
+  start_sum(&sum, 0);
   add_scaled(algebra, &sum, right, 1);
   add_scaled(algebra, &sum, left, factor);
   return finish(algebra, &sum);
@@ -210,8 +212,8 @@ xg_expression xg_scale_add(xg_algebra *algebra, xg_expression left, int64_t fact
 xg_expression xg_affine(xg_algebra *algebra, xg_expression value, int64_t factor,
                         int64_t constant) {
   if (factor == 1 && constant == 0) return value;
-  draft sum;
-  start_draft(&sum, constant);
+  sum_builder sum;
+  start_sum(&sum, constant);
   add_scaled(algebra, &sum, value, factor);
   return intern(algebra, &sum);
 }
@@ -223,9 +225,9 @@ typedef struct {
 } split;
 
 static split split_by(xg_algebra *algebra, xg_expression value, int64_t unit) {
-  draft coarse, fine;
-  start_draft(&coarse, 0);
-  start_draft(&fine, value->constant);
+  sum_builder coarse, fine;
+  start_sum(&coarse, 0);
+  start_sum(&fine, value->constant);
   for (int i = 0; i < value->term_count; i++) {
     xg_term term = value->terms[i];
     if (term.factor % unit == 0) {
@@ -280,12 +282,14 @@ static xg_expression divide_fine_part(xg_algebra *algebra, xg_expression value, 
 }
 
 xg_expression xg_quotient(xg_algebra *algebra, xg_expression value, int64_t divisor) {
+  assert(divisor > 0);
   if (divisor == 1) return value;
   split parts = split_by(algebra, value, divisor);
   return xg_scale_add(algebra, divide_fine_part(algebra, parts.fine, divisor), 1, parts.coarse);
 }
 
 xg_expression xg_modulo(xg_algebra *algebra, xg_expression value, int64_t divisor) {
+  assert(divisor > 0);
   if (xg_is_within(value, divisor)) return value;
   value = split_by(algebra, value, divisor).fine;
   if (value->high < divisor) return value;
@@ -342,8 +346,8 @@ static xg_expression rebuild(xg_algebra *algebra, xg_expression value, const sub
   if (how->resolves && value->resolved) return value->resolved;
   if (how->lane >= 0 && value->lanes == 1) return value;
   if (!how->resolves && value->rebuilt_by == how->number) return value->rebuilt;
-  draft sum;
-  start_draft(&sum, value->constant);
+  sum_builder sum;
+  start_sum(&sum, value->constant);
   for (int i = 0; i < value->term_count; i++) {
     xg_term term = value->terms[i];
     xg_expression replacement = rebuild_atom(algebra, term.atom, how);
@@ -364,12 +368,14 @@ xg_expression xg_resolve(xg_algebra *algebra, xg_expression value) {
 }
 
 xg_expression xg_at_lane(xg_algebra *algebra, xg_expression resolved, int lane) {
+  assert(lane >= 0 && (resolved->lanes == 1 || lane < resolved->lanes));
   return rebuild(algebra, resolved, &(substitution){++algebra->substitution_count, .lane = lane});
 }
 
 xg_expression xg_substitute(xg_algebra *algebra, xg_expression value, xg_expression variable,
                             xg_expression replacement) {
   if (variable->term_count == 0) return value;
+  assert(sole_atom(variable, XG_ATOM_UNKNOWN));
   return rebuild(algebra, value,
                  &(substitution){++algebra->substitution_count, .lane = -1,
                                  .variable = variable->terms[0].atom, .replacement = replacement});

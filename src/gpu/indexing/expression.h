@@ -3,6 +3,7 @@
 // An expression is a constant plus integer multiples of atoms, and an atom is a variable or the
 // quotient, remainder or clamp of another expression. Both are interned, so expressions that
 // simplify alike are one pointer. Equal pointers prove equal values; unequal ones prove nothing.
+// They are XLA's indexing maps in normal form, with LLVM's word "unknown" for a variable.
 // Division rounds down, and every rule holds for negative values too.
 //
 // A thread may handle several *lanes* of elements side by side. One expression then stands for

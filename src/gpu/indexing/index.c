@@ -7,6 +7,7 @@ xg_index xg_new_index(xg_algebra *algebra, int rank) {
 }
 
 bool xg_index_equal(xg_index left, xg_index right) {
+  assert(left.rank == right.rank);
   for (int i = 0; i < left.rank; i++)
     if (left.at[i] != right.at[i]) return false;
   return true;
@@ -25,6 +26,7 @@ xg_index xg_resolve_index(xg_algebra *algebra, xg_index index) {
 }
 
 xg_expression xg_linearize(xg_algebra *algebra, xg_index index, xg_list sizes) {
+  assert(index.rank == sizes.count);
   xg_expression offset = index.rank ? index.at[0] : xg_number(algebra, 0);
   for (int i = 1; i < index.rank; i++)
     offset = xg_scale_add(algebra, offset, sizes.items[i], index.at[i]);
@@ -48,6 +50,7 @@ xg_index xg_delinearize(xg_algebra *algebra, xg_expression offset, xg_list sizes
 // Works on each run of dimensions whose sizes have the same product on both sides, so that a
 // dimension which the reshape leaves alone keeps its expression.
 static xg_index reshape_index(xg_algebra *algebra, xg_index index, xg_list from, xg_list to) {
+  assert(xg_list_product(from) == xg_list_product(to));
   xg_index result = xg_new_index(algebra, to.count);
   int source = 0, target = 0;
   while (target < to.count) {
@@ -86,6 +89,7 @@ bool xg_is_view(const xg_instruction *instruction) {
 }
 
 xg_index xg_view_operand_index(xg_algebra *algebra, const xg_instruction *view, xg_index index) {
+  assert(xg_is_view(view) && index.rank == view->shape->rank);
   xg_list sizes = xg_dimensions(view->operands[0]->shape);
   if (view->opcode == XG_OPCODE_RESHAPE)
     return reshape_index(algebra, index, xg_dimensions(view->shape), sizes);

@@ -46,7 +46,7 @@ static LLVMTypeRef result_type_of(xg_kernel *kernel, xg_assembly assembly, xg_te
   return LLVMStructTypeInContext(kernel->context, types, assembly.result_count, false);
 }
 
-// Without side effects a statement is merged with its twins, hoisted and dropped like any other.
+// Without side effects a statement is merged with equal ones, hoisted and dropped like any other.
 static void describe_effects(xg_kernel *kernel, LLVMValueRef call, bool has_side_effects) {
   const char *names[] = {"nounwind", has_side_effects ? "convergent" : "memory", "willreturn"};
   for (int i = 0; i < XG_LENGTH(names) - has_side_effects; i++)

@@ -85,6 +85,7 @@ void xg_else(xg_kernel *kernel) {
 
 // The test is repeated at the bottom, so that an iteration takes one branch.
 xg_value xg_begin_for(xg_kernel *kernel, xg_value begin, xg_value end, int64_t step) {
+  assert(step > 0 && LLVMTypeOf(begin.handle) == LLVMTypeOf(end.handle));
   int64_t lowest = 0, limit = 0;
   xg_is_constant_integer(begin, &lowest);
   xg_value runs = xg_compare(kernel, XG_LT, begin, end);

@@ -37,7 +37,8 @@ xg_value xg_call_math(xg_kernel *kernel, const char *name, int count, const xg_v
   return (xg_value){call, type};
 }
 
-// Roughly how many PTX instructions a copy of the function takes.
+// Roughly how many PTX instructions a copy of the function takes, counted in what LLVM 22 makes of
+// CUDA 13.0's libdevice. The others are taken to be typical of their width.
 static int inlined_size(LLVMValueRef function) {
   static const struct {
     const char *name;
@@ -54,7 +55,9 @@ static int inlined_size(LLVMValueRef function) {
              : 100;
 }
 
-// A call costs a few instructions, which only a large function hides.
+// A call costs a few instructions, which only a large function hides. The budgets, in instructions
+// for all copies in a kernel, are judgements of ptxas's time against that cost: a function as large
+// as sinf is inlined once, and one as small as logf in three places of 16 lanes.
 enum { SMALLEST_OUTLINED = 25, INLINING_BUDGET = 180, SMALL_FUNCTION_BUDGET = 1200 };
 
 static bool stays_out_of_line(int size, int64_t calls) {

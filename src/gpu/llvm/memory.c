@@ -2,7 +2,10 @@
 // accesses share the register; narrow elements travel in 32-bit words.
 #include "gpu/llvm/kernel.h"
 
-enum { WORD_BYTES = 4, SPLIT_DEPTH = 6 };
+enum { WORD_BYTES = 4 };
+// How deep in an offset a constant is looked for, as LLVM's separate-const-offset-from-gep would.
+// The walk has no memo; six is also the limit of LLVM's own value tracking.
+enum { SPLIT_DEPTH = 6 };
 
 static LLVMValueRef step_by(xg_kernel *kernel, LLVMValueRef address, int stride, xg_value count) {
   int64_t constant = 0;
@@ -172,17 +175,17 @@ void xg_unpack_word(xg_kernel *kernel, xg_value word, xg_type type, xg_value *ou
 typedef struct {
   xg_type unit;
   int count, bytes;
-} access_plan;
+} access_format;
 
-static access_plan plan_access(xg_type type, int elements) {
+static access_format format_access(xg_type type, int elements) {
   int bytes = elements * xg_type_bytes(type);
   xg_type unit = xg_component_type(type);
   if (xg_type_bytes(type) < WORD_BYTES && bytes >= WORD_BYTES) unit = XG_U32;
-  return (access_plan){unit, bytes / xg_type_bytes(unit), bytes};
+  return (access_format){unit, bytes / xg_type_bytes(unit), bytes};
 }
 
 static void load_once(xg_kernel *kernel, xg_pointer pointer, int count, xg_value *out_values) {
-  access_plan access = plan_access(pointer.type, count);
+  access_format access = format_access(pointer.type, count);
   LLVMTypeRef type = stored_type(kernel, access.unit);
   if (access.count > 1) type = LLVMVectorType(type, access.count);
   LLVMValueRef load = LLVMBuildLoad2(kernel->builder, type, resolve(kernel, pointer), "");
@@ -206,7 +209,8 @@ static void load_once(xg_kernel *kernel, xg_pointer pointer, int count, xg_value
 
 static void store_once(xg_kernel *kernel, xg_pointer pointer, int count, const xg_value *values) {
   assert(LLVMTypeOf(values[0].handle) == kernel->types[pointer.type]);
-  access_plan access = plan_access(pointer.type, count);
+  assert(!pointer.is_read_only);
+  access_format access = format_access(pointer.type, count);
   LLVMValueRef units[XG_VECTOR_BYTES / WORD_BYTES] = {0};
   for (int i = 0; i < access.count; i++) {
     const xg_value *first = &values[i * count / access.count];
@@ -222,6 +226,7 @@ static void store_once(xg_kernel *kernel, xg_pointer pointer, int count, const x
 }
 
 static int elements_per_access(xg_type type, int count) {
+  assert(count == xg_ceil_power_of_two(count));
   return (int)xg_min(count, XG_VECTOR_BYTES / xg_type_bytes(type));
 }
 

@@ -53,6 +53,7 @@ static bool equals(xg_value value, int64_t expected) {
 
 static xg_value binary(xg_kernel *kernel, LLVMOpcode for_float, LLVMOpcode for_signed,
                        LLVMOpcode for_unsigned, xg_value left, xg_value right) {
+  assert(LLVMTypeOf(left.handle) == LLVMTypeOf(right.handle));
   LLVMOpcode opcode = xg_is_float(left.type)    ? for_float
                       : xg_is_signed(left.type) ? for_signed
                                                 : for_unsigned;
@@ -98,11 +99,13 @@ xg_value xg_remainder(xg_kernel *kernel, xg_value left, xg_value right) {
 }
 
 xg_value xg_divide_integer(xg_kernel *kernel, xg_value value, int64_t divisor) {
+  assert(divisor > 0);
   if (divisor == 1) return value;
   return bitwise(kernel, LLVMUDiv, value, xg_integer(kernel, value.type, divisor));
 }
 
 xg_value xg_remainder_integer(xg_kernel *kernel, xg_value value, int64_t divisor) {
+  assert(divisor > 0);
   if (divisor == 1) return xg_integer(kernel, value.type, 0);
   return bitwise(kernel, LLVMURem, value, xg_integer(kernel, value.type, divisor));
 }

@@ -11,7 +11,8 @@
 enum {
   // For one member. A 7 x 7 stencil fits; without a bound, diamonds would grow exponentially.
   MAX_DEMANDS = 64,
-  // The budget, in operations and index atoms for one lane. ptxas takes about a second for so many.
+  // The budget, in operations and index atoms for one lane. It is a judgement of how long ptxas,
+  // whose time grows faster than the code, may take over one kernel.
   MAX_CODE_SIZE = 6000,
   // Branches may double a section's code, and add this much: a load in each of the 128 operands
   // that a concatenate can have, and an operation on it.

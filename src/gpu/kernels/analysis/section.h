@@ -129,8 +129,8 @@ const xg_instruction *xg_stored_value(const xg_node *root);
 static inline int64_t xg_stored_count(const xg_node *root) {
   return xg_element_count(xg_stored_value(root)->shape);
 }
-// Whether a branch around the operand of a pad or the update of a dynamic-update-slice pays. Up to
-// a quarter of the work is not worth the jump, nor the loads that cannot be issued across it.
+// Whether a branch around the operand of a pad or the update of a dynamic-update-slice pays. Loads
+// are not issued across it, so it must skip a good part of the work: a quarter, by judgement.
 static inline bool xg_is_worth_a_branch(const xg_instruction *whole, const xg_instruction *part) {
   return xg_element_count(part->shape) <= xg_element_count(whole->shape) / 4 * 3;
 }

@@ -1,7 +1,9 @@
 // Loads and stores by lanes. Each lane's offset is a symbolic base plus a constant. Lanes that
 // share a base, and whose constants fall into one aligned run, become one vector access. That one
 // rule covers contiguous, reversed, repeated and shifted lanes alike.
-#include "gpu/kernels/elemental/memory.h"
+#include "gpu/kernels/elemental/access.h"
+
+#include "gpu/kernels/elemental/value_cache.h"
 
 typedef struct {
   xg_pointer pointer;
@@ -25,6 +27,7 @@ static access describe_access(xg_elemental *emitter, xg_pointer pointer, xg_expr
   access lanes = {.pointer = pointer,
                   .offset_type = size <= INT32_MAX ? XG_S32 : XG_S64,
                   .count = resolved->lanes};
+  assert(lanes.count <= XG_MAX_LANES);
   for (int lane = 0; lane < lanes.count; lane++) {
     xg_expression place = xg_at_lane(algebra, resolved, lane);
     lanes.bases[lane] = xg_without_constant(algebra, place);
@@ -104,6 +107,7 @@ xg_lanes xg_load_lanes(xg_elemental *emitter, xg_pointer pointer, xg_expression 
 void xg_store_lanes(xg_elemental *emitter, xg_pointer pointer, xg_expression offset,
                     xg_lanes values) {
   access lanes = describe_access(emitter, pointer, offset, offset->high);
+  assert(values.count == 1 || values.count == lanes.count);
   bool is_stored[XG_MAX_LANES] = {0};
   for (int lane = 0; lane < lanes.count; lane++) {
     if (is_stored[lane]) continue;
@@ -129,7 +133,7 @@ typedef struct {
 
 // An input's run may hold elements that no lane needs, as long as the array has only whole runs.
 static run choose_input_run(const input_access *input, int lane) {
-  // Lanes that lie only a few elements apart fetch the sectors between them anyway.
+  // Lanes up to four elements apart fetch every sector between them anyway, even of f64.
   int64_t stride =
       input->lanes.count > 1 ? input->lanes.constants[1] - input->lanes.constants[0] : 0;
   bool wants_neighbours = input->wants_neighbours || (stride >= 2 && stride <= 4);
@@ -142,8 +146,8 @@ static run choose_input_run(const input_access *input, int lane) {
   return run_around(&input->lanes, lane, 1);
 }
 
-static xg_memory_key element_key(const input_access *input, xg_expression *base, int64_t constant) {
-  return (xg_memory_key){input->node, constant, {1, base}};
+static xg_value_key element_key(const input_access *input, xg_expression *base, int64_t constant) {
+  return (xg_value_key){input->node, constant, {1, base}};
 }
 
 static void load_input_run(xg_elemental *emitter, const input_access *input, run part) {
@@ -157,8 +161,8 @@ static void load_input_run(xg_elemental *emitter, const input_access *input, run
   xg_value loaded[XG_MAX_LANES];
   load_run(emitter, &input->lanes, start, part.width, loaded);
   for (int i = 0; i < part.width; i++)
-    xg_remember(emitter, element_key(input, &part.base, part.first + i), &loaded[i],
-                sizeof *loaded);
+    xg_cache_value(emitter, element_key(input, &part.base, part.first + i), &loaded[i],
+                   sizeof *loaded);
 }
 
 xg_lanes xg_load_input(xg_elemental *emitter, const xg_node *node, xg_expression offset) {
@@ -173,9 +177,10 @@ xg_lanes xg_load_input(xg_elemental *emitter, const xg_node *node, xg_expression
   xg_value *values = NULL;
   xg_lanes result = xg_new_lanes(emitter, input.lanes.count, &values);
   for (int lane = 0; lane < result.count; lane++) {
-    xg_memory_key key = element_key(&input, &input.lanes.bases[lane], input.lanes.constants[lane]);
-    if (!xg_recall(emitter, key)) load_input_run(emitter, &input, choose_input_run(&input, lane));
-    values[lane] = *(const xg_value *)xg_recall(emitter, key);
+    xg_value_key key = element_key(&input, &input.lanes.bases[lane], input.lanes.constants[lane]);
+    if (!xg_cached_value(emitter, key))
+      load_input_run(emitter, &input, choose_input_run(&input, lane));
+    values[lane] = *(const xg_value *)xg_cached_value(emitter, key);
   }
   return result;
 }

@@ -1,9 +1,10 @@
 // Recursion here is as deep as one section, whose size fusion bounds.
 #include "gpu/kernels/elemental/elemental.h"
 
+#include "gpu/kernels/elemental/access.h"
 #include "gpu/kernels/elemental/folds.h"
-#include "gpu/kernels/elemental/memory.h"
 #include "gpu/kernels/elemental/regions.h"
+#include "gpu/kernels/elemental/value_cache.h"
 
 static xg_lanes emit_iota(xg_elemental *emitter, const xg_instruction *iota, xg_index index) {
   int64_t dimension = iota->dimensions.items[0];
@@ -141,11 +142,13 @@ static xg_lanes emit_array(xg_elemental *emitter, const xg_instruction *instruct
 static const xg_lanes *results_at(xg_elemental *emitter, const xg_instruction *instruction,
                                   xg_index index) {
   const xg_node *node = xg_node_of(emitter->section, instruction);
+  assert(node && "an operand of a member is a member or an input");
   const xg_lanes *results = emitter->provided[node->position];
   if (results && (node->is_hero || results->count > 0)) return results;
-  xg_memory_key key = {.subject = instruction, .index = index};
-  results = xg_recall(emitter, key);
+  xg_value_key key = {.subject = instruction, .index = index};
+  results = xg_cached_value(emitter, key);
   if (results) return results;
+  assert(index.rank == xg_index_space(instruction).count);
   xg_opcode opcode = instruction->opcode;
   xg_lanes lanes;
   if (node->is_input) {
@@ -161,8 +164,8 @@ static const xg_lanes *results_at(xg_elemental *emitter, const xg_instruction *i
   } else {
     lanes = emit_array(emitter, instruction, index);
   }
-  return xg_remember(emitter, key, results ? results : &lanes,
-                     xg_result_count(instruction->shape) * sizeof lanes);
+  return xg_cache_value(emitter, key, results ? results : &lanes,
+                        xg_result_count(instruction->shape) * sizeof lanes);
 }
 
 xg_lanes xg_value_at(xg_elemental *emitter, const xg_instruction *instruction, xg_index index) {
@@ -177,6 +180,7 @@ xg_lanes xg_value_at_offset(xg_elemental *emitter, const xg_instruction *instruc
 
 void xg_provide(xg_elemental *emitter, const xg_instruction *instruction, int result,
                 xg_lanes lanes) {
+  assert(result < xg_result_count(instruction->shape));
   xg_lanes **results = &emitter->provided[xg_node_of(emitter->section, instruction)->position];
   if (!*results)
     *results = XG_NEW_ARRAY(emitter->algebra->arena, xg_lanes, xg_result_count(instruction->shape));
@@ -202,6 +206,7 @@ void xg_emit_roots(xg_elemental *emitter, xg_node_vector roots, xg_expression of
 }
 
 void xg_emit_epilogue(xg_elemental *emitter, xg_expression offset, const xg_lanes *hero_results) {
+  assert(emitter->section->heroes.count > 0);
   const xg_instruction *hero = emitter->section->heroes.items[0]->instruction;
   for (int i = 0; i < xg_result_count(hero->shape); i++)
     xg_provide(emitter, hero, i, hero_results[i]);
@@ -209,7 +214,9 @@ void xg_emit_epilogue(xg_elemental *emitter, xg_expression offset, const xg_lane
 }
 
 xg_pointer xg_buffer_of(const xg_elemental *emitter, const xg_instruction *instruction) {
-  return emitter->buffers[xg_node_of(emitter->section, instruction)->buffer];
+  const xg_node *node = xg_node_of(emitter->section, instruction);
+  assert(node->is_input || node->is_root);
+  return emitter->buffers[node->buffer];
 }
 
 const xg_pointer *xg_result_buffer(const xg_elemental *emitter, const xg_instruction *hero,

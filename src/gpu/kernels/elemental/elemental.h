@@ -28,7 +28,7 @@ typedef struct xg_elemental {
   xg_lanes (*look_up_hero)(void *state, const xg_node *hero, xg_expression offset);
   void *look_up_state;
 
-  xg_map memory;        // What has been emitted.
+  xg_map cache;         // See value_cache.h.
   xg_lanes **provided;  // By node position, then by result.
 } xg_elemental;
 
@@ -37,7 +37,7 @@ xg_expression xg_bind(xg_elemental *emitter, xg_value value, int64_t size);
 // vector * lane_count + lane, promised to be below `size` in every lane.
 xg_expression xg_lanes_of(xg_elemental *emitter, xg_expression vector, int lane_count,
                           int64_t size);
-// s32 if it can count to `size` with room for one more stride; else s64.
+// s32 if it can count to `size` with room for one more stride, of up to 2^28; else s64.
 xg_type xg_index_type(int64_t size);
 // An expression's value in one lane, as s32 or s64. It must fit.
 xg_value xg_materialize(xg_elemental *emitter, xg_expression expression, int lane, xg_type type);
@@ -74,7 +74,7 @@ xg_expression xg_offset_behind_views(xg_algebra *algebra, const xg_section *sect
                                      const xg_instruction *view, xg_index index);
 
 // Accesses by lanes, as vectors where alignment allows. The pointer must be aligned to 16 bytes.
-// A load is not remembered, so it sees earlier stores.
+// A load is not cached, so it sees earlier stores.
 xg_lanes xg_load_lanes(xg_elemental *emitter, xg_pointer pointer, xg_expression offset);
 void xg_store_lanes(xg_elemental *emitter, xg_pointer pointer, xg_expression offset,
                     xg_lanes lanes);

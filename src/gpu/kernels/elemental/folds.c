@@ -3,7 +3,7 @@
 #include "core/ir/builder.h"
 #include "core/literal/literal.h"
 #include "core/passes/toolkit.h"
-#include "gpu/kernels/elemental/memory.h"
+#include "gpu/kernels/elemental/access.h"
 #include "gpu/kernels/elemental/regions.h"
 
 static xg_opcode combiner_of(const xg_instruction *fold) {
@@ -275,8 +275,8 @@ static void fold_trip(xg_elemental *emitter, const xg_accumulator *accumulator, 
     fold_position(emitter, accumulator, index, xg_affine(emitter->algebra, trip, steps, step));
 }
 
-// A loop is unrolled by four steps, so that neighbouring f32 elements come in one load. A long body
-// hides its loads anyway, and would be copied four times.
+// A loop is unrolled by four steps, so that neighbouring f32 elements come in one load. A body of a
+// hundred operations, a judged size, hides its loads anyway, and would be copied four times.
 static int64_t steps_per_trip(const xg_section *section, int64_t length) {
   enum { LOOP_STEPS = 4, SMALL_BODY = 100 };
   if (length <= XG_UNROLLED_FOLD) return length;

@@ -1,37 +1,5 @@
 // From index expressions to device integers, each in the narrowest width that its range allows.
-#include <string.h>
-
-#include "gpu/kernels/elemental/memory.h"
-
-typedef struct {
-  int scope;
-  _Alignas(void *) char data[];
-} memory_entry;
-
-// Indices are resolved, so that two paths to one element meet, whatever they defined on the way.
-static void **memory_slot(xg_elemental *emitter, xg_memory_key key) {
-  // Passes may add a few dimensions to the largest rank that the parser allows.
-  uint64_t words[2 + 2 * XG_MAX_RANK];
-  assert(key.index.rank <= 2 * XG_MAX_RANK);
-  words[0] = (uintptr_t)key.subject;
-  words[1] = (uint64_t)key.detail;
-  for (int i = 0; i < key.index.rank; i++)
-    words[2 + i] = (uintptr_t)xg_resolve(emitter->algebra, key.index.at[i]);
-  return xg_map_slot(emitter->algebra->arena, &emitter->memory, words,
-                     (2 + key.index.rank) * sizeof *words);
-}
-
-const void *xg_recall(xg_elemental *emitter, xg_memory_key key) {
-  const memory_entry *entry = *memory_slot(emitter, key);
-  return entry && xg_scope_is_open(emitter->kernel, entry->scope) ? entry->data : NULL;
-}
-
-const void *xg_remember(xg_elemental *emitter, xg_memory_key key, const void *data, size_t size) {
-  memory_entry *entry = xg_arena_allocate(emitter->algebra->arena, sizeof *entry + size);
-  entry->scope = xg_current_scope(emitter->kernel);
-  *memory_slot(emitter, key) = entry;
-  return memcpy(entry->data, data, size);
-}
+#include "gpu/kernels/elemental/value_cache.h"
 
 xg_lanes xg_new_lanes(xg_elemental *emitter, int count, xg_value **out_values) {
   *out_values = XG_NEW_ARRAY(emitter->algebra->arena, xg_value, count);
@@ -62,6 +30,10 @@ static int64_t streamed_bytes(const xg_section *section) {
   return bytes;
 }
 
+// An H200 was measured to need about 32 KiB in flight on each multiprocessor, which is three
+// vectors for each thread when a third of its 2,048 are resident. The length of a body that is not
+// worth copying is a judgement: unrolled four times, it takes ptxas as long as several small
+// kernels.
 void xg_limit_unrolling(xg_elemental *emitter) {
   enum { LONG_BODY = 160, ENOUGH_IN_FLIGHT = 3 * XG_VECTOR_BYTES };
   if (emitter->section->code_size * emitter->section->copies > LONG_BODY ||
@@ -109,6 +81,8 @@ static xg_value emit_division(xg_kernel *kernel, const xg_atom *atom, xg_value d
 }
 
 static xg_value emit_derived_atom(xg_elemental *emitter, const xg_atom *atom) {
+  assert(atom->kind == XG_ATOM_QUOTIENT || atom->kind == XG_ATOM_MODULO ||
+         atom->kind == XG_ATOM_CLAMP);
   xg_kernel *kernel = emitter->kernel;
   xg_type type = atom->number > INT32_MAX ? XG_S64 : type_for(atom->operand);
   xg_value operand = emit_sum(emitter, atom->operand, type);
@@ -123,11 +97,11 @@ static xg_value emit_derived_atom(xg_elemental *emitter, const xg_atom *atom) {
 
 static xg_value emit_atom(xg_elemental *emitter, const xg_atom *atom) {
   if (atom->kind == XG_ATOM_UNKNOWN) return *(const xg_value *)atom->binding;
-  xg_memory_key key = {.subject = atom};
-  const xg_value *known = xg_recall(emitter, key);
+  xg_value_key key = {.subject = atom};
+  const xg_value *known = xg_cached_value(emitter, key);
   if (known) return *known;
   xg_value value = emit_derived_atom(emitter, atom);
-  xg_remember(emitter, key, &value, sizeof value);
+  xg_cache_value(emitter, key, &value, sizeof value);
   return value;
 }
 
@@ -149,18 +123,19 @@ static xg_value emit_terms(xg_elemental *emitter, xg_expression terms, xg_type t
 static xg_value emit_sum(xg_elemental *emitter, xg_expression sum, xg_type type) {
   xg_kernel *kernel = emitter->kernel;
   if (sum->term_count == 0) return xg_integer(kernel, type, sum->constant);
-  xg_memory_key key = {.subject = sum, .detail = type};
-  const xg_value *known = xg_recall(emitter, key);
+  xg_value_key key = {.subject = sum, .detail = type};
+  const xg_value *known = xg_cached_value(emitter, key);
   if (known) return *known;
   xg_value value = sum->constant
                        ? emit_sum(emitter, xg_without_constant(emitter->algebra, sum), type)
                        : emit_terms(emitter, sum, type);
   if (sum->constant) value = xg_add(kernel, value, xg_integer(kernel, type, sum->constant));
-  xg_remember(emitter, key, &value, sizeof value);
+  xg_cache_value(emitter, key, &value, sizeof value);
   return value;
 }
 
 xg_value xg_materialize(xg_elemental *emitter, xg_expression expression, int lane, xg_type type) {
+  assert(type == XG_S32 || type == XG_S64);
   return emit_sum(
       emitter, xg_at_lane(emitter->algebra, xg_resolve(emitter->algebra, expression), lane), type);
 }

@@ -3,7 +3,7 @@
 // its counterpart in analysis/demand.c, which is what makes the budget of code hold.
 #include "gpu/kernels/elemental/regions.h"
 
-#include "gpu/kernels/elemental/memory.h"
+#include "gpu/kernels/elemental/value_cache.h"
 
 int xg_index_lanes(xg_elemental *emitter, xg_index index) {
   int64_t lanes = 1;
@@ -26,8 +26,8 @@ xg_expression xg_emit_start(xg_elemental *emitter, const xg_instruction *start, 
                             int64_t count) {
   int64_t constant = 0;
   if (xg_constant_start(start, count, &constant)) return xg_number(emitter->algebra, constant);
-  xg_memory_key key = {start, count, index};
-  const xg_expression *known = xg_recall(emitter, key);
+  xg_value_key key = {start, count, index};
+  const xg_expression *known = xg_cached_value(emitter, key);
   if (known) return *known;
   xg_lanes values = xg_value_at(emitter, start, index);
   xg_expression variables[XG_MAX_LANES];
@@ -35,7 +35,7 @@ xg_expression xg_emit_start(xg_elemental *emitter, const xg_instruction *start, 
     variables[lane] =
         xg_bind(emitter, clamp_start(emitter->kernel, values.values[lane], count), count);
   xg_expression variable = xg_per_lane(emitter->algebra, values.count, variables);
-  xg_remember(emitter, key, &variable, sizeof(xg_expression));
+  xg_cache_value(emitter, key, &variable, sizeof(xg_expression));
   return variable;
 }
 
@@ -100,6 +100,7 @@ static merged_lanes declare_merged(xg_elemental *emitter, xg_index index, xg_lan
 }
 
 static void write_merged(xg_elemental *emitter, const merged_lanes *merged, xg_lanes values) {
+  assert(values.count == 1 || values.count == merged->count);
   for (int lane = 0; lane < merged->count; lane++)
     xg_write(emitter->kernel, merged->variables[lane], xg_lane(values, lane));
 }

@@ -7,7 +7,16 @@
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/elemental/elemental.h"
 
-enum { MAX_TRIPS = 32, LEAST_BLOCKS_PER_MULTIPROCESSOR = 8 };
+enum {
+  // Eight blocks fill a multiprocessor's 2,048 threads. Trips never leave the grid smaller.
+  LEAST_BLOCKS_PER_MULTIPROCESSOR = 8,
+  // A judgement: by then, reads that matched the streamed ones in size are down to 3% of them.
+  MAX_TRIPS = 32,
+  // Each interleaved lane is an access of its own. Four of f32 put as much in flight as a vector.
+  MAX_INTERLEAVED_LANES = 4,
+  // A judgement: with fewer blocks, time is the latency of one thread, which lanes only lengthen.
+  LEAST_BLOCKS_WITH_LANES = 8,
+};
 
 typedef struct {
   int64_t count;
@@ -32,6 +41,7 @@ static bool splits_vectors(xg_section *section, xg_expression offset, xg_express
          xg_common_factor(low, lanes) < xg_min(lanes, 4);
 }
 
+// An input under a quarter of the result's size is mostly read from the cache, aligned or not.
 static bool prefers_interleaving(xg_section *section, xg_expression element, int lanes) {
   int64_t count = element->high + 1;
   for (int i = 0; i < section->inputs.count; i++) {
@@ -49,7 +59,8 @@ static bool prefers_interleaving(xg_section *section, xg_expression element, int
 // Small arrays trade lanes for threads, since they cannot fill the device anyway.
 static int choose_lanes(const xg_section *section, int64_t count) {
   int lanes = xg_preferred_lanes(section);
-  while (lanes > 1 && count / lanes < (int64_t)8 * XG_BLOCK_THREADS) lanes /= 2;
+  while (lanes > 1 && count / lanes < (int64_t)LEAST_BLOCKS_WITH_LANES * XG_BLOCK_THREADS)
+    lanes /= 2;
   return lanes;
 }
 
@@ -83,7 +94,7 @@ static void choose_geometry(xg_section *section, loop_config *config, xg_express
   config->lanes = choose_lanes(section, config->count);
   config->is_interleaved =
       config->lanes > 1 && prefers_interleaving(section, element, config->lanes);
-  if (config->is_interleaved) config->lanes = (int)xg_min(config->lanes, 4);
+  if (config->is_interleaved) config->lanes = (int)xg_min(config->lanes, MAX_INTERLEAVED_LANES);
   config->rest =
       config->count % (config->is_interleaved ? config->lanes * section->threads : config->lanes);
   config->vectors = (config->count - config->rest) / config->lanes;
@@ -96,6 +107,7 @@ static void choose_geometry(xg_section *section, loop_config *config, xg_express
     config->trips *= 2;
     config->vectors /= 2;
   }
+  assert(config->vectors * config->trips * config->lanes + config->rest == config->count);
   section->blocks = xg_max(1, xg_ceil_divide(config->vectors + config->rest, section->threads));
   section->copies = config->lanes + (config->rest > 0);
   section->serial_steps += (double)config->trips;

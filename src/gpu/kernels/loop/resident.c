@@ -6,7 +6,8 @@
 #include "gpu/kernels/elemental/elemental.h"
 
 // A loop that may take longer than this asks now and then whether it has been cancelled. An answer
-// comes from the host's memory, in about the time of a few trips.
+// comes from the host's memory, in about the time of a few trips, so that polling costs under 1%.
+// A twentieth of a second is about the longest wait that a person does not notice.
 static const double longest_uncancellable_seconds = 0.05;
 enum { TRIPS_PER_POLL = 1024 };
 
@@ -51,7 +52,7 @@ static bool configure_resident(xg_section *section, xg_node *hero, int variant) 
     xg_demand_offset(section, fusion->operands[i], xg_fast_variable(section, count), (double)count);
   }
   if (!xg_spread_demands(section, claim_loop)) return false;
-  section->code_size += config->weight / 2;
+  section->code_size += config->weight / 2;  // An operation weighs two (xg_section_weight).
   section->shared_bytes = config->shared_bytes;
   section->blocks = config->tiles;
   // A data-dependent loop counts one trip, as it does outside a kernel, so that estimates compare.
@@ -111,13 +112,13 @@ static void emit_tasks(const runner *self, xg_resident_tasks tasks) {
   }
 }
 
-// Every thread must have read the verdict before any changes it.
+// Every thread must have read the predicate before any changes it.
 static xg_value emit_condition(const runner *self) {
   xg_kernel *kernel = self->emitter->kernel;
   emit_tasks(self, self->config->condition);
-  xg_value verdict = xg_load(kernel, self->pointers[self->config->verdict], xg_s32(kernel, 0));
+  xg_value predicate = xg_load(kernel, self->pointers[self->config->predicate], xg_s32(kernel, 0));
   xg_barrier(kernel);
-  return verdict;
+  return predicate;
 }
 
 // Whether to make the trip of this number.

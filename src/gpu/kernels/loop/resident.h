@@ -12,6 +12,7 @@
 
 #define XG_RESIDENT_LOOP "resident_loop"
 
+// A judgement: five arrays of this size fit a block's shared memory, as a recurrent cell needs.
 enum { XG_LARGEST_SHARED_STATE = 8 << 10, XG_NO_CUT = -1 };
 
 typedef struct {
@@ -57,7 +58,7 @@ typedef struct {
   int64_t tiles;
   XG_VECTOR(xg_storage) storages;
   xg_resident_tasks condition, body;
-  int verdict;  // The storage of the condition's result.
+  int predicate;  // The storage of the condition's result.
   int64_t shared_bytes;
   double trip_seconds;
   int64_t blocks, weight;  // Of one trip's sections together.

@@ -7,12 +7,15 @@
 #include "gpu/kernels/loop/resident.h"
 
 enum {
+  // Within the 48 KiB that any block may have, and so that four blocks share an H200's 227.
   MAX_SHARED_BYTES = 44 << 10,
+  BLOCKS_PER_MULTIPROCESSOR = 4,
+  // The rest are judgements, which no GPU has checked.
   LARGEST_CONSTANT = 256,  // Elements, each stored by an instruction.
   BLOCKS_PER_LAUNCH = 6,   // What one block gets through in the time of a launch.
-  MAX_WEIGHT = 6000,
-  BLOCKS_PER_MULTIPROCESSOR = 4,
-  // One block fills the arrays that stay in global memory, so they must not dwarf the loop.
+  MAX_WEIGHT = 6000,       // Of all sections together: the budget of code that one has elsewhere.
+  // One block fills the arrays that stay in global memory, so they must not dwarf the loop. It was
+  // measured to move under 100 GB/s on an H200, so these take at least 40 ns and 2.6 us.
   FILLED_BYTES_PER_TRIP = 4 << 10,
   LEAST_FILLED_BYTES = 256 << 10,
 };
@@ -226,9 +229,9 @@ xg_resident_config *xg_configure_resident_loop(xg_arena *arena, const xg_target 
   const xg_shape *state = loop.body->root->shape;
   for (int i = 0; i < state->tuple_count; i++) add_storage(&self, state->tuple[i], NULL);
   if (loop.condition) {
-    const int *verdict = add_part(&self, loop.condition, &config->condition);
-    if (!verdict) return NULL;
-    config->verdict = verdict[0];
+    const int *predicate = add_part(&self, loop.condition, &config->condition);
+    if (!predicate) return NULL;
+    config->predicate = predicate[0];
   }
   int *next = add_part(&self, loop.body, &config->body);
   if (!next) return NULL;

@@ -7,7 +7,12 @@
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/elemental/elemental.h"
 
-enum { SMALLEST_EDGE = 16, MAX_TILE_BYTES = 40 << 10 };
+enum {
+  // XLA's bound too (kMinDimensionToTransposeTiled): below it, over half of a tile would be idle.
+  SMALLEST_EDGE = 16,
+  // With their padding, the tiles then stay within the 48 KiB that any block may have.
+  MAX_TILE_BYTES = 40 << 10,
+};
 
 // Runs of dimensions that the transpose keeps together, in the operand's order.
 typedef struct {
@@ -127,6 +132,8 @@ static int64_t tile_pitch(const transpose_config *config, xg_type type) {
   return config->edge + xg_max(1, 4 / xg_type_bytes(type));
 }
 
+// A tile's edge is a warp's width, which gives each thread four elements. Eight lanes, the vector
+// of a 16-bit type, need an edge of 64, and so an array that large and tiles of at most 32 KiB.
 static bool choose_tile(xg_section *section, transpose_config *config) {
   int64_t down = config->runs.sizes[config->runs.down],
           across = config->runs.sizes[config->runs.count - 1], bytes = 0;
@@ -140,7 +147,8 @@ static bool choose_tile(xg_section *section, transpose_config *config) {
   section->blocks = rest_count(&config->runs) * xg_ceil_divide(down, config->edge) *
                     xg_ceil_divide(across, config->edge);
   section->copies = config->edge * config->edge / XG_BLOCK_THREADS;
-  section->serial_steps += 2;
+  section->serial_steps += 2;  // The reads, and after the barrier those of the consumers.
+  // For each element: a store to the tile, a load from it, and their address.
   section->extra_operations =
       3.0 * section->heroes.count * (double)xg_stored_count(section->roots.items[0]);
   section->shared_bytes = bytes * config->edge * (config->edge + 4);
@@ -207,6 +215,7 @@ static void walk_tile(xg_elemental *emitter, const tile *place, bool is_result) 
   const runs *shape = &config->runs;
   int64_t down_size = shape->sizes[shape->down], across_size = shape->sizes[shape->count - 1];
   int per_line = config->edge / config->lanes;
+  assert(config->edge % (XG_BLOCK_THREADS / per_line) == 0 && "the block covers whole tiles");
   xg_expression fast = xg_scale_add(algebra, xg_modulo(algebra, place->thread, per_line),
                                     config->lanes, xg_lane_number(algebra, config->lanes));
   for (int line = 0; line < config->edge; line += XG_BLOCK_THREADS / per_line) {
