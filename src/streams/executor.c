@@ -127,7 +127,7 @@ static xg_status create_cancellation_flag(xg_scope *scope) {
   return XG_CUDA(scope, cuMemHostGetDevicePointer, &executor->cancelled_on_device, flag, 0);
 }
 
-static xg_status equip(xg_scope *scope) {
+static xg_status initialize_executor(xg_scope *scope) {
   XG_TRY(XG_CUDA(scope, cuStreamCreate, &scope->executor->stream, CU_STREAM_NON_BLOCKING));
   XG_TRY(create_pool(scope));
   return create_cancellation_flag(scope);
@@ -141,7 +141,7 @@ static xg_status open_device(xg_platform platform, int ordinal, xg_executor *exe
   CUcontext context = NULL;
   XG_TRY(XG_CUDA(&start, cuDevicePrimaryCtxRetain, &context, executor->device));
   executor->context = context;
-  XG_RETURN_IN_SCOPE(executor, scope, equip(&scope));
+  XG_RETURN_IN_SCOPE(executor, scope, initialize_executor(&scope));
 }
 
 xg_status xg_executor_open(xg_platform platform, int ordinal, xg_executor **out_executor) {

@@ -49,6 +49,7 @@ static xg_placed_sequence place(placer *placer, const xg_sequence *sequence, int
     const xg_step *step = &sequence->steps[i];
     xg_placed_sequence *nested =
         XG_NEW_ARRAY(placer->arena, xg_placed_sequence, step->sequence_count);
+    assert(step->stream < xg_max(sequence->stream_count, 1));
     bool has_event = step->kind == XG_STEP_RECORD || step->kind == XG_STEP_WAIT;
     steps[i] = (xg_placed_step){
         .step = step,

@@ -122,7 +122,7 @@ static xg_program *create_program(xg_executor *executor, const xg_plan *plan, bo
   program->functions = XG_NEW_ARRAY(arena, CUfunction, plan->kernel_count);
   program->scratch_offsets = XG_NEW_ARRAY(arena, int64_t, program->placement.steps.count);
   pthread_mutex_init(&program->lock, NULL);
-  pthread_cond_init(&program->lane_returned, NULL);
+  pthread_cond_init(&program->resources_returned, NULL);
   return program;
 }
 
@@ -173,9 +173,9 @@ void xg_program_unload(xg_program *program) {
   if (!program) return;
   xg_run run = {.program = program, .stream = program->executor->stream};
   xg_status status = xg_scope_enter(program->executor, NULL, &run.scope);
-  while ((run.lane = program->lanes)) {
-    program->lanes = run.lane->next;
-    xg_lane_destroy(&run);
+  while ((run.resources = program->resource_pool)) {
+    program->resource_pool = run.resources->next;
+    xg_resources_destroy(&run);
   }
   xg_lock_out_captures();
   xg_status_free(xg_scope_free(&run.scope, program->constants, run.stream));
@@ -187,7 +187,7 @@ void xg_program_unload(xg_program *program) {
   xg_unlock_captures();
   xg_status_free(status ? status : xg_scope_leave(&run.scope, XG_OK));
   xg_status_free(program->refusal);
-  pthread_cond_destroy(&program->lane_returned);
+  pthread_cond_destroy(&program->resources_returned);
   pthread_mutex_destroy(&program->lock);
   xg_arena_release(&program->arena);
   free(program);
@@ -213,7 +213,8 @@ static xg_status bind_array(const char *role, int index, const xg_plan_array *ar
 
 static xg_status bind_arrays(xg_run *run, const xg_run_request *request) {
   const xg_plan *plan = run->program->plan;
-  xg_device_address *arguments = run->lane->arrays, *results = arguments + plan->argument_count;
+  xg_device_address *arguments = run->resources->arrays,
+                    *results = arguments + plan->argument_count;
   for (int i = 0; i < plan->result_count; i++)
     XG_TRY(bind_array("result", i, &plan->results[i], request->results[i], &results[i]));
   for (int i = 0; i < plan->argument_count; i++) {
@@ -233,13 +234,13 @@ static xg_status enter_run(xg_program *program, const xg_run_request *request, x
 static xg_status begin_run(xg_run *run, const xg_run_request *request) {
   xg_range_push(run->program->plan->name ? run->program->plan->name : "run");
   XG_TRY(xg_scope_check_cancelled(&run->scope));
-  XG_TRY(xg_lane_acquire(run));
+  XG_TRY(xg_resources_acquire(run));
   return bind_arrays(run, request);
 }
 
 static xg_status end_run(xg_run *run, xg_status status) {
   xg_range_pop();
-  return xg_scope_leave(&run->scope, xg_lane_return(run, status));
+  return xg_scope_leave(&run->scope, xg_resources_return(run, status));
 }
 
 xg_status xg_program_run(xg_program *program, const xg_run_request *request,

@@ -88,6 +88,7 @@ static xg_status upload(xg_scope *scope, staging *ring, xg_device_address destin
       XG_TRY(advance(scope, ring));
       spare_bytes = CHUNK_BYTES;
     }
+    assert(piece <= spare_bytes);
     chunk *current = &ring->chunks[ring->current];
     char *staged = current->memory + (CHUNK_BYTES - spare_bytes);
     ring->spare_bytes = shares_chunks ? spare_bytes - xg_round_up(piece, PIECE_ALIGNMENT) : 0;

@@ -41,7 +41,7 @@ START_TEST(blas_exports_what_we_bind_and_takes_our_attributes) {
   xg_run run = {
       .scope.driver = &(xg_driver){0},
       .program = &(xg_program){.plan = make_plan(SEQUENCE(step)), .libraries[XG_CUBLAS] = &table},
-      .lane = &(xg_lane){.temporaries = 1 << 20, .library_states[XG_CUBLAS] = &state},
+      .resources = &(xg_run_resources){.temporaries = 1 << 20, .library_states[XG_CUBLAS] = &state},
   };
   XG_ASSERT_FAILS(xg_gemm_call.issue(&run, &(xg_placed_step){.step = &step}),
                   "cublasLtMatmulAlgoGetHeuristic failed: CUBLAS_STATUS_NOT_INITIALIZED");

@@ -6,6 +6,7 @@
 
 void xg_buffer_initialize(xg_buffer *buffer, xg_device *device, const xg_shape *shape,
                           xg_device_address address) {
+  assert(!xg_is_tuple(shape) && shape->rank <= XG_MAX_RANK);
   *buffer = (xg_buffer){
       .device = device,
       .shape = {.type = shape->type, .rank = shape->rank, .dimensions = buffer->dimensions},

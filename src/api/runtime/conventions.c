@@ -22,6 +22,7 @@ xg_status xg_status_create(xg_code code, const char *message) {
 }
 
 static xg_status read_struct_size(const void *theirs, size_t *out_size) {
+  // Far above any struct of ours, so a larger size was most likely never set.
   enum { LARGEST_STRUCT = 4096 };
   memcpy(out_size, theirs, sizeof *out_size);
   if (*out_size >= sizeof(size_t) && *out_size <= LARGEST_STRUCT && *out_size % sizeof(size_t) == 0)

@@ -15,6 +15,7 @@ static registration *registrations;
 
 static xg_status call_registered(const xg_host_call *call, void *user_data) {
   const registration *registered = user_data;
+  assert(xg_executing_device());
   xg_arena scratch = {0};
   xg_buffer **buffers = XG_NEW_ARRAY(&scratch, xg_buffer *, call->buffer_count);
   for (int i = 0; i < call->buffer_count; i++) {

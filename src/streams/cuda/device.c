@@ -68,6 +68,7 @@ xg_status xg_scope_check_cancelled(const xg_scope *scope) {
 xg_status xg_scope_allocate(xg_scope *scope, int64_t bytes, CUstream stream,
                             xg_device_address *out_address) {
   *out_address = 0;
+  assert(scope->is_relaxed && bytes >= 0);
   if (bytes == 0) return XG_OK;
   scope->counts.allocations++;
   CUmemoryPool pool = scope->executor->pool;
@@ -87,6 +88,7 @@ xg_status xg_scope_free(xg_scope *scope, xg_device_address address, CUstream str
 }
 
 xg_status xg_scope_allocate_pinned(xg_scope *scope, size_t bytes, void **out_memory) {
+  assert(scope->is_relaxed);
   scope->counts.allocations++;
   return XG_CUDA(scope, cuMemHostAlloc, out_memory, bytes, 0);
 }
@@ -97,6 +99,7 @@ xg_status xg_scope_synchronize(xg_scope *scope, CUstream stream) {
 }
 
 xg_status xg_scope_query_event(xg_scope *scope, CUevent event, bool *out_done) {
+  assert(scope->is_relaxed);
   CUresult result = scope->driver->cuEventQuery(event);
   *out_done = result == CUDA_SUCCESS;
   return xg_driver_check(scope, "cuEventQuery",

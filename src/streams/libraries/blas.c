@@ -15,7 +15,7 @@ xg_status xg_blas_check(xg_run *run, const char *function, cublasStatus_t result
 xg_status xg_blas_select_stream(xg_run *run, int stream) {
   xg_blas_state *blas = xg_blas_of(run);
   CUstream wanted = xg_run_stream(run, stream);
-  xg_device_address workspace = run->lane->workspaces[stream];
+  xg_device_address workspace = run->resources->workspaces[stream];
   if (blas->stream == wanted && blas->workspace == workspace) return XG_OK;
   blas->stream = NULL;
   XG_TRY(XG_BLAS(run, cublasSetStream, blas->handle, wanted));
@@ -29,9 +29,9 @@ xg_status xg_blas_select_stream(xg_run *run, int stream) {
 // NOLINTNEXTLINE(readability-non-const-parameter): the descriptor fixes the signature.
 static xg_status open_handles(xg_run *run, int64_t *workspace_bytes, void **out_state) {
   (void)workspace_bytes;
-  xg_blas_state *blas = *out_state = XG_NEW(&run->lane->arena, xg_blas_state);
+  xg_blas_state *blas = *out_state = XG_NEW(&run->resources->arena, xg_blas_state);
   blas->choices =
-      XG_NEW_ARRAY(&run->lane->arena, xg_blas_choice, run->program->placement.steps.count);
+      XG_NEW_ARRAY(&run->resources->arena, xg_blas_choice, run->program->placement.steps.count);
   cublasHandle_t handle = NULL;
   cublasLtHandle_t lt_handle = NULL;
   XG_TRY(XG_BLAS(run, cublasCreate, &handle));

@@ -35,7 +35,7 @@ typedef struct {
   cublasLtMatmulAlgo_t algorithm;
 } xg_blas_choice;
 
-// One pair of handles serves all of a lane's streams.
+// One pair of handles serves all of a run's streams.
 typedef struct {
   cublasHandle_t handle;
   cublasLtHandle_t lt_handle;
@@ -49,7 +49,7 @@ static inline const xg_blas_library *xg_blas_functions(const xg_run *run) {
 }
 
 static inline xg_blas_state *xg_blas_of(const xg_run *run) {
-  return run->lane->library_states[XG_CUBLAS];
+  return run->resources->library_states[XG_CUBLAS];
 }
 
 xg_status xg_blas_check(xg_run *run, const char *function, cublasStatus_t result);

@@ -1,5 +1,5 @@
-// Fourier transforms. Each step has a cuFFT plan in each lane, which works in its stream's
-// workspace rather than in memory of its own.
+// Fourier transforms. Each step has a cuFFT plan for each run in flight, which works in its
+// stream's workspace rather than in memory of its own.
 #include <cufft.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -79,7 +79,7 @@ static xg_status check_result(xg_scope *scope, const char *function, cufftResult
   check_result(&(run)->scope, #function, \
                ((const fft_library *)(run)->program->libraries[XG_CUFFT])->function(__VA_ARGS__))
 
-// A lane has one for each step.
+// A run's resources hold one for each step.
 typedef struct {
   bool exists;
   cufftHandle handle;
@@ -106,7 +106,7 @@ static xg_status make_plan(xg_run *run, const xg_plan_fft *fft, fft_plan *out_pl
 
 static xg_status make_plans(xg_run *run, int64_t *workspace_bytes, void **out_state) {
   const xg_placement *placement = &run->program->placement;
-  fft_plan *plans = XG_NEW_ARRAY(&run->lane->arena, fft_plan, placement->steps.count);
+  fft_plan *plans = XG_NEW_ARRAY(&run->resources->arena, fft_plan, placement->steps.count);
   *out_state = plans;
   for (int i = 0; i < placement->steps.count; i++) {
     const xg_placed_step *placed = placement->steps.items[i];
@@ -139,12 +139,12 @@ static xg_status transform(xg_run *run, cufftHandle handle, const xg_plan_fft *f
 
 static xg_status issue_fft(xg_run *run, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
-  const fft_plan *plans = run->lane->library_states[XG_CUFFT], *plan = &plans[placed->index];
+  const fft_plan *plans = run->resources->library_states[XG_CUFFT], *plan = &plans[placed->index];
   if (!plan->exists) return XG_OK;
   XG_TRY(CUFFT(run, cufftSetStream, plan->handle, xg_run_stream(run, placed->stream)));
   if (plan->workspace_bytes > 0)
     XG_TRY(CUFFT(run, cufftSetWorkArea, plan->handle,
-                 xg_as_pointer(run->lane->workspaces[placed->stream])));
+                 xg_as_pointer(run->resources->workspaces[placed->stream])));
   return transform(run, plan->handle, &step->fft,
                    xg_as_pointer(xg_run_address(run, &step->buffers[0])),
                    xg_as_pointer(xg_run_address(run, &step->buffers[1])));

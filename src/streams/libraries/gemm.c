@@ -256,7 +256,7 @@ static xg_status describe_and_multiply(xg_run *run, const product *call, descrip
   return XG_BLAS(run, cublasLtMatmul, xg_blas_of(run)->lt_handle, made->product, &call->alpha,
                  xg_as_pointer(call->a), made->a, xg_as_pointer(call->b), made->b, &call->beta,
                  xg_as_pointer(call->c), made->d, xg_as_pointer(call->d), made->d,
-                 &call->choice->algorithm, xg_as_pointer(run->lane->workspaces[call->stream]),
+                 &call->choice->algorithm, xg_as_pointer(run->resources->workspaces[call->stream]),
                  (size_t)xg_blas_workspace_bytes(run->program->plan->architecture),
                  xg_run_stream(run, call->stream));
 }

@@ -28,7 +28,7 @@ static xg_status open_and_bind(const xg_library *wanted, const xg_driver *driver
 
 xg_status xg_library_load(xg_library_identifier library, const xg_driver *driver,
                           int driver_version, const void **out_table) {
-  enum { MOST_FUNCTIONS = 64 };
+  enum { MOST_FUNCTIONS = 64 };  // Twice what we bind of cuBLAS.
   static struct {
     bool is_bound;
     void *functions[MOST_FUNCTIONS];
@@ -61,24 +61,25 @@ int64_t *xg_size_workspaces(xg_arena *arena, const xg_placement *placement, int 
 static xg_status open_library(xg_run *run, int library, int64_t *workspace_bytes) {
   xg_lock_out_captures();
   xg_status status =
-      libraries[library]->open(run, workspace_bytes, &run->lane->library_states[library]);
+      libraries[library]->open(run, workspace_bytes, &run->resources->library_states[library]);
   xg_unlock_captures();
   return status;
 }
 
 xg_status xg_open_libraries(xg_run *run) {
   const xg_program *program = run->program;
-  xg_lane *lane = run->lane;
+  xg_run_resources *resources = run->resources;
   int64_t *bytes =
-      xg_size_workspaces(&lane->arena, &program->placement, program->plan->architecture);
+      xg_size_workspaces(&resources->arena, &program->placement, program->plan->architecture);
   for (int i = 0; i < XG_LIBRARY_COUNT; i++)
     if (program->libraries[i]) XG_TRY(open_library(run, i, bytes));
   for (int i = 0; i < program->placement.stream_count; i++)
-    XG_TRY(xg_scope_allocate(&run->scope, bytes[i], run->stream, &lane->workspaces[i]));
+    XG_TRY(xg_scope_allocate(&run->scope, bytes[i], run->stream, &resources->workspaces[i]));
   return XG_OK;
 }
 
 void xg_close_libraries(xg_run *run) {
   for (int i = 0; i < XG_LIBRARY_COUNT; i++)
-    if (run->lane->library_states[i]) libraries[i]->close(run, run->lane->library_states[i]);
+    if (run->resources->library_states[i])
+      libraries[i]->close(run, run->resources->library_states[i]);
 }

@@ -24,7 +24,7 @@ typedef struct {
   xg_bindings bindings;
   // What it needs on each stream that calls it, as far as is known without a device. May be NULL.
   int64_t (*workspace_bytes)(int architecture);
-  // Makes a lane's handles, and raises each stream's `workspace_bytes` if they need more. It sets
+  // Makes a run's handles, and raises each stream's `workspace_bytes` if they need more. It sets
   // `out_state` first, so that `close` can undo what a failure leaves.
   xg_status (*open)(xg_run *run, int64_t *workspace_bytes, void **out_state);
   void (*close)(xg_run *run, void *state);
@@ -41,8 +41,8 @@ typedef struct {
   void (*code)(xg_codec *codec, xg_step *step);  // Reads or writes its details in a saved file.
   xg_status (*check)(const xg_step *step);       // Its buffers are known to be in range.
   void (*print)(xg_text *text, const xg_step *step);
-  // When a program loads: loads any helper kernel, and asks for the step's own scratch memory in
-  // each lane. May be NULL.
+  // When a program loads: loads any helper kernel, and asks for the step's own scratch memory for
+  // each run in flight. May be NULL.
   xg_status (*prepare)(xg_scope *scope, xg_program *program, const xg_step *step,
                        int64_t *out_scratch_bytes);
   xg_status (*issue)(xg_run *run, const xg_placed_step *placed);  // The stream may be captured.
@@ -62,7 +62,7 @@ xg_status xg_library_load(xg_library_identifier library, const xg_driver *driver
 // For each stream, the workspace that its calls share, as far as is known without a device.
 int64_t *xg_size_workspaces(xg_arena *arena, const xg_placement *placement, int architecture);
 
-// Gives the run's lane the handles and workspaces of the libraries that its program loaded.
+// Gives the run's resources the handles and workspaces of the libraries that its program loaded.
 xg_status xg_open_libraries(xg_run *run);
 void xg_close_libraries(xg_run *run);  // The handles alone. Call with captures locked out.
 

@@ -3,7 +3,7 @@
 // Only the two kinds of CUDA 12.4 are used: WHILE, and IF without an else. A helper kernel sets a
 // node's condition before every arrival at it, so nothing depends on default values. Bodies are
 // filled after their parent's capture has ended: one capture is open at a time, and every
-// sequence is recorded on the lane's streams, whatever its depth.
+// sequence is recorded on the run's side streams, whatever its depth.
 //
 // Each node that holds an address of an argument or a result is noted as a relocation. A library
 // call's nodes cannot be edited, so one on such an address is a child graph, replaced as a whole.
@@ -45,6 +45,7 @@ static xg_status find_frontier(xg_run *run, int stream, frontier *out_frontier) 
 }
 
 static xg_status create_handle(xg_run *run, int stream, CUgraphConditionalHandle *out_handle) {
+  assert(run->graph_level == XG_GRAPHS_CONDITIONAL && run->program->control_module);
   frontier here = {0};
   XG_TRY(find_frontier(run, stream, &here));
   return XG_CUDA(&run->scope, cuGraphConditionalHandleCreate, out_handle, here.graph,
@@ -182,6 +183,7 @@ static xg_status capture_conditional(xg_run *run, const xg_placed_step *placed) 
 }
 
 xg_status xg_capture_control(xg_run *run, const xg_placed_step *placed) {
+  assert(run->capture->graph);
   switch (placed->step->kind) {
     case XG_STEP_REPEAT: return capture_repeat(run, placed);
     case XG_STEP_WHILE: return capture_while(run, placed);
@@ -204,8 +206,9 @@ static xg_status issue_body(xg_run *run, body pending) {
 static xg_status rejoin(xg_run *run, int stream, CUstream origin) {
   if (xg_run_stream(run, stream) == origin) return XG_OK;
   XG_TRY(find_frontier(run, stream, &(frontier){0}));
-  XG_TRY(XG_CUDA(&run->scope, cuEventRecord, run->lane->events[0], xg_run_stream(run, stream)));
-  return XG_CUDA(&run->scope, cuStreamWaitEvent, origin, run->lane->events[0], 0);
+  XG_TRY(
+      XG_CUDA(&run->scope, cuEventRecord, run->resources->events[0], xg_run_stream(run, stream)));
+  return XG_CUDA(&run->scope, cuStreamWaitEvent, origin, run->resources->events[0], 0);
 }
 
 // A capture is ended whatever happened in it. The first failure decides whether it was a refusal,
@@ -245,7 +248,7 @@ static xg_status record_sequence(xg_run *run, const xg_placed_sequence *sequence
 }
 
 static void enter_capture(xg_run *run, capture *state) {
-  assert(!run->capture);
+  assert(!run->capture && !run->profiler && run->scope.is_relaxed);
   run->capture = state;
   xg_lock_for_capture();
 }
@@ -278,7 +281,7 @@ static xg_status capture_children(xg_run *run, const xg_placed_sequence *sequenc
 }
 
 xg_status xg_capture_graph(xg_run *run, const xg_placed_sequence *sequence, xg_graph *out_graph) {
-  capture state = {.graph = out_graph, .children = run->lane->child_graphs};
+  capture state = {.graph = out_graph, .children = run->resources->child_graphs};
   xg_status status = capture_children(run, sequence, state.children);
   if (!status) {
     enter_capture(run, &state);

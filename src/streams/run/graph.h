@@ -18,7 +18,7 @@ typedef struct {
   CUgraph definition;  // An update names a node of this, so it lives as long as the executable.
   CUgraphExec executable;
   XG_VECTOR(xg_relocation) relocations;
-  xg_device_address *arrays;  // Those that the executable holds, laid out as the lane's.
+  xg_device_address *arrays;  // Those that the executable holds, laid out as a run's.
 } xg_graph;
 
 // outline.c
@@ -30,14 +30,14 @@ xg_unrolling xg_unroll_loop(const xg_program *program, const xg_placed_step *pla
 
 // capture.c
 // Fills in the definition and the relocations, which the caller releases after a failure too. Child
-// graphs are left in the lane.
+// graphs are left in the run's resources.
 xg_status xg_capture_graph(xg_run *run, const xg_placed_sequence *sequence, xg_graph *out_graph);
 // The caller destroys `out_graph` unless it is NULL, after a failure too.
 xg_status xg_capture_library_call(xg_run *run, const xg_placed_step *placed, CUgraph *out_graph);
 
 // relocation.c
 // Points the executable at the run's arrays. After a failure it holds a mixture, and is of no use.
-// Child graphs are left in the lane.
+// Child graphs are left in the run's resources.
 xg_status xg_relocate_graph(xg_run *run, const xg_graph *graph);
 
 #endif

@@ -2,6 +2,7 @@
 // parameters, loaded into %a to %e, and uses as many as it needs.
 #include "streams/run/run.h"
 
+// One warp for each of a multiprocessor's four schedulers. No helper is long enough to be tuned.
 enum { HELPER_BLOCK_THREADS = 128 };
 
 // clang-format off
@@ -184,7 +185,8 @@ xg_status xg_load_epilogue_helpers(xg_scope *scope, xg_program *program) {
 }
 
 CUDA_KERNEL_NODE_PARAMS xg_describe_helper(xg_run *run, xg_helper_call *call, int64_t threads) {
-  void **arguments = run->lane->arguments;
+  assert(run->program->helpers[call->helper] && threads > 0);
+  void **arguments = run->resources->arguments;
   for (int i = 0; i < XG_HELPER_PARAMETERS; i++) arguments[i] = &call->parameters[i];
   return xg_linear_launch(run->program->helpers[call->helper],
                           xg_ceil_divide(threads, HELPER_BLOCK_THREADS),

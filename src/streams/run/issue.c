@@ -7,32 +7,33 @@
 
 CUstream xg_run_stream(const xg_run *run, int stream) {
   bool is_callers = run->serial || (stream == 0 && !run->capture);
-  return is_callers ? run->stream : run->lane->streams[stream];
+  return is_callers ? run->stream : run->resources->streams[stream];
 }
 
 xg_device_address xg_run_address(const xg_run *run, const xg_slice *slice) {
-  const xg_lane *lane = run->lane;
+  const xg_run_resources *resources = run->resources;
   switch (slice->space) {
     case XG_SPACE_NONE: return 0;
     case XG_SPACE_ARGUMENT:
     case XG_SPACE_RESULT:
-      return lane->arrays[xg_array_number(run->program->plan, slice)] + slice->offset;
-    case XG_SPACE_TEMPORARY: return lane->temporaries + slice->offset;
+      return resources->arrays[xg_array_number(run->program->plan, slice)] + slice->offset;
+    case XG_SPACE_TEMPORARY: return resources->temporaries + slice->offset;
     case XG_SPACE_CONSTANT: return run->program->constants + slice->offset;
-    case XG_SPACE_COUNTER: return lane->counters + slice->offset;
+    case XG_SPACE_COUNTER: return resources->counters + slice->offset;
     case XG_SPACE_CANCELLATION: return run->program->executor->cancelled_on_device + slice->offset;
   }
   XG_UNREACHABLE();
 }
 
 xg_device_address xg_run_scratch(const xg_run *run, const xg_placed_step *placed) {
-  return run->lane->scratch + run->program->scratch_offsets[placed->index];
+  assert(run->resources->scratch);  // The step asked for some when the program was loaded.
+  return run->resources->scratch + run->program->scratch_offsets[placed->index];
 }
 
 xg_device_address *xg_run_buffer_table(const xg_run *run, const xg_step *step) {
   for (int i = 0; i < step->buffer_count; i++)
-    run->lane->table[i] = xg_run_address(run, &step->buffers[i]);
-  return run->lane->table;
+    run->resources->table[i] = xg_run_address(run, &step->buffers[i]);
+  return run->resources->table;
 }
 
 static bool copies_nothing(const xg_run *run, const xg_slice *source, const xg_slice *destination) {
@@ -54,6 +55,7 @@ xg_status xg_issue_copy(xg_run *run, const xg_placed_step *placed, const xg_slic
 
 static xg_status issue_custom_call(xg_run *run, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
+  assert(!run->capture);  // Custom calls are promised a stream that is not being captured.
   void *user_data = NULL;
   xg_host_function *function = xg_host_function_find(step->custom_call.target, &user_data);
   if (!function)
@@ -94,15 +96,16 @@ static xg_status issue_launch(xg_run *run, const xg_placed_step *placed) {
 // Waits for the step's stream and fetches its predicate or index.
 static xg_status read_selector(xg_run *run, const xg_placed_step *placed, uint32_t *out_value) {
   const xg_slice *slice = &placed->step->buffers[0];
-  xg_lane *lane = run->lane;
+  assert(!run->capture && slice->size <= (int64_t)sizeof *out_value);
+  xg_run_resources *resources = run->resources;
   CUstream stream = xg_run_stream(run, placed->stream);
-  if (!lane->selector)
-    XG_TRY(xg_scope_allocate_pinned(&run->scope, sizeof *out_value, &lane->selector));
-  XG_TRY(XG_CUDA(&run->scope, cuMemcpyDtoHAsync, lane->selector, xg_run_address(run, slice),
+  if (!resources->selector)
+    XG_TRY(xg_scope_allocate_pinned(&run->scope, sizeof *out_value, &resources->selector));
+  XG_TRY(XG_CUDA(&run->scope, cuMemcpyDtoHAsync, resources->selector, xg_run_address(run, slice),
                  (size_t)slice->size, stream));
   XG_TRY(xg_scope_synchronize(&run->scope, stream));
   *out_value = 0;
-  memcpy(out_value, lane->selector, (size_t)slice->size);
+  memcpy(out_value, resources->selector, (size_t)slice->size);
   return XG_OK;
 }
 
@@ -139,7 +142,7 @@ static xg_status steer_conditional(xg_run *run, const xg_placed_step *placed) {
 static xg_status issue_event(xg_run *run, const xg_placed_step *placed) {
   if (run->serial) return XG_OK;
   CUstream stream = xg_run_stream(run, placed->stream);
-  CUevent event = run->lane->events[placed->event];
+  CUevent event = run->resources->events[placed->event];
   if (placed->step->kind == XG_STEP_RECORD)
     return XG_CUDA(&run->scope, cuEventRecord, event, stream);
   return XG_CUDA(&run->scope, cuStreamWaitEvent, stream, event, 0);

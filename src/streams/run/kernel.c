@@ -65,17 +65,17 @@ static xg_status encode_tensor_map(xg_scope *scope, const xg_plan_tensor_map *ma
 xg_status xg_describe_launch(xg_run *run, const xg_step *step,
                              CUDA_KERNEL_NODE_PARAMS *out_launch) {
   const xg_plan_kernel *kernel = &run->program->plan->kernels[step->kernel];
-  xg_lane *lane = run->lane;
+  xg_run_resources *resources = run->resources;
   xg_device_address *table = xg_run_buffer_table(run, step);
   for (int i = 0; i < kernel->parameter_count; i++) {
     const xg_plan_tensor_map *map = &kernel->parameters[i].tensor_map;
     bool is_table = kernel->parameters[i].kind == XG_PARAMETER_BUFFER_TABLE;
-    lane->arguments[i] = is_table ? (void *)table : &lane->tensor_maps[i];
+    resources->arguments[i] = is_table ? (void *)table : &resources->tensor_maps[i];
     if (!is_table)
-      XG_TRY(encode_tensor_map(&run->scope, map, table[map->buffer], &lane->tensor_maps[i]));
+      XG_TRY(encode_tensor_map(&run->scope, map, table[map->buffer], &resources->tensor_maps[i]));
   }
   *out_launch = xg_linear_launch(run->program->functions[step->kernel], kernel->blocks,
-                                 kernel->threads, lane->arguments);
+                                 kernel->threads, resources->arguments);
   out_launch->sharedMemBytes = (unsigned)kernel->dynamic_shared_bytes;
   return XG_OK;
 }

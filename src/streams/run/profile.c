@@ -1,6 +1,7 @@
 // Times steps with a pair of events each. Nothing is read back until the whole run has finished.
 #include "streams/run/run.h"
 
+// Enough to average out a cold first trip. A loop may have millions, and each takes two events.
 enum { TIMED_RUNS_PER_STEP = 16 };
 
 typedef struct {

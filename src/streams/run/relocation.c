@@ -7,7 +7,7 @@
 static bool has_moved(const xg_run *run, const xg_graph *graph, const xg_step *step) {
   for (int i = 0; i < step->buffer_count; i++) {
     int array = xg_array_number(run->program->plan, &step->buffers[i]);
-    if (array >= 0 && graph->arrays[array] != run->lane->arrays[array]) return true;
+    if (array >= 0 && graph->arrays[array] != run->resources->arrays[array]) return true;
   }
   return false;
 }
@@ -42,7 +42,7 @@ static xg_status update_copy(xg_run *run, CUgraphExec executable, xg_relocation 
 // refuses the update if the library chose other nodes, as it may for another alignment.
 static xg_status update_library_call(xg_run *run, CUgraphExec executable,
                                      xg_relocation relocation) {
-  CUgraph *child = &run->lane->child_graphs[relocation.placed->index];
+  CUgraph *child = &run->resources->child_graphs[relocation.placed->index];
   if (!*child) XG_TRY(xg_capture_library_call(run, relocation.placed, child));
   return XG_CUDA(&run->scope, cuGraphExecChildGraphNodeSetParams, executable, relocation.node,
                  *child);
@@ -60,6 +60,7 @@ static xg_status update_node(xg_run *run, CUgraphExec executable, xg_relocation 
 }
 
 xg_status xg_relocate_graph(xg_run *run, const xg_graph *graph) {
+  assert(graph->definition && graph->executable);
   for (int i = 0; i < graph->relocations.count; i++) {
     xg_relocation relocation = graph->relocations.items[i];
     if (has_moved(run, graph, relocation.placed->step))

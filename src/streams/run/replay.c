@@ -34,9 +34,9 @@ static size_t address_bytes(const xg_run *run) {
 
 void xg_replay_prepare(xg_run *run) {
   const xg_placement *placement = &run->program->placement;
-  xg_lane *lane = run->lane;
-  lane->graphs = XG_NEW_ARRAY(&lane->arena, graph_cache, placement->sequence_count);
-  lane->child_graphs = XG_NEW_ARRAY(&lane->arena, CUgraph, placement->steps.count);
+  xg_run_resources *resources = run->resources;
+  resources->graphs = XG_NEW_ARRAY(&resources->arena, graph_cache, placement->sequence_count);
+  resources->child_graphs = XG_NEW_ARRAY(&resources->arena, CUgraph, placement->steps.count);
 }
 
 // Launches in flight outlive the destruction of their graph.
@@ -51,16 +51,17 @@ static void release_graph(xg_run *run, xg_graph *graph) {
 
 void xg_replay_release(xg_run *run) {
   for (int i = 0; i < run->program->placement.sequence_count; i++)
-    for (int j = 0; j < MOST_GRAPHS; j++) release_graph(run, &run->lane->graphs[i].graphs[j]);
+    for (int j = 0; j < MOST_GRAPHS; j++) release_graph(run, &run->resources->graphs[i].graphs[j]);
 }
 
 static bool matches(const xg_run *run, const xg_graph *graph) {
-  return graph->executable && memcmp(graph->arrays, run->lane->arrays, address_bytes(run)) == 0;
+  return graph->executable &&
+         memcmp(graph->arrays, run->resources->arrays, address_bytes(run)) == 0;
 }
 
 // Returns how often the run's addresses have lately had no graph, this time included.
 static int count_miss(const xg_run *run, graph_cache *cache) {
-  uint64_t hash = xg_hash_bytes(run->lane->arrays, address_bytes(run));
+  uint64_t hash = xg_hash_bytes(run->resources->arrays, address_bytes(run));
   for (int i = 0; i < MOST_GRAPHS; i++) {
     cache_miss *miss = &cache->misses[i];
     if (miss->hash == hash) return miss->count = miss->count % UPDATES_PER_INSTANTIATION + 1;
@@ -90,7 +91,7 @@ static xg_graph *choose_graph(const xg_run *run, graph_cache *cache) {
 static xg_status release_children(xg_run *run, xg_status status) {
   bool refused = run->scope.refused, had_failed = status != XG_OK;
   for (int i = 0; i < run->program->placement.steps.count; i++) {
-    CUgraph *child = &run->lane->child_graphs[i];
+    CUgraph *child = &run->resources->child_graphs[i];
     if (*child) status = xg_status_first(status, XG_CUDA(&run->scope, cuGraphDestroy, *child));
     *child = NULL;
   }
@@ -126,7 +127,7 @@ static xg_status bind_graph(xg_run *run, const xg_placed_sequence *sequence, xg_
   if (status)
     release_graph(run, graph);
   else
-    memcpy(graph->arrays, run->lane->arrays, address_bytes(run));
+    memcpy(graph->arrays, run->resources->arrays, address_bytes(run));
   return status;
 }
 
@@ -140,7 +141,7 @@ void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status r
 xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bool *out_launched) {
   xg_graph_outline outline = run->program->outlines[sequence->index];
   if (outline.nodes == 0 || outline.needs > run->graph_level) return XG_OK;
-  xg_graph *graph = choose_graph(run, &run->lane->graphs[sequence->index]);
+  xg_graph *graph = choose_graph(run, &run->resources->graphs[sequence->index]);
   run->scope.refused = false;
   xg_status status = bind_graph(run, sequence, graph);
   if (!status)

@@ -1,4 +1,4 @@
-// What the parts of a running program share: the program itself, its lanes and one run's state.
+// What the parts of a running program share: the program itself, its resources and one run's state.
 #ifndef XG_STREAMS_RUN_RUN_H
 #define XG_STREAMS_RUN_RUN_H
 
@@ -42,10 +42,10 @@ typedef struct {
   uint64_t parameters[XG_HELPER_PARAMETERS];
 } xg_helper_call;
 
-// A lane is all that a run changes, so runs on different lanes can overlap. Runs on one lane are
-// ordered on the device by their stream or by `finished`.
-typedef struct xg_lane {
-  struct xg_lane *next;
+// All that a run changes: memory, side streams, libraries' handles and graphs. Runs with different
+// resources can overlap. Those that share a set are ordered by their stream or by `finished`.
+typedef struct xg_run_resources {
+  struct xg_run_resources *next;
   bool busy;             // A thread is issuing a run on it. Guarded by the program's lock.
   CUstream last_stream;  // Guarded likewise.
   CUevent finished;
@@ -62,7 +62,7 @@ typedef struct xg_lane {
   void *library_states[XG_LIBRARY_COUNT];
   struct xg_graph_cache *graphs;  // By sequence.
   CUgraph *child_graphs;          // By step: library calls, while a graph is built or updated.
-} xg_lane;
+} xg_run_resources;
 
 struct xg_program {
   xg_executor *executor;
@@ -78,8 +78,8 @@ struct xg_program {
   const void *libraries[XG_LIBRARY_COUNT];  // Tables of functions, or NULL unless needed.
 
   pthread_mutex_t lock;  // Guards the rest.
-  pthread_cond_t lane_returned;
-  xg_lane *lanes;
+  pthread_cond_t resources_returned;
+  xg_run_resources *resource_pool;
   CUmodule epilogue_module;  // Loaded only if cuBLASLt refuses a product.
   xg_graph_level graph_level;
   xg_status refusal;  // The first that lowered the level.
@@ -88,7 +88,7 @@ struct xg_program {
 struct xg_run {
   xg_scope scope;
   xg_program *program;
-  xg_lane *lane;
+  xg_run_resources *resources;
   CUstream stream;  // The caller's.
   xg_graph_level graph_level;
   bool serial;                   // Everything goes to the caller's stream.
@@ -101,17 +101,18 @@ static inline void *xg_as_pointer(xg_device_address address) {
   return (void *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
 }
 
-// A slice's place in a lane's `arrays`, or -1 if it is in neither an argument nor a result.
+// A slice's place in a run's `arrays`, or -1 if it is in neither an argument nor a result.
 static inline int xg_array_number(const xg_plan *plan, const xg_slice *slice) {
   if (slice->space == XG_SPACE_ARGUMENT) return slice->index;
   return slice->space == XG_SPACE_RESULT ? plan->argument_count + slice->index : -1;
 }
 
-// lane.c
-xg_status xg_lane_acquire(xg_run *run);
-// Marks the end of the run. After a failure it waits for what was queued, and destroys the lane.
-xg_status xg_lane_return(xg_run *run, xg_status status);
-void xg_lane_destroy(xg_run *run);
+// resources.c
+xg_status xg_resources_acquire(xg_run *run);
+// Marks the end of the run. After a failure it waits for what was queued, and destroys the
+// resources.
+xg_status xg_resources_return(xg_run *run, xg_status status);
+void xg_resources_destroy(xg_run *run);
 
 // issue.c
 xg_status xg_issue_sequence(xg_run *run, const xg_placed_sequence *sequence);
