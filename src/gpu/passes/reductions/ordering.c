@@ -7,8 +7,9 @@
 #include "gpu/passes/passes.h"
 #include "gpu/passes/reductions/reducers.h"
 
-// The longest window that the elemental emitter folds without a loop. In f32 it is one cache line.
-enum { TREE_WIDTH = 32 };
+// Long enough that the elemental emitter folds a window in a loop. Shorter windows are unrolled,
+// and two levels of them in one kernel come to a thousand copies of the reducer.
+enum { TREE_WIDTH = 64 };
 
 static int arity_of(const xg_instruction *reduce) { return reduce->operand_count / 2; }
 
