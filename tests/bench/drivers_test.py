@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from counters import Kernel
+from gpu_check.timing import span, split_into_runs
 from harness.machine_code import Listing
 from harness.simulator import Launch, Simulator
 from harness.traffic import Module, Traffic, assumed_trips
@@ -108,6 +109,13 @@ class KernelTest(unittest.TestCase):
         many = simulator.weighted_instructions(replace(one, grid=(1000, 1, 1)))
         self.assertGreater(many, 0)
         self.assertEqual(many, 1000 * simulator.weighted_instructions(one))
+
+
+class TimingTest(unittest.TestCase):
+    def test_a_trace_is_cut_at_its_pauses_and_the_host_is_left_out(self) -> None:
+        steps = [("kernel", 20_000, 5), ("kernel", 0, 30), ("gpu_memcpy", 10, 5), ("cpu", 50, 1e6)]
+        runs = split_into_runs([{"cat": kind, "ts": at, "dur": time} for kind, at, time in steps])
+        self.assertEqual([(len(run), round(span(run) * 1e6)) for run in runs], [(2, 30), (1, 5)])
 
 
 class DriverTest(unittest.TestCase):

@@ -4,7 +4,7 @@
 
 #include "streams/transfer.h"
 
-static bool tests_run_on_gpu(void) {
+bool tests_run_on_gpu(void) {
   const char *device = getenv("XLA_GPU_TEST_DEVICE");
   return device && strcmp(device, "cuda") == 0;
 }

@@ -38,6 +38,7 @@ typedef struct {
   xg_sim_work work;      // Of the last run's kernels.
 } test_run;
 
+bool tests_run_on_gpu(void);
 // A GPU runs the PTX of any older architecture, but not that of a newer one.
 int runnable_architecture(int wanted);
 bool may_use_tf32(const xg_target *target);
