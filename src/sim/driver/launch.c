@@ -21,6 +21,10 @@ static bool set_conditional(void *execution, uint64_t handle, uint32_t value) {
   return xg_sim_set_condition(execution, handle, value);
 }
 
+static const char *find_conflict(void *execution, xg_sim_range range, bool writes) {
+  return xg_sim_find_conflicting_predecessor(execution, range, writes);
+}
+
 static bool touch_footprint(xg_sim_execution *execution, xg_sim_footprint footprint) {
   return xg_sim_touch_all(execution, XG_SIM_READS, footprint.read) &&
          xg_sim_touch_all(execution, XG_SIM_WRITES, footprint.written) &&
@@ -39,6 +43,9 @@ static bool run_kernel(const xg_sim_task *task, xg_sim_execution *execution) {
   launch.seed = xg_random_bits(xg_sim_order());
   launch.sampled_blocks = (uint32_t)xg_min(xg_sim.settings.sampled_blocks, UINT32_MAX);
   launch.user = execution;
+  if (launch.attributes.is_dependent && !launch.sampled_blocks)
+    launch.find_conflict = find_conflict;
+  execution->is_kernel = true;
   xg_arena scratch = {0};
   xg_sim_launch_outcome outcome;
   bool has_run = xg_sim_run_and_charge(&scratch, execution, function, &launch, &outcome);

@@ -103,9 +103,11 @@ typedef struct {
   const uint64_t *sample;
   xg_sim_observer *observer;  // May be NULL.
 
-  void *user;  // Passed to the two callbacks, which may be NULL.
+  void *user;  // Passed to the callbacks, which may be NULL.
   // Serves cudaGraphSetConditional. Returns false for a handle that this launch may not set.
   bool (*set_conditional)(void *user, uint64_t handle, uint32_t value);
+  // For a dependent launch: the kernel ahead of it, if that used the range and either writes.
+  const char *(*find_conflict)(void *user, xg_sim_range range, bool writes);
   bool (*is_cancelled)(void *user);  // Polled every few milliseconds.
 } xg_sim_launch;
 

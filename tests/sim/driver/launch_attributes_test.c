@@ -2,11 +2,11 @@
 #include "sim/driver/fixture.h"
 
 static CUfunction load_kernel(const char *target, const char *directives, const char *body) {
-  const char *ptx =
-      xg_arena_printf(&test_arena,
-                      ".version 8.0 .target %s .address_size 64 .entry test(.param .u64 words) %s {"
-                      ".reg .b32 %%r<4>; .reg .b64 %%words; ld.param.u64 %%words, [words]; %s }",
-                      target, directives, body);
+  const char *ptx = xg_arena_printf(
+      &test_arena,
+      ".version 8.0 .target %s .address_size 64 .entry test(.param .u64 words) %s {"
+      ".reg .pred %%p; .reg .b32 %%r<4>; .reg .b64 %%words; ld.param.u64 %%words, [words]; %s }",
+      target, directives, body);
   CUmodule module = NULL;
   CUfunction function = NULL;
   SUCCEEDS(cuModuleLoadData(&module, ptx));
@@ -87,6 +87,41 @@ START_TEST(a_captured_node_keeps_its_attributes) {
 }
 END_TEST
 
+#define AWAIT "griddepcontrol.wait;"
+#define READ "ld.global.u32 %r0, [%words];"
+#define WRITE "st.global.u32 [%words], 5;"
+
+// The kernel ahead reads one array and writes another.
+static const struct {
+  const char *body;
+  bool uses_result;
+  const char *reason;
+} dependent_cases[] = {
+    {AWAIT READ, true, ""},
+    {READ AWAIT, false, ""},
+    {"mov.u32 %r1, %tid.x; setp.eq.u32 %p, %r1, 0; @%p " AWAIT "bar.sync 0;" READ, true, ""},
+    {"mov.u32 %r1, %tid.x; setp.eq.u32 %p, %r1, 0; @%p " AWAIT READ, true, "may still be writing"},
+    {READ AWAIT, true, "which kernel add may still be writing"},
+    {WRITE AWAIT, false, "may still be using"},
+};
+
+START_TEST(a_dependent_launch_waits_before_it_conflicts) {
+  const char *reason = dependent_cases[_i / 2].reason;
+  CUfunction function = load_kernel("sm_90", "", dependent_cases[_i / 2].body);
+  CUdeviceptr source = words_of(1), result = words_of(0);
+  CUlaunchAttribute dependent = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                 .value.programmaticStreamSerializationAllowed = 1};
+  bool is_captured = _i % 2;
+  if (is_captured) begin_capture(gpu.streams[0]);
+  SUCCEEDS(launch_add(gpu.streams[0], result, source, 1));
+  SUCCEEDS(
+      launch_with(dependent, function, 1, dependent_cases[_i / 2].uses_result ? result : source));
+  CUresult error = is_captured ? run_graph(end_capture(gpu.streams[0])) : cuCtxSynchronize();
+  ck_assert(!error == !*reason);
+  FAILS(error, error, reason);
+}
+END_TEST
+
 START_TEST(older_devices_have_no_clusters) {
   start_device_with((xg_sim_settings){.compute_capability = 80});
   CUfunction function = load_kernel("sm_80", "", "");
@@ -110,6 +145,8 @@ XG_TEST_SUITE(driver_launch_attributes, cases) {
   tcase_add_test(cases, large_clusters_are_opted_in_to);
   tcase_add_test(cases, a_cooperative_launch_must_fit);
   tcase_add_test(cases, a_captured_node_keeps_its_attributes);
+  tcase_add_loop_test(cases, a_dependent_launch_waits_before_it_conflicts, 0,
+                      2 * XG_LENGTH(dependent_cases));
   tcase_add_test(cases, older_devices_have_no_clusters);
   tcase_add_test(cases, code_for_sm_90a_runs_on_no_later_device);
 }

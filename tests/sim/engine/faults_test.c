@@ -1,19 +1,7 @@
 // Each row is one kernel with a hole. Filled one way it is correct; the other way it has a bug,
 // which must be reported for the right reason under every seed.
-#include <string.h>
-
 #include "sim/engine/harness.h"
 
-enum { SEEDS = 6 };
-
-typedef struct {
-  xg_sim_fault_kind kind;
-  const char *fragment;
-  uint32_t blocks, threads;
-  const char *body, *right, *wrong;  // '#' in the body is the hole.
-} twins;
-
-#define FAULT(kind) XG_SIM_FAULT_##kind
 #define NEIGHBOUR(distance) "xor.b32 %r0, %slot, " #distance ";"
 #define WRITE_SLOT "st.shared.u32 [%slot], %g;"
 #define READ_NEIGHBOUR "ld.shared.u32 %r1, [%r0];"
@@ -181,6 +169,13 @@ static const twins block_races[] = {
 };
 
 static const twins grid_races[] = {
+    // A barrier for some warps carries their fences, as one for the whole block does.
+    {FAULT(RACE), "data race", 6, 96,
+     "setp.ge.u32 %p1, %t, 64; @%p1 bra idle; st.global.u32 [%result], %g; # bar.sync 1, 64;"
+     "@!%first bra idle; atom.global.add.u32 %r0, [%zeros], 1; setp.ne.u32 %p0, %r0, 5;"
+     "@%p0 bra idle;" FENCE "ld.global.u32 %r1, [%out+160]; ld.global.u32 %r1, [%out+544];"
+     "idle: bar.sync 0;",
+     FENCE, "@%first " FENCE},
     {FAULT(RACE), "global allocation", 2, 1, "st.global.u32 [%out], #; ld.global.u32 %r0, [%out];",
      "7", "%b"},
     {FAULT(RACE), "data race", 9, 32, "ld.global.u32 %r0, [%mine+#]; st.global.u32 [%mine], -1;",
@@ -264,36 +259,18 @@ static const twins deadlocks[] = {
      "mov.u32 %r0, %b;"},
 };
 
-static const char *fill_holes(const char *body, const char *filling) {
-  const char *hole = strchr(body, '#');
-  if (!hole) return body;
-  return xg_arena_printf(&test_arena, "%.*s%s%s", (int)(hole - body), body, filling,
-                         fill_holes(hole + 1, filling));
-}
+static const engine_case plain = {.dynamic_shared_bytes = 64};
 
-static void check_twins(const twins *row) {
-  for (uint64_t seed = 0; seed < SEEDS; seed++) {
-    engine_case what = {
-        .blocks = row->blocks, .threads = row->threads, .seed = seed, .dynamic_shared_bytes = 64};
-    what.body = fill_holes(row->body, row->right);
-    run_cleanly(what);
-    what.body = fill_holes(row->body, row->wrong);
-    const xg_sim_fault *fault = &run_on_engine(what)->fault;
-    assert_engine_fault(fault, row->kind, row->fragment);
-    assert_engine_fault(fault, row->kind, "kernel test, PTX line 3, block (");
-  }
-}
-
-START_TEST(reports_bad_accesses) { check_twins(&access_faults[_i]); }
+START_TEST(reports_bad_accesses) { check_twins(&access_faults[_i], plain); }
 END_TEST
 
-START_TEST(reports_races_in_a_block) { check_twins(&block_races[_i]); }
+START_TEST(reports_races_in_a_block) { check_twins(&block_races[_i], plain); }
 END_TEST
 
-START_TEST(reports_races_between_blocks) { check_twins(&grid_races[_i]); }
+START_TEST(reports_races_between_blocks) { check_twins(&grid_races[_i], plain); }
 END_TEST
 
-START_TEST(reports_deadlocks) { check_twins(&deadlocks[_i]); }
+START_TEST(reports_deadlocks) { check_twins(&deadlocks[_i], plain); }
 END_TEST
 
 START_TEST(names_the_line_at_fault) {

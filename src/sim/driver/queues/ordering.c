@@ -14,7 +14,7 @@ typedef struct {
   int64_t time;
   const char *label;
   int stream;
-  bool in_graph;
+  bool in_graph, by_kernel;
 } past_access;
 
 // Sorted and disjoint. A later access replaces an earlier one: whatever is not ordered after the
@@ -166,7 +166,8 @@ bool xg_sim_touch_all(xg_sim_execution *execution, xg_sim_use use, xg_sim_ranges
   past_access access = {.time = clock->times[clock->lane],
                         .label = execution->label,
                         .stream = execution->stream,
-                        .in_graph = execution->replay != NULL};
+                        .in_graph = execution->replay != NULL,
+                        .by_kernel = execution->is_kernel};
   size_t step = ranges.count > MOST_SEPARATE_RANGES ? ranges.count : 1;
   for (size_t i = 0; i < ranges.count; i += step)
     overwrite(&lanes[clock->lane].histories[use], &ranges.items[i], step, &access);
@@ -175,6 +176,17 @@ bool xg_sim_touch_all(xg_sim_execution *execution, xg_sim_use use, xg_sim_ranges
 
 bool xg_sim_touch(xg_sim_execution *execution, xg_sim_use use, xg_sim_range range) {
   return xg_sim_touch_all(execution, use, (xg_sim_ranges){&range, range.begin < range.end});
+}
+
+const char *xg_sim_find_conflicting_predecessor(const xg_sim_execution *execution,
+                                                xg_sim_range range, bool writes) {
+  int lane = execution->clock->lane;
+  for (xg_sim_use use = writes ? XG_SIM_READS : XG_SIM_WRITES; use < XG_SIM_USE_COUNT; use++) {
+    const past_access *other =
+        find_after(&lanes[lane].histories[use], range, execution->clock->times[lane] - 2);
+    if (other && other->by_kernel) return other->label;
+  }
+  return NULL;
 }
 
 void xg_sim_forget_accesses(xg_sim_range range) {

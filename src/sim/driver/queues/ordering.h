@@ -39,11 +39,16 @@ typedef struct {
   const xg_sim_vector_clock *clock;
   xg_sim_fault *fault;
   xg_sim_prediction cost;  // Left by the task, if the clock is on.
+  bool is_kernel;          // Set by a kernel when it runs.
 } xg_sim_execution;
 
 // Both check accesses against all earlier ones, and remember them. They fail on a race.
 bool xg_sim_touch(xg_sim_execution *execution, xg_sim_use use, xg_sim_range range);
 bool xg_sim_touch_all(xg_sim_execution *execution, xg_sim_use use, xg_sim_ranges ranges);
+
+// The label of the task just before this one, if it is a kernel that conflicts with an access.
+const char *xg_sim_find_conflicting_predecessor(const xg_sim_execution *execution,
+                                                xg_sim_range range, bool writes);
 
 void xg_sim_forget_accesses(xg_sim_range range);
 // Drops the lanes that are wholly before the clock, which all future work must be after.

@@ -45,6 +45,17 @@ static xg_sim_access locate_operand(const xg_sim_warp *warp, const xg_sim_instru
   return locate(warp, lane, (uint32_t)address, instruction->form.flags);
 }
 
+static void require_initialized(const xg_sim_warp *warp, uint32_t lane,
+                                const xg_sim_mbarrier *mbarrier) {
+  xg_sim_moment creation = mbarrier->creation;
+  if (warp->machine->checks_races && !xg_sim_happens_before(creation, warp, lane))
+    xg_sim_raise(warp, lane, XG_SIM_FAULT_RACE,
+                 "data race: it uses the mbarrier at %s, which %s initialized, and nothing orders "
+                 "the two",
+                 name_place(warp, mbarrier).text,
+                 xg_sim_name_thread(warp->machine, creation.block, creation.thread).text);
+}
+
 static xg_sim_mbarrier *find(const xg_sim_warp *warp, const xg_sim_access *access) {
   mbarrier_name name;
   memcpy(&name, access->bytes, sizeof name);
@@ -55,20 +66,17 @@ static xg_sim_mbarrier *find(const xg_sim_warp *warp, const xg_sim_access *acces
     xg_sim_raise(warp, access->lane, XG_SIM_FAULT_ILLEGAL_INSTRUCTION,
                  "there is no mbarrier at %s: none was initialized before, or it was overwritten",
                  xg_sim_name_place(warp, access, access->address).text);
-  xg_sim_moment creation = mbarrier->creation;
-  if (warp->machine->checks_races && !xg_sim_happens_before(creation, warp, access->lane))
-    xg_sim_raise(warp, access->lane, XG_SIM_FAULT_RACE,
-                 "data race: it uses the mbarrier at %s, which %s initialized, and nothing orders "
-                 "the two",
-                 name_place(warp, mbarrier).text,
-                 xg_sim_name_thread(warp->machine, creation.block, creation.thread).text);
+  require_initialized(warp, access->lane, mbarrier);
   return mbarrier;
 }
 
+// For lanes with one address. The first and the last stand for those between.
 static xg_sim_mbarrier *find_operand(const xg_sim_warp *warp, const xg_sim_instruction *instruction,
-                                     uint32_t lane) {
-  xg_sim_access access = locate_operand(warp, instruction, lane);
-  return find(warp, &access);
+                                     uint32_t lanes) {
+  xg_sim_access access = locate_operand(warp, instruction, xg_sim_first_lane(lanes));
+  xg_sim_mbarrier *mbarrier = find(warp, &access);
+  require_initialized(warp, XG_SIM_LANES - 1 - (uint32_t)__builtin_clz(lanes), mbarrier);
+  return mbarrier;
 }
 
 // Of some lanes, those in which an operand is as in the first.
@@ -171,7 +179,7 @@ void xg_sim_mbarrier_arrive(xg_sim_warp *warp, const xg_sim_instruction *instruc
   const xg_sim_operand *operands = instruction->operands;
   for (uint32_t lanes; mask; mask &= ~lanes) {
     lanes = lanes_alike(warp, operands[0], mask);
-    xg_sim_mbarrier *mbarrier = find_operand(warp, instruction, xg_sim_first_lane(lanes));
+    xg_sim_mbarrier *mbarrier = find_operand(warp, instruction, lanes);
     gather(warp->machine, mbarrier, xg_sim_release(warp, lanes, instruction->form.flags));
     XG_SIM_EACH_LANE(lane, lanes) {
       uint32_t count = xg_sim_row(warp, operands[2])[lane];
@@ -198,7 +206,7 @@ void xg_sim_mbarrier_copies(xg_sim_warp *warp, const xg_sim_instruction *instruc
                             uint32_t mask) {
   for (uint32_t lanes; mask; mask &= ~lanes) {
     lanes = lanes_alike(warp, instruction->operands[0], mask);
-    xg_sim_mbarrier *mbarrier = find_operand(warp, instruction, xg_sim_first_lane(lanes));
+    xg_sim_mbarrier *mbarrier = find_operand(warp, instruction, lanes);
     xg_sim_finish_copies(warp, lanes, hold_until_phase_ends, mbarrier);
     gather(warp->machine, mbarrier, xg_sim_release(warp, lanes, 0));
     XG_SIM_EACH_LANE(lane, lanes) {
@@ -236,7 +244,7 @@ static uint32_t test(xg_sim_warp *warp, const xg_sim_instruction *instruction, u
   for (uint32_t lanes; mask; mask &= ~lanes) {
     lanes = lanes_alike(warp, operands[2], lanes_alike(warp, operands[0], mask));
     uint32_t lane = xg_sim_first_lane(lanes);
-    xg_sim_mbarrier *mbarrier = find_operand(warp, instruction, lane);
+    xg_sim_mbarrier *mbarrier = find_operand(warp, instruction, lanes);
     bool is_complete = (xg_sim_row(warp, operands[2])[lane] ^ mbarrier->phase) & 1;
     xg_sim_set_all(warp, operands[1], lanes, is_complete);
     if (is_complete) {
@@ -265,7 +273,7 @@ void xg_sim_resume_mbarrier_wait(xg_sim_warp *warp) {
   warp->spinning |= failed;
   // Of the waits in a deadlock, one that lacks only bytes says most about the cause.
   uint32_t lane = xg_sim_first_lane(failed);
-  if (!machine->has_spun || !find_operand(warp, warp->instruction, lane)->pending) {
+  if (!machine->has_spun || !find_operand(warp, warp->instruction, 1U << lane)->pending) {
     machine->spinner = warp;
     machine->spinning_lane = lane;
   }
@@ -274,7 +282,7 @@ void xg_sim_resume_mbarrier_wait(xg_sim_warp *warp) {
 
 void xg_sim_blame_mbarrier_wait(const xg_sim_warp *warp) {
   uint32_t lane = xg_sim_first_lane(warp->asynchronous->suspended_lanes);
-  const xg_sim_mbarrier *mbarrier = find_operand(warp, warp->instruction, lane);
+  const xg_sim_mbarrier *mbarrier = find_operand(warp, warp->instruction, 1U << lane);
   xg_sim_raise(warp, lane, XG_SIM_FAULT_DEADLOCK,
                "deadlock: it waits for phase %u of the mbarrier at %s, which lacks %u arrivals and "
                "%" PRId64 " bytes",

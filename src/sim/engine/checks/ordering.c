@@ -103,6 +103,11 @@ bool xg_sim_is_warp_fenced(xg_sim_moment earlier, const xg_sim_warp *warp, uint3
                        tells_of_warp(block->knowledge, XG_SIM_FENCED_SHARED, earlier));
 }
 
+uint32_t xg_sim_time_known_to(const xg_sim_warp *warp, uint32_t lane, uint64_t key) {
+  return (uint32_t)xg_max(xg_sim_known_time(known_by(warp, lane), key),
+                          xg_sim_known_time(warp->block->knowledge, key));
+}
+
 bool xg_sim_knows(const xg_sim_warp *warp, uint32_t lane, xg_sim_knowledge wanted,
                   uint64_t *out_missing) {
   return xg_sim_includes(known_by(warp, lane), warp->block->knowledge, wanted, out_missing);
@@ -289,14 +294,6 @@ void xg_sim_proxy_fence(xg_sim_warp *warp, const xg_sim_instruction *instruction
     if (space != XG_SIM_SHARED)
       xg_sim_acquire(warp, lanes, 0, xg_sim_restate(machine, before, XG_SIM_FENCED_GLOBAL));
   }
-}
-
-void xg_sim_await_grid(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
-  (void)instruction;
-  xg_sim_machine *machine = warp->machine;
-  if (machine->launch->attributes.is_dependent)
-    xg_sim_acquire(warp, mask, 0,
-                   xg_sim_learn(machine, NULL, xg_sim_key(XG_SIM_EARLIER_GRID, 0, 0), 1));
 }
 
 // A cluster of several blocks shares the grid's channel. Its flags' own accesses keep it in scope.

@@ -43,6 +43,7 @@ bool xg_sim_is_fenced(xg_sim_moment earlier, const xg_sim_warp *warp, uint32_t l
                       xg_sim_space space);
 // Whether both hold, for shared memory, of whichever lane of that warp made them.
 bool xg_sim_is_warp_fenced(xg_sim_moment earlier, const xg_sim_warp *warp, uint32_t lane);
+uint32_t xg_sim_time_known_to(const xg_sim_warp *warp, uint32_t lane, uint64_t key);
 // Whether a thread knows all that is wanted. If not, gives a key that it lacks.
 bool xg_sim_knows(const xg_sim_warp *warp, uint32_t lane, xg_sim_knowledge wanted,
                   uint64_t *out_missing);
@@ -62,7 +63,7 @@ void xg_sim_acquire(xg_sim_warp *warp, uint32_t lanes, uint32_t flags, xg_sim_kn
 xg_sim_knowledge xg_sim_own_accesses(xg_sim_warp *warp, uint32_t lane);
 // Its thread's accesses so far, as an asynchronous write to global memory leaves them: fenced.
 void xg_sim_fence_own_accesses(xg_sim_warp *warp, uint32_t lane);
-xg_sim_handler xg_sim_proxy_fence, xg_sim_await_grid;
+xg_sim_handler xg_sim_proxy_fence;
 
 // Follow each strong read, and each strong write, of a generic address.
 void xg_sim_observe(xg_sim_warp *warp, uint32_t lane, uint64_t address, xg_sim_form form);

@@ -145,6 +145,9 @@ static void take_turn(xg_sim_machine *machine, xg_sim_block *block) {
 
 _Noreturn static void blame_blocked(const xg_sim_block *block) {
   const xg_sim_warp *warp = &block->warps[xg_sim_first_lane(block->live)];
+  XG_SIM_EACH_LANE(index, block->live) {  // Those at a barrier may only be waiting for the culprit.
+    if (warp->instruction->action == XG_SIM_BARRIER) warp = &block->warps[index];
+  }
   xg_sim_action action = warp->instruction->action;
   xg_sim_raise(warp, xg_sim_first_lane(warp->live), XG_SIM_FAULT_DEADLOCK, "deadlock: it waits %s",
                action == XG_SIM_SET_REGISTERS ? "for registers that no other warp gives up"

@@ -1,4 +1,5 @@
 // Counts what a request would cost real memory: 32-byte sectors, and conflicts over the 32 banks.
+#include "sim/engine/checks/dependent_launch.h"
 #include "sim/engine/execution/observer.h"
 
 enum { SECTOR_BYTES = 32, BANK_BYTES = 4, BANKS = 32 };
@@ -126,6 +127,8 @@ void xg_sim_count_stretch(const xg_sim_warp *warp, const xg_sim_access *access, 
   *(stores ? &counters->sectors_stored : &counters->sectors_loaded) +=
       last / SECTOR_BYTES - first / SECTOR_BYTES + 1;
   *(stores ? &counters->bytes_stored : &counters->bytes_loaded) += access->length;
+  if (warp->machine->launch->find_conflict)
+    xg_sim_check_overlap(warp, access->lane, first, access->length, stores);
   if (warp->machine->is_sampled) count_fetch(warp, first, access->length, stores);
 }
 
@@ -135,6 +138,8 @@ void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request
   if (global)
     count_sectors(request, global, stores ? &counters->sectors_stored : &counters->sectors_loaded,
                   stores ? &counters->bytes_stored : &counters->bytes_loaded);
+  XG_SIM_EACH_LANE(lane, warp->machine->launch->find_conflict ? global : 0)
+  xg_sim_check_overlap(warp, lane, request->addresses[lane], request->size, stores);
   if (shared) count_conflicts(counters, request, shared);
   xg_sim_observer *observer = warp->machine->launch->observer;
   if (observer) observer->request(observer, warp, request, stores);

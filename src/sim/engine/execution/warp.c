@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "sim/engine/asynchronous/asynchronous.h"
+#include "sim/engine/checks/dependent_launch.h"
 #include "sim/engine/execution/clusters.h"
 #include "sim/engine/execution/observer.h"
 
