@@ -41,8 +41,6 @@ static void make_miniature(xg_target *target) {
   const double rest = shrinkage / 64;  // Beyond what having so few multiprocessors explains.
   costs->operations_per_second /= rest;
   costs->tensor_operations_per_second /= rest;
-  costs->shared_bytes_per_second /= rest;
-  costs->scattered_bytes_per_second /= rest;
   costs->l1_bytes_per_second /= rest;
   costs->l2_bytes_per_second /= rest;
   target->costs = costs;

@@ -34,18 +34,19 @@ xg_step_cost xg_gemm_cost(const xg_target *target, const xg_plan_gemm *gemm) {
                ((m + n) * k * xg_type_bytes(gemm->a.type) + results * xg_type_bytes(gemm->d.type)),
       .operations = batch * m * n * k * (xg_is_complex(gemm->a.type) ? 8 : 2),
   };
-  double busy_seconds =
-      xg_overlapped_seconds(target, padded_operations(gemm) / operations_per_second(target, gemm),
-                            cost.bytes / target->costs->bytes_per_second);
+  double busy_seconds = xg_overlapped_seconds(
+      target, padded_operations(gemm) / operations_per_second(target, gemm),
+      cost.bytes / (target->costs->bytes_per_second * target->costs->memory_share));
   double rounds = batch * ceil(m / TILE) * ceil(n / TILE) / target->multiprocessors;
   // However small the matrices of a batch are, each keeps a block for a while.
   busy_seconds = fmax(busy_seconds, floor(batch / target->multiprocessors / RESIDENT_BLOCKS) *
                                         target->costs->library_block_seconds);
   double whole = fmin(1, rounds);
   double split = fmin(1, cost.bytes / BYTES_FOR_ONE_BLOCK / target->multiprocessors);
-  double split_seconds = target->costs->launch_seconds + busy_seconds / split;
+  double split_seconds = xg_streaming_seconds(target, 0) + busy_seconds / split;
   cost.utilization = split_seconds < busy_seconds / whole ? split : whole;
-  cost.seconds = target->costs->launch_seconds + fmin(split_seconds, busy_seconds / whole);
+  cost.seconds = target->costs->launch_seconds + target->costs->library_start_seconds +
+                 fmin(split_seconds, busy_seconds / whole);
   return cost;
 }
 

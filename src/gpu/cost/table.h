@@ -3,6 +3,7 @@
 // A row's source is one of:
 //  - "sheet": NVIDIA's data sheet for the device;
 //  - "H200": a probe or a kernel timed on an H200, taken to hold for other devices too;
+//  - "fit": what makes the estimates of the kernels that an H200 ran agree with their times;
 //  - "guess": chosen so that the right kernels win, and never measured on its own.
 #ifndef XG_GPU_COST_TABLE_H
 #define XG_GPU_COST_TABLE_H
@@ -15,43 +16,57 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
 // X(name, scaling, value). A name ends in its unit. A value may use the data sheet's `memory`
 // (bytes a second), `instructions` (f32, a second) and `tensor` (16-bit operations a second).
 // clang-format off
-#define XG_COSTS(X, memory, instructions, tensor)                                                   \
+#define XG_COSTS(X, memory, instructions, tensor)                                                  \
   /* Sheet: the memory's peak. */                                                                  \
   X(bytes_per_second, WITH_MEMORY, memory)                                                         \
+  /* H200: large reads reach 4,640 of 4,800 GB/s, and copies 4,120. */                             \
+  X(memory_share, NOT, 0.93)                                                                       \
   /* Sheet: f32 instructions, over all threads. */                                                 \
   X(operations_per_second, WITH_MULTIPROCESSORS, instructions)                                     \
+  /* H200: independent multiply-adds reach 30.1 of 33.5 T a second. */                             \
+  X(issue_share, NOT, 0.9)                                                                         \
   /* Sheet: 16-bit multiplies and adds, counted apart. */                                          \
   X(tensor_operations_per_second, WITH_MULTIPROCESSORS, tensor)                                    \
   /* H200: mma.sync peaks at 560 of 989 TFLOP/s. */                                                \
   X(mma_share, NOT, 0.57)                                                                          \
-  /* H200: cuBLAS's large products. */                                                             \
-  X(library_share, NOT, 0.7)                                                                       \
+  /* H200: cuBLAS's large products reach 790 of 989 TFLOP/s. */                                    \
+  X(library_share, NOT, 0.8)                                                                       \
   /* Guess: cuBLAS's kernels for sizes that are not in whole vectors. */                           \
   X(unaligned_product_factor, NOT, 2.5)                                                            \
-  /* Sheet: shared memory moves 128 bytes a clock, one for each f32 lane. */                       \
-  X(shared_bytes_per_second, WITH_MULTIPROCESSORS, instructions)                                   \
-  /* Guess: loads through L1 reach a part of that. */                                              \
-  X(l1_bytes_per_second, WITH_MULTIPROCESSORS, 0.6 * (instructions))                               \
-  /* Guess: sectors that a warp asks for one by one. */                                            \
-  X(scattered_bytes_per_second, WITH_MULTIPROCESSORS, 0.15 * (instructions))                       \
+  /* Sheet: L1 and shared memory move 128 bytes a clock, one for each f32 lane. */                 \
+  X(l1_bytes_per_second, WITH_MULTIPROCESSORS, instructions)                                       \
   /* H200: 6.4 TB/s beside 33.5 T instructions a second. */                                        \
   X(l2_bytes_per_second, WITH_MULTIPROCESSORS, 0.19 * (instructions))                              \
-  /* Guess: one multiprocessor alone draws so many times its even share of the memory's rate. */   \
-  X(lone_bandwidth_factor, NOT, 2)                                                                 \
-  /* Guess: the part of the shorter of arithmetic and memory that the longer does not hide. */     \
-  X(unhidden_share, NOT, 0.4)                                                                      \
+  /* H200: L2 applies atomics to 105 G sectors a second, whole or not. */                          \
+  X(atomic_sectors_per_second, WITH_MULTIPROCESSORS, 0.0031 * (instructions))                      \
+  /* H200: one multiprocessor alone draws 85 GB/s, so many times its even share. */                \
+  X(lone_bandwidth_factor, NOT, 2.5)                                                               \
+  /* Fit: the part of the shorter of arithmetic and memory that the longer does not hide. */       \
+  X(unhidden_share, NOT, 0.5)                                                                      \
+  /* Fit: with fewer threads than this, a multiprocessor waits for its own results. */             \
+  X(saturating_threads, NOT, 768)                                                                  \
   /* Guess: a multiprocessor's only block cannot hide its barriers. */                             \
   X(lone_block_factor, NOT, 1.3)                                                                   \
-  /* Guess: from the end of a kernel to the end of an empty one that waits for it. */              \
-  X(launch_seconds, NOT, 2e-6)                                                                     \
+  /* H200: a dependent kernel in a graph takes 1.1 us, its first load included. */                 \
+  X(launch_seconds, NOT, 0.8e-6)                                                                   \
+  /* H200: the whole device starts 1,640 blocks a microsecond. */                                  \
+  X(block_start_seconds, NOT, 0.61e-9)                                                             \
+  /* H200: a trip of a WHILE node with one kernel takes 4.4 us. */                                 \
+  X(while_trip_seconds, NOT, 3.3e-6)                                                               \
   /* H200: a dependent load from memory takes 362 ns. */                                           \
   X(memory_latency_seconds, NOT, 0.4e-6)                                                           \
   /* H200: for the last block of several to see their results. */                                  \
   X(block_wait_seconds, NOT, 1.2e-6)                                                               \
+  /* H200: between two atomic additions to one address. */                                         \
+  X(collision_seconds, NOT, 5e-9)                                                                  \
+  /* H200: the same for 16-bit floats, which retry as a compare-and-swap loop does. */             \
+  X(retried_collision_seconds, NOT, 2e-6)                                                          \
   /* Guess: to fill and drain a pipeline of tiles, which nothing overlaps. */                      \
   X(pipeline_seconds, NOT, 0.5e-6)                                                                 \
-  /* Guess: a block's work between two barriers, on shared memory. */                              \
-  X(block_phase_seconds, NOT, 0.1e-6)                                                              \
+  /* H200: a resident loop's work between two barriers, on shared memory. */                       \
+  X(block_phase_seconds, NOT, 0.17e-6)                                                             \
+  /* H200: what cuBLAS's 16-bit products take beyond a launch and their full rate. */              \
+  X(library_start_seconds, NOT, 2e-6)                                                              \
   /* Guess: the least that a matrix of a batch keeps one of cuBLAS's blocks. */                    \
   X(library_block_seconds, NOT, 2e-6)                                                              \
   /* Guess: what compile time and the instruction cache make one more instruction worth. */        \

@@ -44,7 +44,7 @@ static bool is_too_large(const xg_group *left, const xg_group *right) {
 static bool repeats_code(const xg_fusion_graph *graph, const xg_group *taker, const xg_group *taken,
                          double seconds_saved) {
   const double launches_with_margin = 2.5;
-  if (seconds_saved > launches_with_margin * graph->target->costs->launch_seconds) return false;
+  if (seconds_saved > launches_with_margin * xg_streaming_seconds(graph->target, 0)) return false;
   uint64_t fingerprint = xg_code_fingerprint(&taken->summary);
   int copies = 0;
   for (int i = 0; i < taker->absorbed_code.count; i++)

@@ -31,7 +31,7 @@ static bool any_changed(const xg_group *group, xg_group_vector others, int settl
 }
 
 static bool is_heavy(const xg_fusion_graph *graph, const xg_group *group) {
-  return group->summary.cost.seconds > HEAVY_LAUNCHES * graph->target->costs->launch_seconds;
+  return group->summary.cost.seconds > HEAVY_LAUNCHES * xg_streaming_seconds(graph->target, 0);
 }
 
 // A value made from more than its own size hands all those inputs on to every reader, and a
@@ -45,7 +45,7 @@ static bool is_better_written(xg_fusion_graph *graph, const xg_absorption *move)
       move->readers.count >= MANY_READERS && growth * (move->readers.count - 1) >= MANY_READERS;
   bool repeats_work = move->readers.count >= 2 && summary->arithmetic >= EXPENSIVE_ELEMENT &&
                       summary->cost.operations >= MANY_OPERATIONS &&
-                      summary->cost.seconds < 1.5 * graph->target->costs->launch_seconds;
+                      summary->cost.seconds < 1.5 * xg_streaming_seconds(graph->target, 0);
   if (!spreads_inputs && !repeats_work) return false;
   xg_group *first = move->readers.items[0];
   for (int i = 1; i < move->readers.count; i++)
@@ -154,7 +154,7 @@ static bool merge_neighbours(xg_fusion_graph *graph, agenda due) {
 static bool recompute_large_outputs(xg_fusion_graph *graph, int settled) {
   xg_group_vector groups = xg_ordered_groups(graph);
   double least_bytes =
-      graph->target->costs->launch_seconds * graph->target->costs->bytes_per_second;
+      xg_streaming_seconds(graph->target, 0) * graph->target->costs->bytes_per_second;
   bool changed = false;
   for (int i = groups.count - 1; i >= 0; i--) {
     xg_group *group = groups.items[i];

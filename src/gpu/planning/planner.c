@@ -35,7 +35,7 @@ static xg_step_facts describe_copy(const xg_target *target, const xg_instruction
   double filling_bytes =
       (double)target->multiprocessors * target->threads_per_multiprocessor * XG_VECTOR_BYTES;
   xg_step_cost cost = {
-      .seconds = target->costs->launch_seconds + 2 * bytes / target->costs->bytes_per_second,
+      .seconds = xg_streaming_seconds(target, 2 * bytes),
       .bytes = 2 * bytes,
       .utilization = fmin(1, fmax(1.0 / target->multiprocessors, bytes / filling_bytes)),
   };
@@ -59,7 +59,11 @@ static xg_step_facts describe_control(xg_planner *planner, const xg_instruction 
         xg_max(facts.scratch_bytes, callee->scheduled->assignment.temporary_bytes);
     facts.cost.seconds = fmax(facts.cost.seconds, callee->scheduled->schedule.seconds);
   }
-  if (xg_is_counted_loop(control)) facts.cost.seconds *= (double)control->attributes.number;
+  if (xg_is_counted_loop(control)) {
+    facts.cost.seconds *= (double)control->attributes.number;
+  } else if (control->opcode == XG_OPCODE_WHILE) {
+    facts.cost.seconds += planner->target->costs->while_trip_seconds;
+  }
   return facts;
 }
 

@@ -51,9 +51,9 @@ static bool is_cheap_to_repeat(const xg_target *target, const xg_flow_value *val
   const xg_flow_node *node = value->producer;
   if (!node->facts->is_kernel || xg_is_tuple(node->instruction->shape) || value->updates)
     return false;
-  double traffic_seconds = node->facts->cost.bytes / target->costs->bytes_per_second;
+
   return node->facts->cost.seconds <=
-         most_slowdown * (target->costs->launch_seconds + traffic_seconds);
+         most_slowdown * xg_streaming_seconds(target, node->facts->cost.bytes);
 }
 
 // The first reader after the peak, or NULL if the value is needed at the peak or by the caller.

@@ -43,7 +43,7 @@ struct xg_node {
   int stage;   // How many heroes lie on the longest path to it, itself included.
   int buffer;  // Of an input or root: its place among the section's buffers.
   XG_VECTOR(xg_demand) demands;
-  double reach;  // At most this many distinct elements are read, however often.
+  double reach;  // At most this many distinct elements are read, or written in place.
 
   bool is_writable;  // Of an input: updating it in place would not force a copy.
   // The rest is for roots.
@@ -83,14 +83,16 @@ typedef struct {
   bool is_cancellable;    // It may run for long, so it reads the device's cancellation flag.
   int64_t shared_bytes;   // At most this much shared memory. Only general families must say.
   int resident_blocks;    // How many blocks must fit a multiprocessor at once, or zero.
+  int registers;          // Roughly, of a thread. Zero if they follow from its copies.
   int copies;             // How often the code of a member is repeated: lanes times unrolling.
   // Over how many values of the fast and the slow variable a thread keeps what ignores them.
   double fast_sharing, slow_sharing;
   // Work of the family's own, beyond evaluating members: added to what demands show.
   double extra_bytes, extra_operations, extra_seconds;
-  double tensor_operations;  // Only for reports: their time is among the extra seconds.
-  int64_t extra_weight;      // Its code, where that is more than xg_section_weight assumes.
-  double serial_steps;       // Dependent trips to memory that one thread makes.
+  double overlapped_seconds;  // Of tensor cores or atomics, which run beside everything else.
+  double tensor_operations;   // Only for reports.
+  int64_t extra_weight;       // Its code, where that is more than xg_section_weight assumes.
+  double serial_steps;        // Dependent trips to memory that one thread makes.
 
   // What the analysis finds.
   int64_t code_size;  // Operations emitted for one lane.
@@ -98,6 +100,7 @@ typedef struct {
   // one, because branches would repeat too much code.
   bool is_branch_free;
   double operations, needed_operations;
+  xg_kernel_usage usage;
   xg_step_cost cost;
 
   struct xg_section_lookup *lookup;

@@ -62,7 +62,7 @@ static double executions_of(const xg_node *node) {
 static double bytes_moved(const xg_node *node) {
   const xg_shape *shape = node->instruction->shape;
   double count =
-      node->is_root ? (double)xg_stored_count(node)
+      node->is_root ? fmin((double)xg_stored_count(node), node->reach > 0 ? node->reach : INFINITY)
                     : fmin(fmin(executions_of(node), node->reach), (double)xg_element_count(shape));
   return count * xg_type_bytes(shape->type);
 }
@@ -122,12 +122,29 @@ static void add_operations(xg_section *section, const xg_node *node) {
   section->needed_operations += weight * fmin(executions, count);
 }
 
+// ptxas gives simple kernels 32 registers, and about one more for each value in flight.
+static int estimate_registers(const xg_section *section) {
+  enum { FIXED = 24, LEAST = 32, MOST = 64, LIVE_INPUTS = 3 };
+  if (section->registers) return section->registers;
+  return (int)xg_clamp(FIXED + section->copies * xg_min(section->inputs.count, LIVE_INPUTS), LEAST,
+                       MOST);
+}
+
 void xg_estimate_cost(xg_section *section) {
-  xg_kernel_usage usage = {.blocks = section->blocks,
-                           .threads = section->threads,
-                           .memory_bytes = section->extra_bytes,
-                           .serial_steps = section->serial_steps,
-                           .extra_seconds = section->extra_seconds};
+  enum { INPUTS_PER_STEP = 16 };  // Fitted: a thread has about so many loads in flight.
+  const xg_target *target = section->target;
+  double steps = section->serial_steps + (double)section->inputs.count / INPUTS_PER_STEP;
+  int resident_blocks = xg_blocks_per_multiprocessor(
+      target, section->threads, estimate_registers(section), section->shared_bytes);
+  xg_kernel_usage usage = {
+      .blocks = section->blocks,
+      .threads = section->threads,
+      .resident_blocks = resident_blocks,
+      .memory_bytes = section->extra_bytes,
+      .serial_steps = steps,
+      .wave_steps = steps * (double)section->blocks / (target->multiprocessors * resident_blocks),
+      .overlapped_seconds = section->overlapped_seconds,
+      .extra_seconds = section->extra_seconds};
   section->operations = section->needed_operations = section->extra_operations;
   for (int i = 0; i < section->node_count; i++) {
     const xg_node *node = &section->nodes[i];
@@ -135,7 +152,8 @@ void xg_estimate_cost(xg_section *section) {
     if (!node->is_input) add_operations(section, node);
   }
   usage.operations = section->operations;
-  section->cost = xg_kernel_cost(section->target, &usage);
+  section->usage = usage;
+  section->cost = xg_kernel_cost(target, &usage);
   section->cost.operations += section->tensor_operations;
   section->cost.recomputed_operations = section->operations - section->needed_operations;
 }

@@ -45,11 +45,14 @@ static const double *count_reads(xg_arena *arena, const xg_attention_config *con
 static void add_costs(xg_section *section, const xg_attention_config *config) {
   const xg_target *target = section->target;
   int depth = xg_multiplications_per_score(config);
-  section->extra_seconds = score_count(config) * depth * xg_type_bytes(config->type) /
-                           (target->costs->tensor_operations_per_second * target->costs->mma_share);
+  section->registers = XG_REGISTERS_PER_MULTIPROCESSOR / (2 * (int)section->threads);
+  section->overlapped_seconds =
+      score_count(config) * depth * xg_type_bytes(config->type) /
+      (target->costs->tensor_operations_per_second * target->costs->mma_share);
   section->tensor_operations = 2 * score_count(config) * depth;
   section->extra_operations = score_count(config) * config->weight / 2;
-  section->serial_steps = SERIAL_STEPS;
+  section->serial_steps =
+      SERIAL_STEPS + (double)xg_ceil_divide(config->column_tiles, config->splits.count);
   // Nothing hides the wait for a streamed tile that is computed rather than copied.
   for (int i = 0; i < config->streamed_count; i++) {
     xg_matrix matrix = xg_attention_matrix(section->arena, config, config->streamed[i], NULL);

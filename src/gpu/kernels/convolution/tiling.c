@@ -44,7 +44,7 @@ static double step_seconds(const xg_target *target, xg_type type, const xg_tilin
                   tiling->threads / XG_WARP_SIZE;
   double tensor =
       products / (target->costs->tensor_operations_per_second * target->costs->mma_share);
-  double shared = (filled + loaded) / target->costs->shared_bytes_per_second;
+  double shared = (filled + loaded) / target->costs->l1_bytes_per_second;
   double cache = filled / target->costs->l2_bytes_per_second;
   return fmax(tensor, fmax(shared, cache)) * target->multiprocessors;
 }

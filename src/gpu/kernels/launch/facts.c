@@ -5,21 +5,20 @@
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/launch/kernel.h"
 
-// Sections overlap as far as they leave each other room.
 xg_step_cost xg_joint_cost(const xg_target *target, xg_section_vector sections) {
-  xg_step_cost total = {0};
-  double longest = 0, work = 0;
+  xg_kernel_usage usage = {0};
+  double operations = 0, recomputed_operations = 0, longest = 0;
   for (int i = 0; i < sections.count; i++) {
-    const xg_step_cost *cost = &sections.items[i]->cost;
-    double seconds = cost->seconds - target->costs->launch_seconds;
-    longest = fmax(longest, seconds);
-    work += seconds * cost->utilization;
-    total.bytes += cost->bytes;
-    total.operations += cost->operations;
-    total.recomputed_operations += cost->recomputed_operations;
-    total.utilization = fmin(1, total.utilization + cost->utilization);
+    const xg_section *section = sections.items[i];
+    xg_add_usage(&usage, &section->usage);
+    operations += section->cost.operations;
+    recomputed_operations += section->cost.recomputed_operations;
+    longest = fmax(longest, section->cost.seconds);
   }
-  total.seconds = target->costs->launch_seconds + fmax(longest, work);
+  xg_step_cost total = xg_kernel_cost(target, &usage);
+  total.seconds = fmax(total.seconds, longest);
+  total.operations = operations;
+  total.recomputed_operations = recomputed_operations;
   return total;
 }
 

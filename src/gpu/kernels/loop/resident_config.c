@@ -192,19 +192,19 @@ static bool place_storages(assigner *self, int state_count) {
   return config->shared_bytes <= MAX_SHARED_BYTES;
 }
 
-// As launches, a trip would read and write all the state that it changes.
+// As launches, a trip would move through memory all that its sections read and write.
 static bool beats_launches(const xg_target *target, const xg_resident_config *config) {
-  const xg_shape *state = config->loop.whole_state;
   if (config->tiles == 1)
-    return config->blocks <= (int64_t)BLOCKS_PER_LAUNCH * config->launches + state->tuple_count;
+    return config->blocks <=
+           (int64_t)BLOCKS_PER_LAUNCH * config->launches + config->loop.whole_state->tuple_count;
   double bytes = 0;
-  for (int i = 0; i < state->tuple_count; i++) {
-    bool is_copied = false;
-    if (config->storages.items[i].place == XG_STORAGE_SHARED)
-      bytes += (1 + is_written(config, i, &is_copied)) * (double)xg_shape_bytes(state->tuple[i]);
-  }
+  for (int i = 0; i < config->body.count; i++)
+    if (config->body.items[i].section)
+      bytes += config->body.items[i].section->cost.bytes * (double)config->tiles;
   return config->trip_seconds <
-         config->launches * target->costs->launch_seconds + bytes / target->costs->bytes_per_second;
+         (config->launches - 1) * xg_streaming_seconds(target, 0) +
+             xg_streaming_seconds(target, bytes) +
+             (config->loop.condition ? target->costs->while_trip_seconds : 0);
 }
 
 static void print_config(xg_text *text, const xg_backend_config *base) {

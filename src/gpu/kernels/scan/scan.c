@@ -12,8 +12,7 @@ enum {
   // Guesses that bound the unrolled code: a thread's runs, and the elements in each.
   MOST_CHUNKS = 8,
   SERIAL_RUN = 8,
-  // Guesses for the cost model: a ticket, the tile, earlier totals and the store wait in turn.
-  LOOK_BACK_STEPS = 4,
+  LOOK_BACK_STEPS = 12,  // Fitted: a block polls until enough earlier ones have published.
   OPERATIONS_PER_ELEMENT = 2,
   OPERATIONS_PER_RUN = 16,  // Five shuffles, each with a combination and a select.
 };

@@ -4,6 +4,8 @@
 // into a private copy in shared memory. If windows are small, each warp merges its equal targets.
 #include "gpu/kernels/scatter/scatter.h"
 
+#include <math.h>
+
 #include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/scalar/record.h"
 
@@ -63,6 +65,21 @@ static int64_t window_elements(const xg_instruction *scatter) {
   return count;
 }
 
+// The indices are not known, so the updates are taken to fall evenly. A warp that merges its equal
+// targets updates each of them once.
+static double atomic_seconds(const xg_target *target, const scatter_config *config,
+                             double touched) {
+  xg_type type = config->scatter->operands[0]->shape->type;
+  double size = (double)config->size, bytes = xg_type_bytes(type);
+  if (config->merges_in_warp && !config->is_private) touched *= fmin(1, size / XG_WARP_SIZE);
+  double run = config->is_private ? size : (double)window_elements(config->scatter);
+  return xg_atomic_seconds(
+      target, (xg_atomic_usage){.sectors = touched / fmin(run, XG_SECTOR_BYTES / bytes),
+                                .collisions = touched / size,
+                                .retries = xg_type_bits(type) < 32 ||
+                                           !xg_has_native_atomic(target, config->opcode, type)});
+}
+
 static scatter_config *choose_config(xg_section *section, const xg_instruction *scatter) {
   scatter_config *config = XG_NEW(section->arena, scatter_config);
   *config = (scatter_config){scatter, xg_choose_scatter_method(section->target, scatter),
@@ -86,7 +103,9 @@ static scatter_config *choose_config(xg_section *section, const xg_instruction *
   section->serial_steps = 2;  // The index, and then the element.
   double touched = (double)(config->is_private ? section->blocks * config->size : config->updates);
   int64_t bytes = xg_record_bytes(xg_result_record_type(section->arena, scatter));
-  section->extra_bytes = touched * (double)bytes;
+  section->extra_bytes = fmin(touched, (double)config->size) * (double)bytes;
+  if (config->method == XG_SCATTER_ATOMIC)
+    section->overlapped_seconds = atomic_seconds(section->target, config, touched);
   section->extra_operations =
       (double)config->updates * (config->merges_in_warp
                                      ? OPERATIONS_PER_MERGED_UPDATE
@@ -116,6 +135,7 @@ static bool configure_scatter(xg_section *section, xg_node *hero, int variant) {
     for (int other = 0; other < i; other++)
       if (section->roots.items[other]->updates == root->updates) return false;
     reads[result] = 0;
+    root->reach = (double)config->updates;
   }
   if (!xg_analyze_around_hero(section, hero, (xg_hero_usage){reads, .has_epilogue = false}))
     return false;

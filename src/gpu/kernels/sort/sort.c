@@ -160,6 +160,7 @@ static void describe_work(xg_section *section, const xg_sort_config *config) {
   section->counter_bytes =
       config->stage_count > 1 ? (1 + config->rows) * (int64_t)sizeof(uint32_t) : 0;
   section->copies = 1;
+  section->registers = 80;  // As ptxas gives it.
   section->serial_steps = STEPS_PER_STAGE * config->stage_count;
   section->extra_bytes = 2.0 * (double)passed_on * (double)xg_record_bytes(config->type);
   double merges = (double)(config->rows * config->length) *

@@ -280,8 +280,8 @@ static void add_own_costs(xg_section *section, const xg_thin_config *config) {
       section->serial_steps +=
           (double)xg_ceil_divide(count_trips(config, product), config->splits.count);
   }
-  double at_once = (double)section->target->multiprocessors * blocks_per_multiprocessor(config);
-  section->serial_steps *= fmax(1, (double)section->blocks / at_once);
+  section->registers =
+      XG_REGISTERS_PER_MULTIPROCESSOR / (XG_BLOCK_THREADS * blocks_per_multiprocessor(config));
   // Patches share what is broadcast, but roots are computed one element at a time.
   section->fast_sharing = 2;
   section->copies = 2;

@@ -51,8 +51,7 @@ static void analyze(xg_attention_analysis *analysis) {
 static double estimate_unfused_seconds(const xg_region *region) {
   const xg_target *target = region->analysis->target;
   double bytes = (double)xg_element_count(region->products[0].dot->shape) * UNFUSED_BYTES_PER_SCORE;
-  return (2 * region->product_count + region->fold_count) *
-         (target->costs->launch_seconds + bytes / target->costs->bytes_per_second);
+  return (2 * region->product_count + region->fold_count) * xg_streaming_seconds(target, bytes);
 }
 
 static bool outline_if_faster(xg_region *region) {

@@ -62,9 +62,7 @@ static double padding_seconds(const xg_target *target, const padding_plan *plan)
   for (int i = 0; i < ARRAY_COUNT; i++) {
     double bytes = (double)xg_shape_bytes(plan->arrays[i]->shape) * (1 + growth_of(plan, i));
     bool may_fuse = i == RESULT || xg_is_computed_in_passing(plan->arrays[i]);
-    if (growth_of(plan, i) > 1)
-      seconds += (target->costs->launch_seconds + bytes / target->costs->bytes_per_second) /
-                 (1 + may_fuse);
+    if (growth_of(plan, i) > 1) seconds += xg_streaming_seconds(target, bytes) / (1 + may_fuse);
   }
   return seconds;
 }

@@ -41,8 +41,7 @@ bool xg_is_computed_in_passing(const xg_instruction *array) {
 
 // Of a kernel that moves the array so many times.
 static double kernel_seconds(const xg_target *target, int trips, const xg_instruction *array) {
-  return target->costs->launch_seconds +
-         trips * (double)xg_shape_bytes(array->shape) / target->costs->bytes_per_second;
+  return xg_streaming_seconds(target, trips * (double)xg_shape_bytes(array->shape));
 }
 
 // Writing an operand for cuBLAS takes a launch and a trip through memory, which its readers share.
@@ -73,7 +72,7 @@ static double seconds_to_launch_apart(const chooser *self, const xg_instruction 
   int products = 0;
   for (int i = 0; i < users.count && i < MANY_USERS; i++)
     products += users.items[i]->opcode == XG_OPCODE_DOT;
-  return products > 1 ? self->target->costs->launch_seconds * (products - 1) / products : 0;
+  return products > 1 ? xg_streaming_seconds(self->target, 0) * (products - 1) / products : 0;
 }
 
 // An unrolled sum is worth its code only where cuBLAS's tiles would be mostly empty. Small matrices
@@ -90,11 +89,11 @@ static double reduction_seconds(const xg_target *target, const xg_instruction *d
                                 xg_product_sizes sizes) {
   enum { OPERATIONS_PER_PRODUCT = 6 };
   double products = (double)xg_element_count(dot->shape) * (double)sizes.depth;
-  if (products <= TINY_PRODUCT) return target->costs->launch_seconds / 2;
+  if (products <= TINY_PRODUCT) return xg_streaming_seconds(target, 0) / 2;
   if (sizes.depth > deepest_reduction(sizes)) return INFINITY;
   double bytes = (double)xg_shape_bytes(dot->shape);
   for (int side = 0; side < 2; side++) bytes += (double)xg_shape_bytes(dot->operands[side]->shape);
-  return target->costs->launch_seconds +
+  return xg_streaming_seconds(target, 0) +
          xg_overlapped_seconds(
              target, bytes / target->costs->bytes_per_second,
              products * OPERATIONS_PER_PRODUCT / target->costs->operations_per_second);

@@ -56,7 +56,7 @@ static xg_instruction *split(xg_computation *computation, xg_instruction *reduce
   const xg_instruction *row_reduction = self->row_reductions[self->component_of_input[reduce->id]];
   const xg_shape *input = reduce->operands[0]->shape;
   double pass_seconds = (double)xg_shape_bytes(input) / self->target->costs->bytes_per_second;
-  if (!row_reduction || pass_seconds < self->target->costs->launch_seconds ||
+  if (!row_reduction || pass_seconds < xg_streaming_seconds(self->target, 0) ||
       !xg_has_idempotent_start(reduce))
     return NULL;
   xg_list rows = row_reduction->dimensions,
