@@ -69,11 +69,11 @@ static xg_status prepare_step(xg_scope *scope, xg_program *program, const xg_pla
 }
 
 static xg_status prepare_graphs(xg_scope *scope, xg_program *program) {
-  xg_outline_graphs(program);
-  bool steers = false;
+  xg_summarize_graphs(program);
+  bool has_conditionals = false;
   for (int i = 0; i < program->placement.sequence_count; i++)
-    steers |= program->outlines[i].needs == XG_GRAPHS_CONDITIONAL;
-  if (!steers || program->graph_level != XG_GRAPHS_CONDITIONAL) return XG_OK;
+    has_conditionals |= program->summaries[i].needs == XG_GRAPHS_CONDITIONAL;
+  if (!has_conditionals || program->graph_level != XG_GRAPHS_CONDITIONAL) return XG_OK;
   xg_status status = xg_load_control_helpers(scope, program);
   if (!status || !scope->refused) return status;
   xg_lower_graph_level(program, XG_GRAPHS_STRAIGHT, status);

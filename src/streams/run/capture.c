@@ -169,7 +169,7 @@ static xg_status capture_conditional(xg_run *run, const xg_placed_step *placed) 
   const xg_step *step = placed->step;
   XG_VECTOR(body) branches = {0};
   for (int i = 0; i < step->sequence_count; i++) {
-    if (run->program->outlines[placed->sequences[i].index].nodes == 0) continue;
+    if (run->program->summaries[placed->sequences[i].index].nodes == 0) continue;
     body branch = {.placed = placed, .branch = i};
     XG_TRY(create_handle(run, placed->stream, &branch.handle));
     XG_TRY(SET_CONDITION(run, placed, XG_HELPER_TEST_BRANCH, branch.handle,

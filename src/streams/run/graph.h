@@ -21,7 +21,7 @@ typedef struct {
   xg_device_address *arrays;  // Those that the executable holds, laid out as a run's.
 } xg_graph;
 
-// outline.c
+// summary.c
 // A counted loop is `iterations` of a WHILE node, each of `trips_per_iteration`, then the rest.
 typedef struct {
   int64_t iterations, trips_per_iteration, remaining_trips;

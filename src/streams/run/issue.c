@@ -1,5 +1,5 @@
 // Issues steps to streams. The same walk runs a plan directly and records it under capture; only
-// control flow differs, which the host steers here and the device in capture.c.
+// control flow differs, which the host decides here and the device in capture.c.
 #include <string.h>
 
 #include "streams/custom_call.h"
@@ -109,7 +109,7 @@ static xg_status read_selector(xg_run *run, const xg_placed_step *placed, uint32
   return XG_OK;
 }
 
-static xg_status steer_repeat(xg_run *run, const xg_placed_step *placed) {
+static xg_status run_repeat_from_host(xg_run *run, const xg_placed_step *placed) {
   if (placed->sequences[0].step_count == 0) return XG_OK;
   for (int64_t trip = 0; trip < placed->step->trip_count; trip++) {
     XG_TRY(xg_scope_check_cancelled(&run->scope));
@@ -119,7 +119,7 @@ static xg_status steer_repeat(xg_run *run, const xg_placed_step *placed) {
 }
 
 // A sampled run takes one trip, as the plan's statistics do.
-static xg_status steer_while(xg_run *run, const xg_placed_step *placed) {
+static xg_status run_while_from_host(xg_run *run, const xg_placed_step *placed) {
   for (bool is_first = true;; is_first = false) {
     uint32_t holds = 0;
     XG_TRY(xg_issue_sequence(run, &placed->sequences[0]));
@@ -131,7 +131,7 @@ static xg_status steer_while(xg_run *run, const xg_placed_step *placed) {
 }
 
 // Read as unsigned, a negative index is out of range at the top, like any other.
-static xg_status steer_conditional(xg_run *run, const xg_placed_step *placed) {
+static xg_status run_conditional_from_host(xg_run *run, const xg_placed_step *placed) {
   uint32_t selector = 0;
   XG_TRY(read_selector(run, placed, &selector));
   if (placed->step->buffers[0].size == 1) selector = !selector;
@@ -153,9 +153,9 @@ static xg_status issue_step(xg_run *run, const xg_placed_step *placed) {
   switch (placed->step->kind) {
     case XG_STEP_RECORD:
     case XG_STEP_WAIT: return issue_event(run, placed);
-    case XG_STEP_REPEAT: return steer_repeat(run, placed);
-    case XG_STEP_WHILE: return steer_while(run, placed);
-    case XG_STEP_CONDITIONAL: return steer_conditional(run, placed);
+    case XG_STEP_REPEAT: return run_repeat_from_host(run, placed);
+    case XG_STEP_WHILE: return run_while_from_host(run, placed);
+    case XG_STEP_CONDITIONAL: return run_conditional_from_host(run, placed);
     default: return issue_launch(run, placed);
   }
 }

@@ -139,8 +139,8 @@ void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status r
 }
 
 xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bool *out_launched) {
-  xg_graph_outline outline = run->program->outlines[sequence->index];
-  if (outline.nodes == 0 || outline.needs > run->graph_level) return XG_OK;
+  xg_graph_summary summary = run->program->summaries[sequence->index];
+  if (summary.nodes == 0 || summary.needs > run->graph_level) return XG_OK;
   xg_graph *graph = choose_graph(run, &run->resources->graphs[sequence->index]);
   run->scope.refused = false;
   xg_status status = bind_graph(run, sequence, graph);
@@ -148,7 +148,7 @@ xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bo
     status = XG_CUDA(&run->scope, cuGraphLaunch, graph->executable,
                      xg_run_stream(run, sequence->stream));
   if (status && run->scope.refused) {  // Nothing has run yet, so a plainer way can take over.
-    run->graph_level = outline.needs == XG_GRAPHS_STRAIGHT ? XG_GRAPHS_OFF : XG_GRAPHS_STRAIGHT;
+    run->graph_level = summary.needs == XG_GRAPHS_STRAIGHT ? XG_GRAPHS_OFF : XG_GRAPHS_STRAIGHT;
     xg_lower_graph_level(run->program, run->graph_level, status);
     return XG_OK;
   }

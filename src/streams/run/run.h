@@ -9,7 +9,7 @@
 // Each refusal by the driver moves a program one level down, for good.
 typedef enum {
   XG_GRAPHS_OFF,
-  XG_GRAPHS_STRAIGHT,     // Sequences without control flow are graphs, which the host steers.
+  XG_GRAPHS_STRAIGHT,  // Sequences without control flow are graphs, between which the host decides.
   XG_GRAPHS_CONDITIONAL,  // Control flow is in the graph too.
 } xg_graph_level;
 
@@ -18,7 +18,7 @@ typedef struct {
   int64_t nodes;
   double seconds;        // The cost model's estimate, step after step.
   xg_graph_level needs;  // Higher than any level if it cannot be captured.
-} xg_graph_outline;
+} xg_graph_summary;
 
 // Small kernels of the runtime's own.
 typedef enum {
@@ -69,8 +69,8 @@ struct xg_program {
   const xg_plan *plan;
   xg_arena arena;
   xg_placement placement;
-  xg_graph_outline *outlines;  // By sequence.
-  int64_t *scratch_offsets;    // By step: a trip counter, or tables of addresses.
+  xg_graph_summary *summaries;  // By sequence.
+  int64_t *scratch_offsets;     // By step: a trip counter, or tables of addresses.
   int64_t scratch_bytes;
   CUmodule *modules, control_module, address_module;
   CUfunction *functions, helpers[XG_HELPER_COUNT];
@@ -144,8 +144,8 @@ xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
                            xg_launch_attributes attributes, int stream);
 xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed);
 
-// outline.c
-void xg_outline_graphs(xg_program *program);
+// summary.c
+void xg_summarize_graphs(xg_program *program);
 
 // capture.c
 xg_status xg_capture_launch(xg_run *run, const xg_placed_step *placed);

@@ -20,7 +20,7 @@ enum {
 static const double most_unrolled_seconds = 0.05;
 
 xg_unrolling xg_unroll_loop(const xg_program *program, const xg_placed_step *placed) {
-  xg_graph_outline body = program->outlines[placed->sequences[0].index];
+  xg_graph_summary body = program->summaries[placed->sequences[0].index];
   int64_t trips = body.nodes == 0 ? 0 : placed->step->trip_count;
   if (trips <= 1) return (xg_unrolling){.remaining_trips = trips};
   if (trips <= MOST_UNROLLED_NODES / body.nodes &&
@@ -31,55 +31,55 @@ xg_unrolling xg_unroll_loop(const xg_program *program, const xg_placed_step *pla
   return (xg_unrolling){trips / each, each, trips % each};
 }
 
-static void add_outline(xg_graph_outline *total, xg_graph_outline part) {
+static void add_summary(xg_graph_summary *total, xg_graph_summary part) {
   total->nodes = xg_min(total->nodes + part.nodes, MOST_GRAPH_NODES);
   total->seconds += part.seconds;
   if (part.needs > total->needs) total->needs = part.needs;
   if (total->nodes == MOST_GRAPH_NODES) total->needs = (xg_graph_level)NEVER_CAPTURED;
 }
 
-static xg_graph_outline outline_repeat(const xg_program *program, const xg_placed_step *placed) {
-  xg_graph_outline loop = program->outlines[placed->sequences[0].index];
+static xg_graph_summary summarize_repeat(const xg_program *program, const xg_placed_step *placed) {
+  xg_graph_summary loop = program->summaries[placed->sequences[0].index];
   xg_unrolling split = xg_unroll_loop(program, placed);
   loop.nodes *= split.trips_per_iteration + split.remaining_trips;
   loop.seconds *= (double)placed->step->trip_count;
   if (split.iterations)
-    add_outline(&loop, (xg_graph_outline){NODES_PER_LOOP, 0, XG_GRAPHS_CONDITIONAL});
+    add_summary(&loop, (xg_graph_summary){NODES_PER_LOOP, 0, XG_GRAPHS_CONDITIONAL});
   return loop;
 }
 
-static xg_graph_outline outline_step(const xg_program *program, const xg_placed_step *placed) {
+static xg_graph_summary summarize_step(const xg_program *program, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
-  if (step->kind == XG_STEP_REPEAT) return outline_repeat(program, placed);
+  if (step->kind == XG_STEP_REPEAT) return summarize_repeat(program, placed);
   // The host's function may do anything, and may have to run every time. And only the host
   // can end a sampled loop, whose condition means nothing.
   if (step->kind == XG_STEP_CUSTOM_CALL ||
       (step->kind == XG_STEP_WHILE && xg_executor_is_sampled(program->executor)))
-    return (xg_graph_outline){1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED};
-  if (xg_step_launches(step)) return (xg_graph_outline){1, step->cost.seconds, XG_GRAPHS_STRAIGHT};
-  xg_graph_outline total = {0};
+    return (xg_graph_summary){1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED};
+  if (xg_step_launches(step)) return (xg_graph_summary){1, step->cost.seconds, XG_GRAPHS_STRAIGHT};
+  xg_graph_summary total = {0};
   for (int i = 0; i < step->sequence_count; i++) {
-    add_outline(&total, program->outlines[placed->sequences[i].index]);
-    add_outline(&total, (xg_graph_outline){NODES_PER_BRANCH, 0, XG_GRAPHS_CONDITIONAL});
+    add_summary(&total, program->summaries[placed->sequences[i].index]);
+    add_summary(&total, (xg_graph_summary){NODES_PER_BRANCH, 0, XG_GRAPHS_CONDITIONAL});
   }
   if (step->kind == XG_STEP_WHILE)
-    add_outline(&total, program->outlines[placed->sequences[0].index]);
+    add_summary(&total, program->summaries[placed->sequences[0].index]);
   return total;
 }
 
-static void outline_sequence(xg_program *program, const xg_placed_sequence *sequence) {
-  xg_graph_outline total = {.needs = XG_GRAPHS_STRAIGHT};
+static void summarize_sequence(xg_program *program, const xg_placed_sequence *sequence) {
+  xg_graph_summary total = {.needs = XG_GRAPHS_STRAIGHT};
   for (int i = 0; i < sequence->step_count; i++) {
     const xg_placed_step *placed = &sequence->steps[i];
     for (int j = 0; j < placed->step->sequence_count; j++)
-      outline_sequence(program, &placed->sequences[j]);
-    add_outline(&total, outline_step(program, placed));
+      summarize_sequence(program, &placed->sequences[j]);
+    add_summary(&total, summarize_step(program, placed));
   }
-  program->outlines[sequence->index] = total;
+  program->summaries[sequence->index] = total;
 }
 
-void xg_outline_graphs(xg_program *program) {
-  program->outlines =
-      XG_NEW_ARRAY(&program->arena, xg_graph_outline, program->placement.sequence_count);
-  outline_sequence(program, &program->placement.main);
+void xg_summarize_graphs(xg_program *program) {
+  program->summaries =
+      XG_NEW_ARRAY(&program->arena, xg_graph_summary, program->placement.sequence_count);
+  summarize_sequence(program, &program->placement.main);
 }
