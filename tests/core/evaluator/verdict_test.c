@@ -15,6 +15,7 @@ typedef struct {
 #define K "k = " FILL("f32[256]", "%s")
 #define HALVES "x = bf16[256] parameter(0) y = bf16[256] parameter(1) "
 #define ADD "add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = add(a, b) } "
+#define HALF_ADD "add { a = bf16[] parameter(0) b = bf16[] parameter(1) ROOT c = add(a, b) } "
 #define MASKED                                                                            \
   X K "i = s32[256] iota(), iota_dimension=0 n = s32[256] broadcast(s32[] constant(9)), " \
       "dimensions={} keeps = compare(i, n), direction=LT low = " FILL(                    \
@@ -64,6 +65,9 @@ static const variation wrong[] = {
     // A term that is lost from a long sum, and a count that is off by one.
     {ADD "ENTRY main { x = f32[9999] parameter(0) s = f32[9998] slice(x), slice={[1:9999]} ROOT z = f32[] reduce(%s, f32[] constant(0)), dimensions={0}, to_apply=add }", "x", .computed = "s"},
     {ADD "ENTRY main { x = " FILL("f32[99999]", "1") "ROOT z = f32[] reduce(x, f32[] constant(%s)), dimensions={0}, to_apply=add }", "0", .computed = "1"},
+    // A long sum that stalls in bf16.
+    {HALF_ADD "ENTRY main { x = bf16[300] broadcast(bf16[] constant(1)), dimensions={} s = bf16[] reduce(x, bf16[] constant(0)), dimensions={0}, to_apply=add ROOT z = %s }",
+     "copy(s)", .computed = "bf16[] constant(256)"},
     // NaNs and infinities.
     {X K "z = multiply(x, k)", "1.1", .computed = "nan"},
     {X K "z = multiply(x, k)", "nan", .computed = "1.1"},
@@ -88,6 +92,8 @@ static const variation right[] = {
     {HALVES "a = f32[256] convert(x) b = f32[256] convert(y) z = %s",
      "subtract(multiply(x, y), tanh(x))", .computed = "bf16[256] convert(subtract(multiply(a, b), tanh(a)))"},
     {"x = f16[] constant(300) z = %s", "divide(multiply(x, x), x)", .computed = "copy(x)"},
+    {HALF_ADD "ENTRY main { x = bf16[3] constant({256, 1, -256}) s = bf16[] reduce(x, bf16[] constant(0)), dimensions={0}, to_apply=add ROOT z = %s }",
+     "copy(s)", .computed = "bf16[] constant(0)"},
     // Near ties.
     {HALVES "a = f32[256] convert(x) z = compare(%s), direction=GT", "multiply(multiply(x, y), x), multiply(multiply(x, x), y)",
      "multiply(multiply(x, x), y), multiply(multiply(x, y), x)", .remark = "near ties change"},

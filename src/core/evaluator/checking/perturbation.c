@@ -69,13 +69,15 @@ static bool adds(const xg_instruction *instruction) {
          xg_combiner_opcode(instruction->called[0]) == XG_OPCODE_ADD;
 }
 
-// Sums of narrow floats are kept in f32, except in a scatter, whose atomics add in memory.
-static xg_type accumulator_type(const xg_evaluation *evaluation) {
+// Sums of narrow floats are kept in f32, except in a scatter, whose atomics add in memory. A sum as
+// short as a pooling window may round at each step too, as the module says and as XLA does.
+static xg_type accumulator_type(const xg_evaluation *evaluation, int64_t terms) {
+  enum { LONGEST_NARROW_SUM = 9 };
   const xg_instruction *instruction = evaluation->instruction;
   xg_type type = XG_F32;
   for (int i = 0; i < evaluation->result_count; i++)
     if (is_inexact(&evaluation->results[i])) type = result_type(evaluation, i);
-  bool widens = xg_is_product(instruction) || adds(instruction);
+  bool widens = xg_is_product(instruction) || (adds(instruction) && terms > LONGEST_NARROW_SUM);
   return widens && instruction->opcode != XG_OPCODE_SCATTER ? at_least_f32(type) : type;
 }
 
@@ -183,7 +185,7 @@ static xg_status run_on_noisy_terms(const xg_perturbation *self, xg_operation_ev
   if (instruction->opcode == XG_OPCODE_SCATTER && terms > 1 && adds(instruction))
     XG_TRY(count_collisions(evaluation, &terms));
   bool keeps_ties = xg_is_product(instruction) || instruction->called_count;
-  xg_noise noise = noise_of_sum(accumulator_type(evaluation), terms,
+  xg_noise noise = noise_of_sum(accumulator_type(evaluation, terms), terms,
                                 keeps_ties ? XG_NOISE_BY_VALUE : XG_NOISE_BY_POSITION);
   if (self->allows_tf32 && multiplies_fp8(instruction)) noise = fp8_sum_noise;
   bool is_exact = is_exact_in_any_order(evaluation, terms, noise.mantissa_bits), uses_tf32 = false;
