@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import checkify
+from jax.scipy import ndimage, special
 
 MODULES = (
     "image lax lax.linalg nn numpy numpy.fft numpy.linalg ops random scipy.cluster.vq scipy.fft "
@@ -165,6 +167,11 @@ def factorization_cases(dtype: Any) -> Iterator[Case]:
         functools.partial(jax.scipy.linalg.eigh_tridiagonal, eigvals_only=True),
         [square[0, 0].real, square[0, 1, 1:].real],
     )
+    yield Case(
+        "eigh_tridiagonal.vectors",
+        lambda d, e: abs(jax.scipy.linalg.eigh_tridiagonal(d, e, key=jax.random.key(0))[1]),
+        [square[0, 0].real, square[0, 1, 1:].real],
+    )
     yield Case("polar", jax.scipy.linalg.polar, [tall[0]])
 
 
@@ -181,6 +188,36 @@ def legacy_normal(x: Any) -> Any:
         return jax.random.normal(jax.random.key(x.argmax()), (7,))
 
 
+def on_one_device(x: Any) -> Any:
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), ("i",))
+    rows = jax.sharding.PartitionSpec("i")
+
+    def exchange(y: Any) -> Any:
+        y = lax.all_gather(lax.psum(y, "i"), "i", tiled=True) + lax.axis_index("i")
+        return lax.psum_scatter(lax.ppermute(y, "i", [(0, 0)]), "i", tiled=True)
+
+    x = lax.with_sharding_constraint(x, jax.sharding.NamedSharding(mesh, rows))
+    return jax.shard_map(exchange, mesh=mesh, in_specs=rows, out_specs=rows)(x)
+
+
+def scaled_products(x: Any) -> Any:
+    values = jnp.resize(x, (2, 4, 64)).astype(jnp.float8_e4m3fn)
+    scales = jnp.ones((2, 4, 2), jnp.float8_e8m0fnu)
+    numbers = (((2,), (2,)), ((0,), (0,)))
+    return lax.scaled_dot(
+        values,
+        values,
+        lhs_scale=scales,
+        rhs_scale=scales,
+        dimension_numbers=numbers,
+        preferred_element_type=jnp.float32,
+    )
+
+
+def whole(x: Any) -> Any:
+    return (x.ravel() * 9).astype(int)
+
+
 # Functions of one array of four dimensions.
 # fmt: off
 ON_IMAGES: dict[str, Function] = {
@@ -188,23 +225,38 @@ ON_IMAGES: dict[str, Function] = {
     "approx_max_k": lambda x: lax.approx_max_k(x, 2),
     "associative_scan": lambda x: lax.associative_scan(jnp.maximum, x, axis=1),
     "attention": lambda x: jax.nn.dot_product_attention(x, x, x, is_causal=True),
+    "ball": lambda x: jax.random.ball(jax.random.key(x.argmax()), 3),
+    "bincount": lambda x: jnp.bincount(whole(x), x.ravel(), length=9),
+    "checkify": lambda x: checkify.checkify(jnp.log, checkify.float_checks)(x)[1],
     "checkpoint": jax.grad(lambda x: jax.checkpoint(lambda y: jnp.sin(y * y))(x).sum()),
+    "collectives": on_one_device,
     "composite": lax.composite(lambda x: x * x, name="my.square"),
     "convolution_gradient": jax.grad(lambda x: convolve(x).sum()),
     "cumsum_gradient": jax.grad(lambda x: (jnp.cumsum(x, 2) * jnp.cumprod(x, 1)).sum()),
+    "dce_sink": lambda x: (lax.dce_sink(x * x, prevent_mlir_dce=True), x),
     "dot_algorithm": lambda x: jnp.matmul(x, x.mT, precision="BF16_BF16_F32_X3"),
+    "references": lambda x: jax.freeze(jax.new_ref(x)) + lax.empty((0,), x.dtype).sum(),
     "gamma_gradient": jax.grad(lambda x: jax.random.gamma(jax.random.key(1), x).sum()),
     "legacy_threefry": legacy_normal,
     "lgamma_far": lambda x: (lax.lgamma(x * 60 - 20.25), lax.digamma(x * 60 - 20.25)),
     "map": lambda x: lax.map(jnp.sort, x[0], batch_size=4),
+    "map_coordinates": lambda x: ndimage.map_coordinates(x[0, 0], list(x[1, :2] * 3), 1),
     "nonzero": lambda x: jnp.nonzero(x > 0.5, size=9),
     "pad_modes": lambda x: [jnp.pad(x[0, 0], 2, mode) for mode in ("wrap", "reflect", "median")],
+    "partition": lambda x: (jnp.partition(x, 1), jnp.argpartition(x, 1)),
+    "patches": lambda x: lax.conv_general_dilated_patches(x, (2, 2), (1, 1), "SAME"),
+    "platform_dependent": lambda x: lax.platform_dependent(x, cuda=jnp.sin, default=jnp.sin),
     "pool_gradient": jax.grad(lambda x: pool(x).sum()),
     "ragged_dot": lambda x: lax.ragged_dot(x[0, 0], x[1, :2].mT, jnp.array([2, 4])),
     "rbg": lambda x: jax.random.uniform(jax.random.key(x.argmax(), impl="rbg"), (9,)),
     "resize": lambda x: jax.image.resize(x, (2, 9, 4, 3), "lanczos3"),
+    "scaled_dot": scaled_products,
     "scan": lambda x: lax.scan(lambda c, y: (c * y + 1, c), x[0], x, reverse=True),
     "scatter_modes": lambda x: x.at[(x[0, 0, 0] * 3).astype(int)].max(x[1], mode="drop"),
+    "segment_max": lambda x: jax.ops.segment_max(x.ravel(), whole(x), 9),
+    "sets": lambda x: jnp.intersect1d(whole(x[0]), whole(x[1]), size=5),
+    "special": lambda x: (special.zeta(x + 1, x), special.multigammaln(x + 3, 2)),
+    "spherical": lambda x: special.sph_harm_y(whole(x), whole(x) // 2, *[x.ravel()] * 2, n_max=9),
     "switch": lambda x: lax.switch(x.argmax() % 3, [jnp.sin, jnp.cos, jnp.exp2], x),
     "top_k": lambda x: lax.top_k(x, 2, axis=1),
     "unique": lambda x: jnp.unique((x * 9).astype(int), return_counts=True, size=9),

@@ -300,6 +300,7 @@ static const struct {
     {"MoveToHost", pass_through},
     {"AllocateBuffer", leave_undefined},
     {"NopReturnToken", leave_undefined},
+    {"dce_sink", leave_undefined},
     {"__cublas$*", refuse},
     {"__cudnn$*", refuse},
     {"__gpu$*", refuse},
