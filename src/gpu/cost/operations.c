@@ -7,8 +7,8 @@
 enum {
   MULTIPLY_ADD_WITH_LOADS = 4,  // Two loads, an index and the multiply-add.
   BOUNDS_CHECK = 3,             // An index, a comparison and a select.
-  DIVISION_BY_CONSTANT = 2,     // A product and a fused multiply-add.
   WINDOW_POSITION = 12,         // An index, bounds and a scalar load, which takes four issue slots.
+  DIVISION_BY_CONSTANT = 1,     // One product for most constants, and one more for the rest.
   SHORT_FUNCTION = 12,          // Division, roots, exponentials and logarithms.
   LONG_FUNCTION = 48,           // Those of libdevice that reduce their argument's range.
 };
@@ -33,6 +33,15 @@ static double function_weight(xg_opcode opcode, int bits) {
   return precision_factor * (is_long ? LONG_FUNCTION : SHORT_FUNCTION);
 }
 
+static bool divides_by_constant(const xg_instruction *instruction) {
+  return instruction->opcode == XG_OPCODE_DIVIDE && xg_type_of(instruction) == XG_F32 &&
+         xg_splat_of(instruction->operands[1]);
+}
+
+bool xg_is_expensive(const xg_instruction *instruction) {
+  return xg_has_trait(instruction->opcode, XG_EXPENSIVE) && !divides_by_constant(instruction);
+}
+
 double xg_operation_weight(const xg_instruction *instruction) {
   xg_opcode opcode = instruction->opcode;
   switch (opcode) {
@@ -48,13 +57,10 @@ double xg_operation_weight(const xg_instruction *instruction) {
     case XG_OPCODE_GATHER: return BOUNDS_CHECK;
     case XG_OPCODE_CONCATENATE:
     case XG_OPCODE_IOTA: return 1;
-    case XG_OPCODE_DIVIDE:
-      if (xg_type_of(instruction) == XG_F32 && xg_splat_of(instruction->operands[1]))
-        return DIVISION_BY_CONSTANT;
-      break;
     default: break;
   }
   if (!xg_has_trait(opcode, XG_ELEMENTWISE)) return 0;
+  if (divides_by_constant(instruction)) return DIVISION_BY_CONSTANT;
   int bits = xg_type_bits(instruction->operands[instruction->operand_count - 1]->shape->type);
   return xg_has_trait(opcode, XG_EXPENSIVE) ? function_weight(opcode, bits) : plain_weight(bits);
 }

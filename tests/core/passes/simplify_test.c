@@ -23,6 +23,8 @@ static const char preamble[] =
 #define SPLAT(name, value) #name " = f32[4,8] broadcast(f32[] constant(" #value ")), dimensions={} "
 #define INTEGERS(name, value) \
 #name " = s32[4,8] broadcast(s32[] constant(" #value ")), dimensions={} "
+#define PRODUCT \
+  "m = f32[4,4] parameter(6) d = dot(m, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} "
 #define SWAP(name, operand) #name " = transpose(" #operand "), dimensions={1,0} "
 #define SORTED(comparator)                                                      \
   "s = sort(x, columns), dimensions={1}, is_stable=true, to_apply=" #comparator \
@@ -56,7 +58,8 @@ static const rewrite exact_rewrites[] = {
     {"r = abs(negate(negate(negate(x))))", "abs(x)"},
     {SPLAT(c, 4) "r = divide(x, c)", "multiply(x, 0.25)"},
     {SPLAT(c, 0.3) "r = divide(x, c)", "divide(x, 0.3)"},
-    {SPLAT(c, 61) "r = divide(x, c)", "divide(x, 61)"},
+    {SPLAT(c, 5) "r = divide(x, c)", "divide(x, 5)"},
+    {PRODUCT SPLAT(c, 61) "r = divide(d, c)", "divide(dot(m, x), 61)"},
     {"r = divide(x, zeros)", "divide(x, 0)"},
     {SPLAT(c, 2) "r = power(x, c)", "multiply(x, x)"},
     {SPLAT(c, 2.5) "r = power(x, c)", "power(x, 2.5)"},
@@ -154,7 +157,7 @@ static const rewrite exact_rewrites[] = {
 };
 
 static const rewrite rounded_rewrites[] = {
-    {SPLAT(c, 5) "r = divide(x, c)", "multiply(x, 0.2)"},
+    {PRODUCT SPLAT(c, 5) "r = divide(d, c)", "multiply(dot(m, x), 0.2)"},
     {"c = bf16[4,8] broadcast(bf16[] constant(5)), dimensions={} r = divide(h, c)",
      "convert(multiply(convert(h), 0.2))"},
     {"r = divide(f64[] convert(i), f64[] constant(5))", "divide(convert(i), 5)"},

@@ -100,6 +100,17 @@ START_TEST(by_a_constant_is_exact_where_it_can_be) {
 }
 END_TEST
 
+// As a product with 1 / 3, the quotient would be contracted into the difference.
+START_TEST(is_rounded_before_it_is_used) {
+  test_run run = run_text(
+      "i = s32[999] iota(), iota_dimension=0 n = f32[999] convert(i)"
+      " c = f32[999] broadcast(f32[] constant(3)), dimensions={}"
+      " r = subtract(divide(multiply(n, c), c), n)",
+      (test_options){0});
+  for (int i = 0; i < 999; i++) ck_assert(xg_literal_get_double(&run.results.items[0], i) == 0);
+}
+END_TEST
+
 static const xg_type integer_types[] = {XG_S8,  XG_U8,  XG_S16, XG_U16,
                                         XG_S32, XG_U32, XG_S64, XG_U64};
 
@@ -134,6 +145,7 @@ START_TEST(integers_divide_by_constants_without_high_products) {
 END_TEST
 
 XG_TEST_SUITE(division, cases) {
+  tcase_add_test(cases, is_rounded_before_it_is_used);
   tcase_add_loop_test(cases, by_a_variable_is_exact_where_it_can_be, 0, XG_LENGTH(by_variables));
   tcase_add_loop_test(cases, by_a_constant_is_exact_where_it_can_be, 0, XG_LENGTH(constants));
   tcase_add_loop_test(cases, integers_divide_by_constants_without_high_products, 0,

@@ -145,8 +145,21 @@ static double exact_reciprocal(double divisor) {
   return reciprocal * divisor <= 1 + (has_all_bits ? 0x1p-24 : 0x1p-25) ? reciprocal : 0;
 }
 
-// x / c => x * (1 / c). Exact for a power of two. Otherwise f32 is within 2 ulp, and where |c| > 1
-// no product overflows; 16-bit types multiply in f32, since their own 1 / c would be too coarse.
+static bool is_result_of_dot(const xg_instruction *value) {
+  enum { MAX_DEPTH = 3 };  // A transpose, a reshape and a conversion.
+  for (int depth = 0; depth < MAX_DEPTH && value->operand_count == 1; depth++) {
+    if (value->opcode != XG_OPCODE_TRANSPOSE && value->opcode != XG_OPCODE_RESHAPE &&
+        value->opcode != XG_OPCODE_CONVERT)
+      break;
+    value = value->operands[0];
+  }
+  return value->opcode == XG_OPCODE_DOT;
+}
+
+// x / c => x * (1 / c). Exact for a power of two. Otherwise no product overflows where |c| > 1;
+// 16-bit types multiply in f32, since their own 1 / c would be too coarse. An f32 product could be
+// contracted into a sum, and 3n / 3 - n would not be zero. So only a dot's result is scaled this
+// way, which libraries and attention then do for nothing.
 static xg_instruction *multiply_by_reciprocal(xg_computation *computation, xg_instruction *divide) {
   const xg_literal *constant = xg_splat_of(divide->operands[1]);
   xg_type type = xg_type_of(divide);
@@ -156,6 +169,7 @@ static xg_instruction *multiply_by_reciprocal(xg_computation *computation, xg_in
   bool is_exact = fabs(frexp(divisor, &(int){0})) == 0.5 && is_normal_in(type, 1 / divisor);
   if (!is_exact && (type == XG_F64 || fabs(divisor) < 1 || !is_normal_in(XG_F32, 1 / divisor)))
     return NULL;
+  if (!is_exact && type == XG_F32 && !is_result_of_dot(divide->operands[0])) return NULL;
   double reciprocal = type == XG_F32 ? exact_reciprocal(divisor) : 1 / divisor;
   if (reciprocal == 0) return NULL;
   xg_instruction *value =

@@ -69,9 +69,8 @@ static xg_node *find_repeated_work(xg_section *section, const xg_row_config *con
   for (int i = section->node_count - 1; i >= 0; i--) {
     xg_node *node = &section->nodes[i];
     const xg_instruction *value = node->instruction;
-    if (!node->is_input && __builtin_popcount(passes[i]) > 1 &&
-        xg_has_trait(value->opcode, XG_EXPENSIVE) && xg_type_bits(value->shape->type) >= 32 &&
-        follows_the_row(section, config, node))
+    if (!node->is_input && __builtin_popcount(passes[i]) > 1 && xg_is_expensive(value) &&
+        xg_type_bits(value->shape->type) >= 32 && follows_the_row(section, config, node))
       return node;
   }
   return NULL;

@@ -5,7 +5,7 @@
 // A divisor of an element's own goes to div.rn. One that elements share is inverted once, into two
 // floats whose sum has 47 good bits, after Brisebarre, Muller and Raina ("Accelerating correctly
 // rounded floating-point division when the divisor is known in advance", 2004). An element then
-// takes three instructions, or two if the divisor is a constant, where div.rn takes ten.
+// takes three instructions, or at most two if the divisor is a constant, where div.rn takes ten.
 #include <math.h>
 
 #include "core/literal/literal.h"
@@ -58,21 +58,30 @@ static reciprocal emit_split_reciprocal(xg_kernel *kernel, xg_value divisor) {
   return (reciprocal){scale, high, xg_fused_multiply_add(kernel, residual, high, second_term)};
 }
 
-static reciprocal constant_reciprocal(xg_kernel *kernel, double divisor) {
+static xg_value multiply_by_parts(xg_kernel *kernel, xg_value value, xg_value high, xg_value low) {
+  return xg_fused_multiply_add(kernel, value, high, xg_multiply(kernel, value, low));
+}
+
+// Half an ulp is at least 2^-25 of a quotient, so a reciprocal that good needs no second part.
+static xg_value divide_by_constant(xg_kernel *kernel, xg_value dividend, double divisor) {
   float high = (float)(1 / divisor);
+  if (fabs(divisor) >= 1 && fabs(1 - high * divisor) <= 0x1p-25)
+    return xg_multiply(kernel, dividend, f32(kernel, high));
   if (high * divisor > 1) high = nextafterf(high, 0);
-  double residual = fmax(1 - high * divisor, least_residual);
-  return (reciprocal){f32(kernel, 1), f32(kernel, high), f32(kernel, residual / divisor)};
+  double low = fmax(1 - high * divisor, least_residual) / divisor;
+  return multiply_by_parts(kernel, dividend, f32(kernel, high), f32(kernel, low));
 }
 
 // LLVM merges the reciprocals of neighbouring lanes, and hoists them out of loops.
-static reciprocal reciprocal_of(xg_kernel *kernel, const xg_instruction *broadcast,
-                                xg_value divisor) {
+static xg_value divide_by_broadcast(xg_kernel *kernel, const xg_instruction *broadcast,
+                                    xg_value dividend, xg_value divisor) {
   const xg_literal *splat = xg_splat_of(broadcast);
   double constant = splat ? xg_literal_get_double(splat, 0) : 0;
-  bool needs_no_scale = fabs(constant) >= 1 / widest_divisor && fabs(constant) <= widest_divisor;
-  return needs_no_scale ? constant_reciprocal(kernel, constant)
-                        : emit_split_reciprocal(kernel, divisor);
+  if (fabs(constant) >= 1 / widest_divisor && fabs(constant) <= widest_divisor)
+    return divide_by_constant(kernel, dividend, constant);
+  reciprocal inverse = emit_split_reciprocal(kernel, divisor);
+  dividend = xg_multiply(kernel, dividend, inverse.scale);
+  return multiply_by_parts(kernel, dividend, inverse.high, inverse.low);
 }
 
 static xg_value divide_within_two_ulp(xg_kernel *kernel, xg_value dividend, xg_value divisor) {
@@ -106,9 +115,7 @@ xg_value xg_emit_divide(xg_kernel *kernel, const xg_instruction *divide, xg_valu
   if (xg_is_splat_of(divide->operands[0], 1)) return xg_emit_reciprocal(kernel, divisor);
   if (is_power_of_divisor(divide->operands[0], source))
     return divide_within_two_ulp(kernel, dividend, divisor);
-  if (source->opcode != XG_OPCODE_BROADCAST) return xg_divide(kernel, dividend, divisor);
-  reciprocal inverse = reciprocal_of(kernel, source, divisor);
-  dividend = xg_multiply(kernel, dividend, inverse.scale);
-  return xg_fused_multiply_add(kernel, dividend, inverse.high,
-                               xg_multiply(kernel, dividend, inverse.low));
+  bool is_shared = source->opcode == XG_OPCODE_BROADCAST || source->opcode == XG_OPCODE_CONSTANT;
+  return is_shared ? divide_by_broadcast(kernel, source, dividend, divisor)
+                   : xg_divide(kernel, dividend, divisor);
 }

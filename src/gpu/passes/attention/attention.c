@@ -2,6 +2,7 @@
 // only grows until all are done; then readers are pointed to the new values, in one sweep.
 #include "gpu/passes/passes.h"
 
+#include "gpu/cost/operations.h"
 #include "gpu/passes/attention/region.h"
 #include "gpu/target/tuning.h"
 
@@ -23,7 +24,7 @@ static int measure_index_cost(const xg_attention_analysis *analysis,
   xg_opcode opcode = instruction->opcode;
   if (opcode == XG_OPCODE_IOTA) return 1;
   if (opcode == XG_OPCODE_CONSTANT) return xg_follows_from_indices(instruction) ? 1 : 0;
-  bool is_cheap = xg_has_trait(opcode, XG_ELEMENTWISE) && !xg_has_trait(opcode, XG_EXPENSIVE);
+  bool is_cheap = xg_has_trait(opcode, XG_ELEMENTWISE) && !xg_is_expensive(instruction);
   if (!is_cheap && !xg_is_view(instruction)) return 0;
   int cost = 0;
   for (int i = 0; i < instruction->operand_count; i++)

@@ -1,6 +1,7 @@
 // Unrolls short loops that only compute element by element, such as the rounds of a random number
 // generator or a binary search. Their trips then fuse with each other and with their surroundings.
 #include "core/passes/simplify/rules.h"
+#include "gpu/cost/operations.h"
 #include "gpu/passes/passes.h"
 
 enum { MAX_TRIPS = 32, MAX_INSTRUCTIONS = 600, SMALL_ARRAY = 16 };
@@ -30,7 +31,7 @@ static bool is_worth_unrolling(const xg_instruction *loop) {
   XG_EACH(instruction, loop->called[1]) {
     if (!is_pointwise(instruction)) return false;
     if (xg_has_trait(instruction->opcode, XG_ELEMENTWISE))
-      size += xg_has_trait(instruction->opcode, XG_EXPENSIVE) ? 16 : 1;
+      size += xg_is_expensive(instruction) ? 16 : 1;
   }
   return trips * size <= MAX_INSTRUCTIONS;
 }
