@@ -32,7 +32,7 @@ static const struct {
      "r@ = S reverse(X), dimensions={0} a@ = s32[20] slice(r@), slice={[3:23]}"
      " p@ = S pad(a@, zero), padding=40_5 Y = subtract(p@, r@)",
      4},
-    {"s32[300]", "Y = S reduce-window(X, zero), window={size=3 pad=1_1}, to_apply=add", 2},
+    {"s32[24]", "Y = S reduce-window(X, zero), window={size=3 pad=1_1}, to_apply=add", 4},
     // Each index holds the last one twice.
     {"s32[6,35]", "t@ = s32[35,6] transpose(X), dimensions={1,0} r@ = S reshape(t@) Y = not(r@)",
      1},
