@@ -216,6 +216,8 @@ enum {
   // Run, under any strategy, the passes that otherwise only "stitch" has, such as attention.
   XG_COMPILE_ALL_PASSES = 1 << 8,
   XG_COMPILE_KEEP_GRAPH = 1 << 9,  // For xg_executable_graph. Bypasses the cache.
+  // As sm_90a: leave out the second plan that lets an executable run on later GPUs too.
+  XG_COMPILE_ARCHITECTURE_SPECIFIC = 1 << 10,
 };
 
 typedef struct {

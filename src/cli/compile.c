@@ -102,6 +102,7 @@ xg_compile_options compile_options(const invocation *state) {
                (state->tuning_device ? XG_COMPILE_AUTOTUNE : 0) |
                (given->all_passes ? XG_COMPILE_ALL_PASSES : 0) |
                (given->report ? XG_COMPILE_KEEP_GRAPH : 0) |
+               (given->architecture_specific ? XG_COMPILE_ARCHITECTURE_SPECIFIC : 0) |
                (given->no_cache ? 0 : XG_COMPILE_CACHE),
       .compute_capability =
           given->architecture ? given->architecture : target_of_device(&state->hardware),

@@ -94,11 +94,16 @@ static const char *read_tolerance(const option *row, const char *text, void *out
   return end > text && !*end && value >= 0 && isfinite(value) ? NULL : "a number, 0 or more";
 }
 
+// It sets two fields, so it is given all the settings.
 static const char *read_architecture(const option *row, const char *text, void *out_field) {
   (void)row;
-  const char *rest = strncmp(text, "sm_", 3) == 0 ? read_digits(text + 3, 9999, out_field) : NULL;
-  bool ends_well = rest && (!*rest || strcmp(rest, "a") == 0);
-  return ends_well && *(int64_t *)out_field ? NULL : "an architecture from sm_75 to sm_121";
+  settings *given = out_field;
+  uint64_t number = 0;
+  const char *rest = strncmp(text, "sm_", 3) == 0 ? read_digits(text + 3, 9999, &number) : NULL;
+  given->architecture = (int64_t)number;
+  given->architecture_specific = rest && strcmp(rest, "a") == 0;
+  bool ends_well = rest && (!*rest || given->architecture_specific);
+  return ends_well && number ? NULL : "an architecture from sm_75 to sm_121";
 }
 
 static const char *read_device(const option *row, const char *text, void *out_field) {
@@ -134,7 +139,7 @@ static const option options[] = {
   {"repeat", "N", read_count, AT(repeat), "run N times, each from the same arguments"},
   {"list-devices", FLAG(list_devices), "print the devices and stop"},
   {.help = "Compiling"},
-  {"arch", "sm_NN", read_architecture, AT(architecture), "the target (default: the device's, or sm_90)"},
+  {"arch", "sm_NN", read_architecture, 0, "the target (default: the device's, or sm_90)"},
   {"fusion", "none|greedy|priority|stitch", read_word, AT(fusion), "the fusion strategy (default: stitch)"},
   {"all-passes", FLAG(all_passes), "give every strategy the passes that only stitch has"},
   {"streams", "N", read_count, AT(streams), "use at most N streams (default: 8)"},

@@ -38,6 +38,7 @@ typedef struct {
   int64_t repeat;
 
   int64_t architecture;
+  bool architecture_specific;
   const char *fusion, *precision;
   int64_t streams, memory_limit;
   bool all_passes, deterministic, autotune, fill_elided;

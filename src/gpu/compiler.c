@@ -4,6 +4,8 @@
 #include "gpu/passes/passes.h"
 #include "gpu/planning/planning.h"
 
+enum { HOPPER = 90 };
+
 // The context of every pass below. Most need only the target, so it comes first.
 typedef struct {
   xg_target target;
@@ -15,12 +17,27 @@ typedef struct {
 
 static xg_status fuse(xg_module *module, void *context) {
   pass_context *state = context;
-  return xg_fuse(module, &state->target, state->strategy);
+  XG_TRY(xg_fuse(module, &state->target, state->strategy));
+  xg_restore_library_products(module);
+  return XG_OK;
 }
 
 // The other strategies stand for other compilers, so as a rule they go without what those lack.
 static bool runs_all(const void *context) {
   return ((const pass_context *)context)->runs_all_passes;
+}
+
+// Changes only the target, for the passes after it.
+static xg_status allow_warpgroups(xg_module *module, void *target) {
+  (void)module;
+  ((xg_target *)target)->has_warpgroups = ((xg_target *)target)->architecture == HOPPER;
+  return XG_OK;
+}
+
+// Without that pass, Hopper keeps to cuBLAS and the kernels that have run on one.
+static bool tiles_products(const void *context) {
+  const xg_target *target = &((const pass_context *)context)->target;
+  return runs_all(context) && (target->has_warpgroups || target->architecture != HOPPER);
 }
 
 static xg_status plan(xg_module *module, void *context) {
@@ -29,6 +46,7 @@ static xg_status plan(xg_module *module, void *context) {
 }
 
 static const xg_pass passes[] = {
+    {XG_HOPPER_PASS, allow_warpgroups, .required = false},
     {"attention", xg_fuse_attention, .applies = runs_all},
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},
@@ -48,6 +66,7 @@ static const xg_pass passes[] = {
     {"hoist-gathers", xg_hoist_gathers, .required = false},
     {"resident-loops", xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
+    {"tiled-products", xg_offer_tiled_products, .applies = tiles_products},
     {"fuse", fuse, .required = true},
     {"plan", plan, .required = true},
 };

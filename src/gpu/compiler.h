@@ -7,6 +7,9 @@
 #include "gpu/fusion/fusion.h"
 #include "gpu/llvm/backend.h"
 
+// The pass that lets later ones use what only sm_90a has.
+#define XG_HOPPER_PASS "hopper"
+
 typedef struct {
   xg_target target;
   const char *fusion;    // A strategy's name, or NULL for the default.

@@ -12,7 +12,8 @@
 static const char module[] =
     "x = f32[256,256] parameter(0) e = tanh(negate(x)), metadata={op_name=\"" HOSTILE
     "\"}\n"
-    "d = f32[256,256] dot(e, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+    "d = f32[256,256] dot(e, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}, "
+    "operand_precision={highest,highest}";
 
 static const char *page;
 static const xg_json *data;

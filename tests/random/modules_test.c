@@ -43,6 +43,7 @@ static void make_miniature(xg_target *target) {
   costs->tensor_operations_per_second /= rest;
   costs->l1_bytes_per_second /= rest;
   costs->l2_bytes_per_second /= rest;
+  costs->tile_copy_bytes_per_second /= rest;
   target->costs = costs;
 }
 

@@ -32,8 +32,10 @@ static xg_compiler_options compiler_options(const test_options *options, xg_stag
   compiler.target.deterministic = options->deterministic;
   compiler.target.highest_precision = options->highest_precision;
   if (options->stream_limit) compiler.target.stream_limit = options->stream_limit;
-  compiler.passes.disabled = &options->disabled_pass;
-  compiler.passes.disabled_count = options->disabled_pass != NULL;
+  XG_VECTOR(const char *) disabled = {0};
+  if (options->disabled_pass) XG_PUSH(&test_arena, &disabled, options->disabled_pass);
+  if (options->keeps_cublas) XG_PUSH(&test_arena, &disabled, "tiled-products");
+  compiler.passes = (xg_pass_options){.disabled = disabled.items, .disabled_count = disabled.count};
   if (options->compiler) compiler = *options->compiler;
   compiler.stage = stage;
   return compiler;

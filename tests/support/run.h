@@ -17,6 +17,7 @@ typedef struct {
   int architecture;  // The simulator plays it. Default: 90.
   const char *fusion;
   const char *disabled_pass;
+  bool keeps_cublas;  // Disables tiled-products too.
   int stream_limit;
   bool deterministic, highest_precision;
   const xg_compiler_options *compiler;  // If set, it replaces all of the above.

@@ -136,8 +136,10 @@ static xg_status compile(xg_arena *arena, const void *text, size_t size,
   bool caches = job.options.flags & XG_COMPILE_CACHE && !job.options.dump_directory &&
                 !(job.options.flags & XG_COMPILE_KEEP_GRAPH);
   if (caches) *out_executable = xg_cache_find(&job);
-  if (!*out_executable) return xg_compile_afresh(arena, &job, caches, out_executable);
-  return xg_check_custom_calls(&job, &(*out_executable)->contents.plan->main);
+  XG_TRY(*out_executable ? xg_check_custom_calls(&job, &(*out_executable)->contents.plan->main)
+                         : xg_compile_afresh(arena, &job, caches, out_executable));
+  xg_promise_portable_plan(*out_executable, &job);
+  return XG_OK;
 }
 
 xg_status xg_compile(const void *text, size_t size, const xg_compile_options *options,

@@ -7,6 +7,12 @@
 
 #define XG_TEXT_LIMIT ((size_t)1 << 31)
 
+// These change what a module computes, or how, so a saved executable keeps them when rebuilt.
+enum {
+  XG_KEPT_FLAGS = XG_COMPILE_HIGHEST_PRECISION | XG_COMPILE_DETERMINISTIC | XG_COMPILE_FILL_ELIDED |
+                  XG_COMPILE_ALL_PASSES
+};
+
 // One compilation's inputs, checked and with every default filled in.
 typedef struct {
   const char *text;
@@ -30,6 +36,9 @@ xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_modu
 // The same as far as an executable, which it may put into the cache.
 xg_status xg_compile_afresh(xg_arena *arena, const xg_compile_job *job, bool caches,
                             xg_executable **out_executable);
+
+// Arranges for a plan that later GPUs can run, if the executable will need one.
+void xg_promise_portable_plan(xg_executable *executable, const xg_compile_job *job);
 
 // The final module as JSON, for the page that --report writes.
 void xg_print_graph(xg_text *text, const xg_module *module, const xg_target *target);

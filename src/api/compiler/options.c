@@ -9,10 +9,7 @@
 enum {
   DEFAULT_ARCHITECTURE = 90,
   MOST_STREAMS = 64,
-  // These change what a module computes, or how, so a saved executable keeps them when rebuilt.
-  KEPT_FLAGS = XG_COMPILE_HIGHEST_PRECISION | XG_COMPILE_DETERMINISTIC | XG_COMPILE_FILL_ELIDED |
-               XG_COMPILE_ALL_PASSES,
-  KNOWN_FLAGS = 2 * XG_COMPILE_KEEP_GRAPH - 1,  // Every bit up to the newest flag.
+  KNOWN_FLAGS = 2 * XG_COMPILE_ARCHITECTURE_SPECIFIC - 1,  // Every bit up to the newest flag.
 };
 
 static xg_status check_ranges(const xg_compile_options *options) {
@@ -118,7 +115,7 @@ static const char *describe_job(xg_arena *arena, const xg_compile_job *job) {
       xg_arena_printf(arena,
                       "flags=%" PRIu64 "\narchitecture=%d\nfusion=%s\nstreams=%d\nmemory=%" PRId64
                       "\nmachine_code=%d\ncompiler=" XG_VERSION " %s\n",
-                      job->options.flags & KEPT_FLAGS, compiler->target.architecture,
+                      job->options.flags & XG_KEPT_FLAGS, compiler->target.architecture,
                       compiler->fusion ? compiler->fusion : "", compiler->target.stream_limit,
                       compiler->target.memory_limit, compiler->stage == XG_STAGE_MACHINE_CODE,
                       xg_build_identity(arena));
@@ -143,7 +140,7 @@ static xg_status unpack_saved(xg_arena *arena, xg_compile_job *job) {
   job->size = saved.source_size;
   xg_compile_options *options = &job->options;
   const char *fusion = xg_saved_setting(arena, &saved, "fusion");
-  options->flags |= xg_saved_number(&saved, "flags") & KEPT_FLAGS;
+  options->flags |= xg_saved_number(&saved, "flags") & XG_KEPT_FLAGS;
   if (!options->compute_capability)
     options->compute_capability = xg_saved_number(&saved, "architecture");
   if (!options->fusion && *fusion) options->fusion = fusion;

@@ -40,14 +40,30 @@ int64_t xg_saved_number(const xg_saved *saved, const char *key) {
   return number;
 }
 
+xg_status xg_complete_plan(xg_executable *executable, const xg_plan **out_plan) {
+  if (executable->make_portable_plan && !executable->completed_plan) {
+    xg_plan plan = *executable->contents.plan;
+    XG_TRY(executable->make_portable_plan(executable, &plan.portable));
+    executable->completed_plan = xg_arena_copy(&executable->arena, &plan, sizeof plan);
+  }
+  *out_plan = executable->completed_plan ? executable->completed_plan : executable->contents.plan;
+  return XG_OK;
+}
+
 xg_status xg_executable_serialize(const xg_executable *executable, void **out_bytes,
                                   size_t *out_size) {
   XG_REQUIRE(executable);
   XG_REQUIRE(out_bytes);
   XG_REQUIRE(out_size);
   if (executable->lacks_code) return xg_invalid("the executable was made only to be described");
+  xg_saved saved = executable->contents;
+  xg_executable *completing = (xg_executable *)executable;  // No caller can tell.
+  pthread_mutex_lock(&completing->lock);
+  xg_status status = xg_complete_plan(completing, &saved.plan);
+  pthread_mutex_unlock(&completing->lock);
+  XG_TRY(status);
   xg_text bytes = {0};
-  xg_saved_encode(&executable->contents, &bytes);
+  xg_saved_encode(&saved, &bytes);
   *out_size = bytes.length;
   *out_bytes = xg_hand_over_text(&bytes);
   return XG_OK;

@@ -16,8 +16,11 @@ static xg_status load_program(xg_executable *executable, xg_device *device,
   }
   // Loading code may wait for the whole device, which would spoil a capture before it is refused.
   XG_TRY(xg_executor_check_stream(device->executor, options->stream));
-  XG_TRY(xg_program_load(device->executor, executable->contents.plan,
-                         &(xg_program_options){.no_graphs = no_graphs}, out_program));
+  const xg_plan *plan = executable->contents.plan;
+  if (xg_executor_hardware(device->executor)->architecture > plan->architecture)
+    XG_TRY(xg_complete_plan(executable, &plan));
+  XG_TRY(xg_program_load(device->executor, plan, &(xg_program_options){.no_graphs = no_graphs},
+                         out_program));
   xg_loaded_program *loaded = XG_NEW(&executable->arena, xg_loaded_program);
   *loaded =
       (xg_loaded_program){executable->programs, xg_device_retain(device), no_graphs, *out_program};

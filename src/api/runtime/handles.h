@@ -40,9 +40,16 @@ struct xg_executable {
   bool from_cache;
   const char *graph;  // With XG_COMPILE_KEEP_GRAPH. It is not saved.
   double compile_seconds;
-  pthread_mutex_t lock;  // Guards the list and the arena.
+  // From the compiler, if the plan lacks a portable one that it can still make with these options.
+  xg_status (*make_portable_plan)(xg_executable *executable, xg_plan **out_plan);
+  xg_compile_options portable_options;
+  pthread_mutex_t lock;  // Guards what follows, and the arena.
   xg_loaded_program *programs;
+  const xg_plan *completed_plan;
 };
+
+// The plan with its portable one, which is compiled the first time. The lock must be held.
+xg_status xg_complete_plan(xg_executable *executable, const xg_plan **out_plan);
 
 // Fails where the argument is NULL, and names it.
 #define XG_REQUIRE(argument)                                                     \

@@ -29,6 +29,14 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(tensor_operations_per_second, WITH_MULTIPROCESSORS, tensor)                                    \
   /* H200: mma.sync peaks at 560 of 989 TFLOP/s. */                                                \
   X(mma_share, NOT, 0.57)                                                                          \
+  /* H200: wgmma reaches 805 of 989 TFLOP/s. */                                                    \
+  X(wgmma_share, NOT, 0.81)                                                                        \
+  /* H200: TMA brings 85 GB/s from L2 to each multiprocessor, with tiles too small for wgmma. */   \
+  X(tile_copy_bytes_per_second, WITH_MULTIPROCESSORS, 0.335 * (instructions))                      \
+  /* H200: from the release of a stage until it is full again, as a ring of two shows. */          \
+  X(tile_copy_seconds, NOT, 1.1e-6)                                                                \
+  /* Guess: the share of its issue slots that a scheduler fills from one warp. */                  \
+  X(lone_warp_share, NOT, 0.35)                                                                    \
   /* H200: cuBLAS's large products reach 790 of 989 TFLOP/s. */                                    \
   X(library_share, NOT, 0.8)                                                                       \
   /* Guess: cuBLAS's kernels for sizes that are not in whole vectors. */                           \

@@ -27,12 +27,19 @@ static const char *need_of_reader(const xg_fusion_graph *graph, const xg_group *
                                                               : "a library call reads it";
 }
 
+static bool is_left_to_library(const xg_group *group) {
+  return group->is_fusible && !group->summary.choice.family->emit;
+}
+
 // A refusal concerns a whole group, so what the array's own readers need comes first.
 static const char *reason_for(const xg_fusion_graph *graph, const xg_instruction *array) {
-  if (!graph->home[array->id]->is_fusible) return "a library call writes it";
+  const xg_group *home = graph->home[array->id];
+  if (!home->is_fusible || is_left_to_library(home)) return "a library call writes it";
   xg_group_vector readers = graph->readers[array->id];
-  for (int i = 0; i < readers.count; i++)
+  for (int i = 0; i < readers.count; i++) {
+    if (is_left_to_library(readers.items[i])) return "a library call reads it";
     if (!readers.items[i]->is_fusible) return need_of_reader(graph, readers.items[i]);
+  }
   return graph->refusals[array->id] ? graph->refusals[array->id] : "several kernels read it";
 }
 

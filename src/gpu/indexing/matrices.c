@@ -80,3 +80,19 @@ xg_product_sizes xg_sizes_of_product(xg_arena *arena, const xg_instruction *dot)
       .depth = xg_axis_size(arena, left, axes.columns),
   };
 }
+
+static void place_axis(xg_algebra *algebra, xg_index index, const xg_shape *shape, xg_list axis,
+                       xg_expression position) {
+  xg_index parts =
+      xg_delinearize(algebra, position, xg_list_gather(algebra->arena, shape->dimensions, axis));
+  for (int i = 0; i < axis.count; i++) index.at[axis.items[i]] = parts.at[i];
+}
+
+xg_index xg_matrix_index(xg_algebra *algebra, const xg_shape *shape, xg_matrix_dimensions axes,
+                         xg_expression batch, xg_expression row, xg_expression column) {
+  xg_index index = xg_new_index(algebra, shape->rank);
+  place_axis(algebra, index, shape, axes.batch, batch);
+  place_axis(algebra, index, shape, axes.rows, row);
+  place_axis(algebra, index, shape, axes.columns, column);
+  return index;
+}

@@ -2,7 +2,7 @@
 #ifndef XG_GPU_INDEXING_MATRICES_H
 #define XG_GPU_INDEXING_MATRICES_H
 
-#include "core/ir/graph.h"
+#include "gpu/indexing/index.h"
 #include "streams/plan.h"
 
 // Which of an array's dimensions make up each of the three axes, most significant first.
@@ -40,6 +40,8 @@ xg_matrix_dimensions xg_product_dimensions(xg_arena *arena, int batch_rank, int 
                                            int right_rank);
 
 int64_t xg_axis_size(xg_arena *arena, const xg_shape *shape, xg_list dimensions);
+xg_index xg_matrix_index(xg_algebra *algebra, const xg_shape *shape, xg_matrix_dimensions axes,
+                         xg_expression batch, xg_expression row, xg_expression column);
 
 typedef struct {
   int64_t batch, left, right, depth;  // The two in the middle are the operands' free axes.

@@ -1,3 +1,4 @@
+#include "core/ir/builder.h"
 #include "gpu/kernels/analysis/family.h"
 
 // Of equally cheap proposals the first wins.
@@ -11,6 +12,9 @@
   X(direct_convolution) \
   X(attention)          \
   X(thin)               \
+  X(library_product)    \
+  X(warpgroup_product)  \
+  X(warp_product)       \
   X(scan)               \
   X(sort)               \
   X(topk)               \
@@ -26,4 +30,15 @@ const xg_family *xg_owning_family(const xg_instruction *instruction) {
   for (const xg_family *const *family = xg_families; *family; family++)
     if ((*family)->owns && (*family)->owns(instruction)) return *family;
   return NULL;
+}
+
+xg_instruction *xg_build_hero(xg_computation *computation, const xg_instruction *instruction,
+                              xg_fusion_attributes attributes) {
+  xg_computation *body = xg_computation_create(computation->module, attributes.family);
+  for (int i = 0; i < instruction->operand_count; i++)
+    xg_build_parameter(body, instruction->operands[i]->shape);
+  body->root = xg_append_clone(body, instruction, body->parameters.items);
+  xg_instruction *hero = xg_build_fusion(computation, body, instruction->operands, attributes);
+  hero->name = instruction->name;
+  return hero;
 }

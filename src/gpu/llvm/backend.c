@@ -71,7 +71,8 @@ static void deal(xg_arena *arena, const xg_kernel_source *sources, xg_plan *plan
 
 static xg_status run_job(job *current, const char *program) {
   if (!program) return xg_lower_kernels(&current->request, &current->text);
-  xg_assembler assembler = {program, .architecture = current->request.target->architecture};
+  xg_assembler assembler = {program, .architecture = current->request.target->architecture,
+                            .architecture_specific = current->request.architecture_specific};
   xg_start_assembler(&assembler);
   xg_status status = xg_lower_kernels(&current->request, &current->text);
   if (status == XG_OK) return xg_assemble(&assembler, &current->text, &current->machine_code);
@@ -136,12 +137,16 @@ static xg_status describe_kernel(xg_arena *arena, const xg_kernel_source *source
   if (source->buffer_count > MOST_BUFFERS)
     return xg_unsupported("kernel %s needs %d arrays, and a launch takes at most %d", source->name,
                           source->buffer_count, MOST_BUFFERS);
-  *out_kernel = (xg_plan_kernel){.name = xg_arena_printf(arena, "%s", source->name),
-                                 .blocks = source->blocks,
-                                 .threads = source->threads,
-                                 .parameters = XG_NEW(arena, xg_plan_parameter),
-                                 .parameter_count = 1};
+  *out_kernel = (xg_plan_kernel){
+      .name = xg_arena_printf(arena, "%s", source->name),
+      .blocks = source->blocks,
+      .threads = source->threads,
+      .parameters = XG_NEW_ARRAY(arena, xg_plan_parameter, 1 + source->tensor_map_count),
+      .parameter_count = 1 + source->tensor_map_count};
   out_kernel->parameters[0].kind = XG_PARAMETER_BUFFER_TABLE;
+  for (int i = 0; i < source->tensor_map_count; i++)
+    out_kernel->parameters[1 + i] =
+        (xg_plan_parameter){XG_PARAMETER_TENSOR_MAP, source->tensor_maps[i]};
   return XG_OK;
 }
 
@@ -151,15 +156,19 @@ xg_status xg_build_kernels(xg_arena *arena, const xg_target *target,
   xg_plan *plan = compilation->plan;
   plan->kernels = XG_NEW_ARRAY(arena, xg_plan_kernel, count);
   plan->kernel_count = count;
-  for (int i = 0; i < count; i++) XG_TRY(describe_kernel(arena, &sources[i], &plan->kernels[i]));
+  for (int i = 0; i < count; i++) {
+    XG_TRY(describe_kernel(arena, &sources[i], &plan->kernels[i]));
+    plan->architecture_specific |= sources[i].is_architecture_specific;
+  }
   if (stage == XG_STAGE_PLAN) return XG_OK;
 
   job_queue queue = {.count = module_count(sources, count, stage)};
   if (stage == XG_STAGE_MACHINE_CODE) XG_TRY(xg_find_assembler(arena, &queue.assembler));
   queue.jobs = XG_NEW_ARRAY(arena, job, queue.count);
   for (int i = 0; i < queue.count; i++)
-    queue.jobs[i].request =
-        (xg_module_request){target, sources, plan->kernels, .stop_at_llvm = stage == XG_STAGE_LLVM};
+    queue.jobs[i].request = (xg_module_request){
+        target, sources, plan->kernels, .architecture_specific = plan->architecture_specific,
+        .stop_at_llvm = stage == XG_STAGE_LLVM};
   deal(arena, sources, plan, &queue);
   XG_TRY(run_workers(arena, &queue));
 

@@ -22,8 +22,11 @@ typedef struct {
   const char *name;  // A unique PTX identifier.
   int64_t blocks, threads;
   int buffer_count;
-  int resident_blocks;  // How many blocks must fit a multiprocessor at once, or zero.
-  int64_t weight;       // Roughly its size in instructions, to balance the work.
+  int resident_blocks;            // How many blocks must fit a multiprocessor at once, or zero.
+  int64_t weight;                 // Roughly its size in instructions, to balance the work.
+  bool is_architecture_specific;  // For sm_90a.
+  const xg_plan_tensor_map *tensor_maps;  // Its parameters after the table of buffers.
+  int tensor_map_count;
   // Emits the body. Runs on any thread, so it must only read what `state` points to.
   void (*emit)(xg_kernel *kernel, const void *state);
   const void *state;

@@ -1,4 +1,5 @@
-// Turns a kernel's source into an LLVM function, whose one parameter is the table of buffers.
+// Turns a kernel's source into an LLVM function, whose parameters are the table of buffers and then
+// any tensor maps.
 #include "gpu/llvm/kernel.h"
 
 #include <string.h>
@@ -8,7 +9,7 @@
 
 xg_arena *xg_kernel_arena(xg_kernel *kernel) { return &kernel->arena; }
 const xg_target *xg_kernel_target(const xg_kernel *kernel) { return kernel->target; }
-int64_t xg_kernel_threads(const xg_kernel *kernel) { return kernel->source->threads; }
+int64_t xg_kernel_threads(const xg_kernel *kernel) { return kernel->team.threads; }
 
 static unsigned attribute_kind(const char *name) {
   return LLVMGetEnumAttributeKindForName(name, strlen(name));
@@ -53,18 +54,29 @@ static LLVMTypeRef register_type(LLVMContextRef context, xg_type type) {
   }
 }
 
+static void pass_by_value(LLVMValueRef function, int parameter, LLVMTypeRef type, int alignment) {
+  LLVMContextRef context = LLVMGetTypeContext(type);
+  LLVMAddAttributeAtIndex(function, 1 + parameter,
+                          LLVMCreateTypeAttribute(context, attribute_kind("byval"), type));
+  LLVMAddAttributeAtIndex(function, 1 + parameter, xg_llvm_attribute(context, "align", alignment));
+}
+
 // The table is passed by value and only ever loaded from, so it stays in parameter space.
-static LLVMValueRef declare_function(const xg_kernel *kernel) {
+static LLVMValueRef declare_function(xg_kernel *kernel) {
+  enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
   LLVMContextRef context = kernel->context;
-  LLVMTypeRef parameter = LLVMPointerTypeInContext(context, 0);
+  int count = 1 + kernel->source->tensor_map_count;
+  LLVMTypeRef *parameters = XG_NEW_ARRAY(&kernel->arena, LLVMTypeRef, count);
+  for (int i = 0; i < count; i++) parameters[i] = LLVMPointerTypeInContext(context, 0);
   LLVMTypeRef table = LLVMArrayType2(LLVMPointerTypeInContext(context, XG_GLOBAL_ADDRESS_SPACE),
                                      xg_max(kernel->source->buffer_count, 1));
   LLVMValueRef function =
       LLVMAddFunction(kernel->module, kernel->source->name,
-                      LLVMFunctionType(LLVMVoidTypeInContext(context), &parameter, 1, false));
-  LLVMAddAttributeAtIndex(function, 1,
-                          LLVMCreateTypeAttribute(context, attribute_kind("byval"), table));
-  LLVMAddAttributeAtIndex(function, 1, xg_llvm_attribute(context, "align", sizeof(uint64_t)));
+                      LLVMFunctionType(LLVMVoidTypeInContext(context), parameters, count, false));
+  pass_by_value(function, 0, table, sizeof(uint64_t));
+  for (int i = 1; i < count; i++)
+    pass_by_value(function, i, LLVMArrayType2(kernel->types[XG_U8], TENSOR_MAP_BYTES),
+                  TENSOR_MAP_ALIGNMENT);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                           xg_llvm_attribute(context, "convergent", 0));
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
@@ -77,6 +89,7 @@ int64_t xg_llvm_add_kernel(LLVMModuleRef module, const xg_target *target,
                            const xg_kernel_source *source) {
   LLVMContextRef context = LLVMGetModuleContext(module);
   xg_kernel kernel = {.target = target, .source = source, .context = context, .module = module};
+  kernel.team.threads = (int)source->threads;
   for (int type = 0; type < XG_TYPE_COUNT; type++)
     kernel.types[type] = register_type(context, (xg_type)type);
   XG_PUSH(&kernel.arena, &kernel.scope_is_open, true);

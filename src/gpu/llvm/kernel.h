@@ -8,6 +8,7 @@
 #include <llvm-c/Core.h>
 
 #include "gpu/llvm/backend.h"
+#include "gpu/llvm/hopper.h"
 
 enum { XG_GLOBAL_ADDRESS_SPACE = 1, XG_SHARED_ADDRESS_SPACE = 3 };
 
@@ -35,6 +36,8 @@ struct xg_kernel {
   XG_VECTOR(xg_scope) scopes;  // The open ones, outermost first.
   XG_VECTOR(bool) scope_is_open;
   XG_VECTOR(LLVMValueRef) math_calls;
+  xg_team team;
+  int register_arrays;
   int64_t shared_bytes, peak_shared_bytes;
 };
 

@@ -87,7 +87,8 @@ static xg_status take_message(const char *what, char *message) {
 static xg_status create_module(lowering *state) {
   int architecture = (int)xg_min(state->request->target->architecture, XG_LLVM_NEWEST_ARCHITECTURE);
   char processor[16], features[16], *message = NULL;
-  (void)snprintf(processor, sizeof processor, "sm_%d", architecture);
+  (void)snprintf(processor, sizeof processor, "sm_%d%s", architecture,
+                 state->request->architecture_specific ? "a" : "");
   (void)snprintf(features, sizeof features, "+ptx%d", ptx_version(architecture));
   LLVMTargetRef target = NULL;
   if (LLVMGetTargetFromTriple(triple, &target, &message))

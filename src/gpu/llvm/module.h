@@ -9,6 +9,7 @@ typedef struct {
   const xg_kernel_source *sources;  // Of the whole program.
   xg_plan_kernel *kernels;          // Likewise. Members get their shared memory filled in.
   xg_int_vector members;
+  bool architecture_specific;
   bool stop_at_llvm;
 } xg_module_request;
 

@@ -11,7 +11,12 @@ static xg_value special_register(xg_kernel *kernel, const char *intrinsic, int64
 }
 
 xg_value xg_thread_index(xg_kernel *kernel) {
-  return special_register(kernel, "llvm.nvvm.read.ptx.sreg.tid.x", kernel->source->threads);
+  xg_value index =
+      special_register(kernel, "llvm.nvvm.read.ptx.sreg.tid.x", kernel->source->threads);
+  if (kernel->team.first_thread == 0) return index;
+  // The mask changes nothing, but shows that it is not negative, as offsets must not be.
+  index = xg_add_integer(kernel, index, -kernel->team.first_thread);
+  return xg_and_integer(kernel, index, xg_ceil_power_of_two(kernel->team.threads) - 1);
 }
 
 xg_value xg_block_index(xg_kernel *kernel) {
@@ -19,6 +24,10 @@ xg_value xg_block_index(xg_kernel *kernel) {
 }
 
 void xg_barrier(xg_kernel *kernel) {
+  if (kernel->team.barrier != 0) {
+    xg_sync_named_barrier(kernel, xg_s32(kernel, kernel->team.barrier), kernel->team.threads);
+    return;
+  }
   xg_llvm_call_intrinsic(kernel, XG_LLVM_BLOCK_BARRIER, 1,
                          (LLVMValueRef[]){xg_llvm_i32(kernel, 0)});
 }

@@ -44,4 +44,9 @@ xg_status xg_make_loops_resident(xg_module *module, void *target);
 // Computes a loop's condition at the end of its body, where it fuses, and carries it in the state.
 xg_status xg_rotate_loops(xg_module *module, void *target);
 
+// Makes heroes of the dots that a kernel of ours could tile, so that fusion can weigh it against
+// cuBLAS. After fusion, the second turns those that it left to cuBLAS back into dots.
+xg_status xg_offer_tiled_products(xg_module *module, void *target);
+void xg_restore_library_products(xg_module *module);
+
 #endif

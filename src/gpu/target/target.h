@@ -18,6 +18,7 @@ typedef struct {
   int64_t cache_bytes;
   const xg_cost_table *costs;  // How fast it is (see cost/table.h).
 
+  bool has_warpgroups;  // Kernels may use wgmma and TMA, and then run on sm_90 alone.
   bool deterministic;
   bool highest_precision;  // No TF32, whatever a dot says.
   int stream_limit;

@@ -28,6 +28,7 @@ int xg_choose(const xg_target *target, const char *kind, const xg_instruction *s
   if (!target->tuning || count < 2) return estimated_best;
   xg_choice *choice =
       xg_find_choice(target->tuning, problem_key(kind, subject, count, estimated_best));
+  choice->kind = kind;
   choice->count = count;
   choice->estimated_best = estimated_best;
   if (choice->chosen < 0 || choice->chosen >= count) choice->chosen = estimated_best;

@@ -15,6 +15,7 @@
 
 typedef struct {
   uint64_t key;               // Equal for equal problems, in any module.
+  const char *kind;           // NULL until a pass has asked.
   int count, estimated_best;  // Zero until a pass has asked.
   int chosen;                 // Or -1, for the estimate.
 } xg_choice;

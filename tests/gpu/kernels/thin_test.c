@@ -225,10 +225,12 @@ static const struct {
 };
 
 START_TEST(cublas_keeps_what_is_large_or_in_doubt) {
-  test_run run = compile_text(choices[_i].text, (test_options){0}, XG_STAGE_PLAN);
+  test_run run =
+      compile_text(choices[_i].text, (test_options){.keeps_cublas = true}, XG_STAGE_PLAN);
   ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_GEMM), choices[_i].family == NULL);
   if (choices[_i].family) ck_assert_int_eq(count_fusions(run.module, choices[_i].family), 1);
-  run = compile_text(choices[_i].text, (test_options){.disabled_pass = "thin-products"},
+  run = compile_text(choices[_i].text,
+                     (test_options){.disabled_pass = "thin-products", .keeps_cublas = true},
                      XG_STAGE_PLAN);
   ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_GEMM), 1);
 }

@@ -29,8 +29,9 @@ static const struct {
 
 START_TEST(needs_less_temporary_memory) {
   test_run with = run_text(savings[_i].text, (test_options){.highest_precision = true});
-  test_run without = compile_text(savings[_i].text,
-                                  (test_options){.disabled_pass = savings[_i].pass}, XG_STAGE_PLAN);
+  test_run without = compile_text(
+      savings[_i].text, (test_options){.disabled_pass = savings[_i].pass, .keeps_cublas = true},
+      XG_STAGE_PLAN);
   ck_assert_int_lt(with.plan->temporary_bytes, without.plan->temporary_bytes);
 }
 END_TEST

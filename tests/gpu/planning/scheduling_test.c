@@ -26,7 +26,8 @@ static const char *towers(int count, int height, int order, int result_columns) 
 }
 
 static xg_plan *plan_of(const char *text, int stream_limit) {
-  test_options options = {.stream_limit = stream_limit, .disabled_pass = "thin-products"};
+  test_options options = {
+      .stream_limit = stream_limit, .disabled_pass = "thin-products", .keeps_cublas = true};
   return compile_text(text, options, XG_STAGE_PLAN).plan;
 }
 

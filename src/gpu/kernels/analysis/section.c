@@ -150,7 +150,7 @@ static xg_section *cheapest_proposal(const xg_section *blank, int hero, bool in_
   const xg_family *owner = hero < 0 ? NULL : xg_owning_family(blank->nodes[hero].instruction);
   xg_section *best = NULL;
   for (const xg_family *const *family = xg_families; *family; family++) {
-    bool competes = owner ? *family == owner : !(*family)->owns;
+    bool competes = (*family)->owns == (owner ? owner->owns : NULL);
     if (!competes) continue;
     int variants = (*family)->count_variants ? (*family)->count_variants(blank) : 1;
     for (int variant = 0; variant < variants; variant++) {

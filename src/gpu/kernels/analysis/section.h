@@ -85,6 +85,7 @@ typedef struct {
   int resident_blocks;    // How many blocks must fit a multiprocessor at once, or zero.
   int registers;          // Roughly, of a thread. Zero if they follow from its copies.
   int copies;             // How often the code of a member is repeated: lanes times unrolling.
+  XG_VECTOR(xg_plan_tensor_map) tensor_maps;  // Parameters of its kernel, which it has to itself.
   // Over how many values of the fast and the slow variable a thread keeps what ignores them.
   double fast_sharing, slow_sharing;
   // Work of the family's own, beyond evaluating members: added to what demands show.

@@ -15,4 +15,8 @@
 
 extern const xg_family xg_tiled_convolution_family, xg_direct_convolution_family;
 
+// Chooses a tiled convolution's tiles, as its hero's configuration.
+const xg_backend_config *xg_choose_tiling(xg_arena *arena, const xg_target *target,
+                                          const xg_instruction *convolution);
+
 #endif

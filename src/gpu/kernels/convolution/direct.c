@@ -5,10 +5,11 @@
 // With few results, as in a weight gradient, blocks split the depth.
 #include <math.h>
 
-#include "gpu/kernels/convolution/consumers.h"
 #include "gpu/kernels/convolution/convolution.h"
+#include "gpu/kernels/convolution/problem.h"
 #include "gpu/kernels/elemental/regions.h"
 #include "gpu/kernels/splits/sums.h"
+#include "gpu/kernels/tensor/consumers.h"
 
 enum { LANES = 4, RUN = 4, MOST_UNROLLED_TAPS = 7, THREADS = 128 };
 // The depth is split until there are this many threads, but each keeps enough steps to repay that.
@@ -82,7 +83,8 @@ static bool plan_direct(xg_section *section, xg_node *hero, int variant) {
   direct_plan *plan = section->config = XG_NEW(section->arena, direct_plan);
   const xg_convolution_problem *problem = &plan->problem;
   plan->problem = xg_describe_convolution(hero->instruction->called[0]->root, false);
-  plan->consumers = xg_start_consumers(section, hero, problem, variant);
+  plan->consumers =
+      xg_start_consumers(section, hero, (int)problem->numbers->output_feature, variant);
   divide_work(plan);
   choose_splits(section, plan);
   double products = xg_multiplication_count(problem);
@@ -92,7 +94,7 @@ static bool plan_direct(xg_section *section, xg_node *hero, int variant) {
   section->serial_steps = (double)plan->steps_per_split;
   double inputs = products / plan->split.sums / plan->unrolled_taps * loads *
                   fmax(1, (double)plan->lanes / (double)problem->columns);
-  xg_convolution_usage usage = {
+  xg_consumer_usage usage = {
       .reads = {inputs / (double)xg_element_count(problem->input),
                 products / plan->run / (double)xg_element_count(problem->kernel)}};
   return !reads_through_transpose(section, hero) &&
@@ -125,7 +127,7 @@ static bool is_always_a_hole(xg_padded_index element) {
 static xg_lanes value_or_zero(xg_elemental *emitter, const worker *self, int operand,
                               xg_padded_index element) {
   xg_kernel *kernel = emitter->kernel;
-  const xg_instruction *array = self->plan->consumers.hero->operands[operand];
+  const xg_instruction *array = self->plan->consumers.heroes[0]->operands[operand];
   xg_type type = array->shape->type;
   xg_lanes exists = xg_emit_exists(emitter, array->shape, element);
   xg_lanes loaded = xg_value_at(emitter, array, element.index);
@@ -195,8 +197,8 @@ static void finish_run(xg_elemental *emitter, const worker *self) {
       xg_write(kernel, self->sums[i - plan->lanes], xg_read(kernel, self->sums[i]));
     xg_index row =
         refine(emitter->algebra, plan, self->run, plan->run, xg_bind(emitter, position, plan->run));
-    xg_consume_results(emitter, &plan->consumers,
-                       xg_part_output(emitter->algebra, &self->part, row, self->column), results,
+    xg_index index = xg_part_output(emitter->algebra, &self->part, row, self->column);
+    xg_consume_results(emitter, &plan->consumers, (xg_padded_index){.index = index}, &results,
                        (xg_accumulators){0});
   }
 }

@@ -83,7 +83,7 @@ static bool choose_order(xg_section *section, xg_operand_layout *layout, int ope
 static xg_interleaving longest_runs(const xg_operand_layout *layout, const xg_digits *digits,
                                     int lines, int length) {
   const xg_convolution_problem *problem = layout->problem;
-  int apart = xg_lines_per_pass(problem->input->type, length, layout->tiling->threads);
+  int apart = xg_lines_per_pass(problem->input->type, length, layout->tiling->epilogue_threads);
   int64_t run =
       lines > apart ? xg_gcd(lines / apart, digits->sizes[digits->order[problem->rank]]) : 1;
   return (xg_interleaving){run, run > 1 ? apart : 1};

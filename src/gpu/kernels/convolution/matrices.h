@@ -3,8 +3,9 @@
 #ifndef XG_GPU_KERNELS_CONVOLUTION_MATRICES_H
 #define XG_GPU_KERNELS_CONVOLUTION_MATRICES_H
 
-#include "gpu/kernels/convolution/tiling.h"
+#include "gpu/kernels/convolution/problem.h"
 #include "gpu/kernels/tensor/tensor.h"
+#include "gpu/kernels/tensor/tiling.h"
 
 enum { XG_INPUT_MATRIX, XG_KERNEL_MATRIX, XG_MATRIX_COUNT };
 

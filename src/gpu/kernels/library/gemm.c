@@ -43,7 +43,7 @@ typedef struct {
   int64_t offsets[XG_GEMM_D];
 } gemm_call;
 
-static const xg_instruction *find_in_body(const xg_instruction *step, xg_opcode opcode) {
+const xg_instruction *xg_find_in_step(const xg_instruction *step, xg_opcode opcode) {
   if (step->opcode != XG_OPCODE_FUSION) return step->opcode == opcode ? step : NULL;
   XG_EACH(instruction, step->called[0]) {
     if (instruction->opcode == opcode) return instruction;
@@ -92,8 +92,8 @@ static bool allows_tf32(const xg_target *target, const xg_instruction *dot) {
 
 static gemm_call describe_call(xg_arena *arena, const xg_target *target,
                                const xg_instruction *step) {
-  const xg_instruction *dot = find_in_body(step, XG_OPCODE_DOT);
-  const xg_instruction *transpose = find_in_body(step, XG_OPCODE_TRANSPOSE);
+  const xg_instruction *dot = xg_find_in_step(step, XG_OPCODE_DOT);
+  const xg_instruction *transpose = xg_find_in_step(step, XG_OPCODE_TRANSPOSE);
   xg_strided_array result =
       transpose ? xg_array_stored_transposed(arena, xg_sizes_of(dot), transpose->dimensions)
                 : xg_dense_array(xg_sizes_of(dot));

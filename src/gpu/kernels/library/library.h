@@ -26,6 +26,8 @@ typedef struct {
 xg_config_printer xg_print_gemm_config;
 
 bool xg_is_library_step(const xg_instruction *instruction);
+// The step itself, or the first in its body, if it has that opcode. Otherwise NULL.
+const xg_instruction *xg_find_in_step(const xg_instruction *step, xg_opcode opcode);
 xg_step_facts xg_describe_library_step(xg_arena *arena, const xg_target *target,
                                        const xg_instruction *step);
 // Fills in a plan step's kind, buffers and payload.

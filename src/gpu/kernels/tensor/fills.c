@@ -200,9 +200,9 @@ static void emit_copy_control(xg_kernel *kernel, const char *text) {
     xg_emit_assembly(kernel, (xg_assembly){.text = text, .has_side_effects = true}, NULL);
 }
 
-static void commit_fills(xg_kernel *kernel) { emit_copy_control(kernel, "cp.async.commit_group;"); }
+void xg_commit_fills(xg_kernel *kernel) { emit_copy_control(kernel, "cp.async.commit_group;"); }
 
-static void await_fills(xg_kernel *kernel, int groups_left_pending) {
+void xg_await_fills(xg_kernel *kernel, int groups_left_pending) {
   emit_copy_control(kernel, xg_arena_printf(xg_kernel_arena(kernel), "cp.async.wait_group %d;",
                                             groups_left_pending));
 }
@@ -220,17 +220,17 @@ void xg_run_tile_loop(xg_elemental *emitter, const xg_tile_loop *loop) {
   xg_value end = xg_add_integer(kernel, loop->end, lead);
   XG_FOR(kernel, ahead, loop->begin, end, 1) {
     xg_keep_rolled(kernel);
-    await_fills(kernel, lead - 1);
+    xg_await_fills(kernel, lead - 1);
     xg_barrier(kernel);
     XG_IF(kernel, xg_compare(kernel, XG_LT, ahead, loop->end)) {
       run_step(emitter, loop, loop->fill, ahead);
     }
-    commit_fills(kernel);
+    xg_commit_fills(kernel);
     xg_value behind = xg_add_integer(kernel, ahead, -lead);
     XG_IF(kernel, xg_compare(kernel, XG_GE, behind, loop->begin)) {
       run_step(emitter, loop, loop->consume, behind);
     }
   }
-  commit_fills(kernel);
-  await_fills(kernel, 0);
+  xg_commit_fills(kernel);
+  xg_await_fills(kernel, 0);
 }

@@ -2,7 +2,7 @@
 #ifndef XG_GPU_KERNELS_TENSOR_INTERNAL_H
 #define XG_GPU_KERNELS_TENSOR_INTERNAL_H
 
-#include "gpu/kernels/tensor/tensor.h"
+#include "gpu/kernels/tensor/pipeline.h"
 
 // tiles.c
 
@@ -33,11 +33,86 @@ xg_sweep xg_plan_sweep(xg_elemental *emitter, xg_tile tile, int lanes);
 xg_expression xg_line_in_pass(xg_algebra *algebra, const xg_sweep *walk, xg_expression pass);
 xg_expression xg_vector_in_pass(xg_algebra *algebra, const xg_sweep *walk, xg_expression pass);
 
+// What a thread takes of a tile in one pass of a drain. The rest is for use where it is inside.
+typedef struct {
+  xg_value is_inside;
+  xg_expression slots;        // In the tile.
+  xg_expression row, column;  // In the result. One has lanes.
+} xg_drained_vector;
+
+int xg_lanes_of_drain(xg_tile tile, const xg_drain *drain);
+xg_drained_vector xg_vector_of_pass(xg_elemental *emitter, xg_tile tile, const xg_drain *drain,
+                                    const xg_sweep *walk, xg_expression pass);
+
+// fills.c: closes a group of a thread's asynchronous copies, and waits for all but the last groups.
+
+void xg_commit_fills(xg_kernel *kernel);
+void xg_await_fills(xg_kernel *kernel, int groups_left_pending);
+
 // sums.c
 
 // thread / divisor % count
 xg_expression xg_thread_digit(xg_elemental *emitter, int divisor, int count);
 // Entries `entry` and `entry + 1` of a line, in that type.
 xg_value xg_rounded_pair(xg_kernel *kernel, xg_sums sums, int line, int entry, xg_type type);
+
+// tiling.c
+
+// From the extent, the tile, the depth of a step and the splits that are wanted.
+void xg_count_tiles(xg_tiling *tiling);
+xg_split_sums xg_splits_of(const xg_tiling *tiling);
+// A `best` without rows is slower than any.
+void xg_keep_faster_tiling(const xg_target *target, xg_tiling *best, const xg_tiling *other);
+xg_tiling xg_pick_tiling(const xg_target *target, const xg_instruction *subject,
+                         xg_tiling *candidates, int count);
+
+// pipeline.c
+
+// `number` is below the tiles times their splits.
+xg_work xg_locate_work(xg_elemental *emitter, const xg_pipeline_code *code, xg_value number);
+typedef struct {
+  xg_value begin, end;
+} xg_step_range;
+xg_step_range xg_steps_of(xg_elemental *emitter, const xg_work *work);
+
+// warpgroup_pipeline.c
+
+xg_roles xg_roles_of(const xg_tiling *tiling);
+void xg_run_warpgroups(xg_elemental *emitter, const xg_pipeline_code *code);
+
+// epilogue.c
+
+int64_t xg_prefetched_bytes(const xg_consumers *consumers, const xg_tiling *tiling);  // In a pass.
+xg_tile xg_new_results(xg_elemental *emitter);
+
+typedef struct {
+  const xg_pipeline_code *code;
+  const xg_work *work;
+  xg_tile tile;
+  const xg_ring_slot
+      *slot;  // That brings them from other warps; NULL if these have just stored them.
+} xg_staged_results;
+void xg_drain_results(xg_elemental *emitter, const xg_staged_results *staged,
+                      xg_accumulators block_folds);
+// The whole epilogue of a block that has stored the results of its one tile.
+void xg_finish_only_tile(xg_elemental *emitter, const xg_pipeline_code *code, const xg_work *work,
+                         xg_tile results);
+
+// folds.c
+
+// Whether there are reductions, with one result for each column, or for each row.
+bool xg_keeps_columns(const xg_consumers *consumers);
+bool xg_keeps_rows(const xg_consumers *consumers);
+bool xg_folds_fit_tiling(const xg_consumers *consumers, const xg_tiling *tiling);
+int64_t xg_staged_partial_bytes(const xg_consumers *consumers, const xg_tiling *tiling);
+void xg_configure_folds(xg_section *section, xg_pipeline_config *config);
+
+// Those that last over all of a block's tiles. There are none if the reductions keep the rows.
+xg_accumulators xg_start_block_folds(xg_elemental *emitter);
+void xg_finish_block_folds(xg_elemental *emitter, const xg_work *first, xg_accumulators folds);
+// Those that keep the rows: after each pass, and after each tile.
+void xg_finish_row(xg_elemental *emitter, const xg_work *work, const xg_sweep *walk,
+                   xg_expression pass, xg_accumulators folds);
+void xg_merge_rows(xg_elemental *emitter, const xg_work *work);
 
 #endif

@@ -1,4 +1,5 @@
 // A warp's sums in registers: which thread holds which, and arithmetic along their lines.
+#include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/scalar/scalar.h"
 #include "gpu/kernels/tensor/internal.h"
 
@@ -52,17 +53,57 @@ xg_value xg_rounded_pair(xg_kernel *kernel, xg_sums sums, int line, int entry, x
   return xg_round_to(kernel, xg_pack_pair(kernel, low, high), type);
 }
 
+static void round_entries(xg_kernel *kernel, xg_sums sums, int line, int entry, xg_type type,
+                          xg_value *out_values) {
+  for (int i = 0; i < 2; i++) out_values[i] = xg_read(kernel, xg_sum_at(sums, line, entry + i));
+  if (out_values->type == type) return;
+  xg_value pair = xg_rounded_pair(kernel, sums, line, entry, type);
+  for (int i = 0; i < 2; i++) out_values[i] = xg_pair_element(kernel, pair, i);
+}
+
+// stmatrix takes 2 x 2 squares, down first, and from each thread the address of one of their rows.
+static void store_fragments(xg_elemental *emitter, xg_sums sums, xg_tile tile,
+                            xg_expression first_row, xg_expression first_column) {
+  enum { SQUARES = 4 };
+  xg_kernel *kernel = emitter->kernel;
+  xg_algebra *algebra = emitter->algebra;
+  xg_expression corner = xg_tile_offset(
+      algebra, tile,
+      xg_scale_add(algebra, xg_thread_digit(emitter, 1, XG_FRAGMENT_ROWS), 1, first_row),
+      xg_scale_add(algebra, xg_thread_digit(emitter, XG_FRAGMENT_ROWS, 2), XG_FRAGMENT_COLUMNS,
+                   first_column));
+  xg_split_address address = xg_address_at(emitter, tile.pointer, corner);
+  for (int line = 0; line < xg_line_count(sums); line += 2) {
+    for (int entry = 0; entry < xg_entry_count(sums); entry += SQUARES) {
+      xg_value operands[1 + SQUARES] = {address.base}, pair[2];
+      for (int i = 0; i < SQUARES; i++) {
+        round_entries(kernel, sums, line + i % 2, entry + i / 2 * 2, tile.pointer.type, pair);
+        operands[1 + i] = xg_pack_word(kernel, pair);
+      }
+      int elements = line * XG_SQUARE_ROWS * tile.pitch + entry * XG_QUAD;
+      const char *text = xg_arena_printf(
+          algebra->arena, "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0+%d], {$1, $2, $3, $4};",
+          address.bytes + elements * xg_type_bytes(tile.pointer.type));
+      xg_emit_assembly(kernel, (xg_assembly){text, 0, NULL, 1 + SQUARES, operands, true}, NULL);
+    }
+  }
+}
+
 void xg_store_sums(xg_elemental *emitter, xg_sums sums, xg_tile tile, xg_expression first_row,
                    xg_expression first_column) {
   xg_algebra *algebra = emitter->algebra;
+  if (emitter->section->family->is_architecture_specific && xg_is_half(tile.pointer.type) &&
+      !tile.is_column_major && sums.columns % (2 * XG_FRAGMENT_COLUMNS) == 0) {
+    store_fragments(emitter, sums, tile, first_row, first_column);
+    return;
+  }
   for (int line = 0; line < xg_line_count(sums); line++) {
     xg_expression row = xg_scale_add(algebra, xg_row_of_line(emitter, line), 1, first_row);
     for (int entry = 0; entry < xg_entry_count(sums); entry += 2) {
       xg_expression columns =
           xg_scale_add(algebra, xg_columns_of_entries(emitter, entry), 1, first_column);
-      xg_value pair = xg_rounded_pair(emitter->kernel, sums, line, entry, tile.pointer.type),
-               values[2];
-      for (int i = 0; i < 2; i++) values[i] = xg_pair_element(emitter->kernel, pair, i);
+      xg_value values[2];
+      round_entries(emitter->kernel, sums, line, entry, tile.pointer.type, values);
       xg_store_lanes(emitter, tile.pointer, xg_tile_offset(algebra, tile, row, columns),
                      (xg_lanes){2, values});
     }

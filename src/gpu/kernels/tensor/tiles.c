@@ -102,37 +102,49 @@ xg_expression xg_vector_in_pass(xg_algebra *algebra, const xg_sweep *walk, xg_ex
                       walk->vector);
 }
 
-void xg_drain_tile(xg_elemental *emitter, xg_tile tile, const xg_drain *drain) {
+int xg_lanes_of_drain(xg_tile tile, const xg_drain *drain) {
+  return (int)xg_gcd(tile.is_column_major ? drain->rows : drain->columns,
+                     xg_chunk_elements(tile.pointer.type));
+}
+
+xg_drained_vector xg_vector_of_pass(xg_elemental *emitter, xg_tile tile, const xg_drain *drain,
+                                    const xg_sweep *walk, xg_expression pass) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   bool flips = tile.is_column_major;
   int64_t lines = flips ? drain->columns : drain->rows,
           length = flips ? drain->rows : drain->columns;
-  int lanes = (int)xg_gcd(length, xg_chunk_elements(tile.pointer.type));
-  xg_sweep walk = xg_plan_sweep(emitter, tile, lanes);
+  int lanes = xg_lanes_of_drain(tile, drain);
+  xg_expression line = xg_line_in_pass(algebra, walk, pass),
+                vector = xg_vector_in_pass(algebra, walk, pass);
+  xg_expression whole_line =
+      xg_scale_add(algebra, line, 1, flips ? drain->first_column : drain->first_row);
+  xg_expression whole_vector =
+      xg_scale_add(algebra, vector, 1,
+                   xg_quotient(algebra, flips ? drain->first_row : drain->first_column, lanes));
+  xg_value is_inside = xg_emit_is_within(emitter, line, xg_tile_lines(tile)).values[0];
+  is_inside = xg_and(kernel, is_inside, xg_emit_is_within(emitter, whole_line, lines).values[0]);
+  is_inside =
+      xg_and(kernel, is_inside, xg_emit_is_within(emitter, whole_vector, length / lanes).values[0]);
+  xg_expression slots = xg_scale_add(
+      algebra, line, tile.pitch, xg_lanes_of(emitter, vector, lanes, xg_tile_line_length(tile)));
+  xg_expression places = xg_scale_add(algebra, xg_define(algebra, whole_vector, length / lanes, 0),
+                                      lanes, xg_lane_number(algebra, lanes));
+  whole_line = xg_define(algebra, whole_line, lines, 0);
+  return (xg_drained_vector){is_inside, slots, flips ? places : whole_line,
+                             flips ? whole_line : places};
+}
+
+void xg_drain_tile(xg_elemental *emitter, xg_tile tile, const xg_drain *drain) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_sweep walk = xg_plan_sweep(emitter, tile, xg_lanes_of_drain(tile, drain));
   XG_FOR(kernel, number, xg_s32(kernel, 0), xg_s32(kernel, walk.passes), 1) {
     xg_keep_rolled(kernel);
-    xg_expression pass = xg_bind(emitter, number, walk.passes);
-    xg_expression line = xg_line_in_pass(algebra, &walk, pass),
-                  vector = xg_vector_in_pass(algebra, &walk, pass);
-    xg_expression whole_line =
-        xg_scale_add(algebra, line, 1, flips ? drain->first_column : drain->first_row);
-    xg_expression whole_vector =
-        xg_scale_add(algebra, vector, 1,
-                     xg_quotient(algebra, flips ? drain->first_row : drain->first_column, lanes));
-    xg_value is_inside = xg_emit_is_within(emitter, line, xg_tile_lines(tile)).values[0];
-    is_inside = xg_and(kernel, is_inside, xg_emit_is_within(emitter, whole_line, lines).values[0]);
-    XG_IF(kernel, xg_and(kernel, is_inside,
-                         xg_emit_is_within(emitter, whole_vector, length / lanes).values[0])) {
-      xg_expression slots =
-          xg_scale_add(algebra, line, tile.pitch,
-                       xg_lanes_of(emitter, vector, lanes, xg_tile_line_length(tile)));
-      xg_expression places =
-          xg_scale_add(algebra, xg_define(algebra, whole_vector, length / lanes, 0), lanes,
-                       xg_lane_number(algebra, lanes));
-      whole_line = xg_define(algebra, whole_line, lines, 0);
-      drain->finish(emitter, drain->state, flips ? places : whole_line, flips ? whole_line : places,
-                    xg_load_lanes(emitter, tile.pointer, slots));
+    xg_drained_vector at =
+        xg_vector_of_pass(emitter, tile, drain, &walk, xg_bind(emitter, number, walk.passes));
+    XG_IF(kernel, at.is_inside) {
+      drain->finish(emitter, drain->state, at.row, at.column,
+                    xg_load_lanes(emitter, tile.pointer, at.slots));
     }
   }
 }

@@ -28,21 +28,9 @@ xg_thin_product xg_describe_thin_product(xg_arena *arena, const xg_instruction *
   };
 }
 
-static void place_axis(xg_algebra *algebra, xg_index index, const xg_shape *shape, xg_list axis,
-                       xg_expression position) {
-  xg_index parts =
-      xg_delinearize(algebra, position, xg_list_gather(algebra->arena, shape->dimensions, axis));
-  for (int i = 0; i < axis.count; i++) index.at[axis.items[i]] = parts.at[i];
-}
-
 xg_index xg_thin_index(xg_algebra *algebra, const xg_thin_operand *operand, xg_expression batch,
                        xg_expression place, xg_expression depth) {
-  const xg_shape *shape = operand->array->shape;
-  xg_index index = xg_new_index(algebra, shape->rank);
-  place_axis(algebra, index, shape, operand->axes.batch, batch);
-  place_axis(algebra, index, shape, operand->axes.rows, place);
-  place_axis(algebra, index, shape, operand->axes.columns, depth);
-  return index;
+  return xg_matrix_index(algebra, operand->array->shape, operand->axes, batch, place, depth);
 }
 
 static xg_instruction *clone_on_parameters(xg_computation *computation, const xg_instruction *dot) {
@@ -51,11 +39,7 @@ static xg_instruction *clone_on_parameters(xg_computation *computation, const xg
 }
 
 xg_instruction *xg_build_thin_product(xg_computation *computation, const xg_instruction *dot) {
-  xg_computation *body = xg_computation_create(computation->module, "thin_product");
-  body->root = clone_on_parameters(body, dot);
-  xg_instruction *hero = xg_build_fusion(computation, body, dot->operands, hero_attributes);
-  hero->name = dot->name;
-  return hero;
+  return xg_build_hero(computation, dot, hero_attributes);
 }
 
 double xg_thin_product_seconds(const xg_target *target, const xg_instruction *dot) {

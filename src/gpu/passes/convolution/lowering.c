@@ -4,7 +4,6 @@
 #include "gpu/passes/convolution/lowering.h"
 
 #include "core/passes/pass.h"
-#include "gpu/kernels/convolution/tiling.h"
 #include "gpu/kernels/tensor/tensor.h"
 #include "gpu/target/tuning.h"
 
@@ -123,16 +122,10 @@ static xg_instruction *build_hero(xg_computation *computation, xg_instruction *c
   if (convolution->opcode != XG_OPCODE_CONVOLUTION) return NULL;
   const xg_family *family = choose_family(target, convolution);
   if (!family) return NULL;
-  xg_arena *arena = xg_arena_of(computation);
-  xg_computation *body = xg_computation_create(computation->module, "fused");
-  xg_instruction *parameters[2];
-  for (int i = 0; i < 2; i++)
-    parameters[i] = xg_build_parameter(body, convolution->operands[i]->shape);
-  body->root = xg_append_clone(body, convolution, parameters);
   xg_fusion_attributes attributes = {.family = family->name};
   if (family == &xg_tiled_convolution_family)
-    attributes.config = xg_choose_tiling(arena, target, convolution);
-  return xg_build_fusion(computation, body, convolution->operands, attributes);
+    attributes.config = xg_choose_tiling(xg_arena_of(computation), target, convolution);
+  return xg_build_hero(computation, convolution, attributes);
 }
 
 xg_status xg_lower_convolutions(xg_module *module, void *target) {

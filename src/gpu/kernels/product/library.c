@@ -1,0 +1,72 @@
+// The family that stands for cuBLAS while fusion chooses. It emits nothing.
+#include "gpu/kernels/library/library.h"
+
+#include <math.h>
+
+#include "gpu/cost/kernel.h"
+#include "gpu/kernels/product/internal.h"
+#include "gpu/target/tuning.h"
+
+static xg_product_runner runner_of(const xg_target *target, const xg_instruction *dot) {
+  int count = 1 + (target->has_warpgroups ? XG_RUN_BY_WARPGROUPS : XG_RUN_BY_WARPS);
+  return (xg_product_runner)xg_choose(target, XG_PRODUCT_RUNNER_CHOICE, dot, count,
+                                      XG_RUN_BY_CHEAPEST);
+}
+
+bool xg_may_run_by(const xg_target *target, const xg_instruction *hero, xg_product_runner runner) {
+  xg_product_runner chosen = runner_of(target, hero->called[0]->root);
+  return chosen == XG_RUN_BY_CHEAPEST || chosen == runner;
+}
+
+// The estimate for any cuBLAS call is on the slow side for narrow types, where it has the better
+// tiles. Ours must beat it at its best: tensor cores or memory at their full rate.
+double xg_library_product_seconds(const xg_target *target, const xg_instruction *dot) {
+  const xg_cost_table *costs = target->costs;
+  const double last_resort_seconds = 1;  // Far more than any product of ours takes.
+  if (runner_of(target, dot) > XG_RUN_BY_LIBRARY) return last_resort_seconds;
+  xg_arena scratch = {0};
+  double seconds = xg_gemm_seconds(&scratch, target, dot);
+  double tensor = xg_tensor_core_seconds(&scratch, target, dot);
+  xg_arena_release(&scratch);
+  if (dot->operands[0]->shape->type == XG_F32) return seconds;
+  double bytes = (double)xg_shape_bytes(dot->shape);
+  for (int side = 0; side < 2; side++) bytes += (double)xg_shape_bytes(dot->operands[side]->shape);
+  return fmin(seconds, costs->launch_seconds + costs->library_start_seconds +
+                           fmax(tensor, bytes / (costs->bytes_per_second * costs->memory_share)));
+}
+
+bool xg_may_leave_library(xg_section *section) {
+  const xg_product_config *config = section->config;
+  const xg_instruction *hero = config->pipeline.consumers.heroes[0];
+  if (section->roots.count > 1 || section->roots.items[0]->instruction != hero) return true;
+  double seconds = xg_library_product_seconds(section->target, config->dot);
+  for (int side = 0; side < 2; side++)
+    if (!xg_input_behind_reshapes(section, hero->operands[side]))
+      seconds += xg_streaming_seconds(section->target,
+                                      2 * (double)xg_shape_bytes(hero->operands[side]->shape));
+  xg_estimate_cost(section);
+  return section->cost.seconds <= seconds;
+}
+
+static bool configure(xg_section *section, xg_node *hero, int variant) {
+  (void)variant;
+  for (int i = 0; i < section->node_count; i++) {
+    const xg_node *node = &section->nodes[i];
+    if (!node->is_input && node != hero && node->instruction->opcode != XG_OPCODE_RESHAPE)
+      return false;
+  }
+  if (section->roots.count > 1) return false;
+  const xg_target *target = section->target;
+  section->blocks =
+      (int64_t)target->multiprocessors * target->threads_per_multiprocessor / section->threads;
+  section->overlapped_seconds =
+      xg_library_product_seconds(section->target, hero->instruction->called[0]->root) -
+      target->costs->launch_seconds;
+  return true;
+}
+
+const xg_family xg_library_product_family = {.name = "library_product",
+                                             .owns = xg_is_tiled_product,
+                                             .configure = configure,
+                                             .joins_heroes = true,
+                                             .stands_alone = true};

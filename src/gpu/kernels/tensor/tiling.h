@@ -1,0 +1,56 @@
+// How a kernel divides matrix products among its blocks, and a block among its warps.
+#ifndef XG_GPU_KERNELS_TENSOR_TILING_H
+#define XG_GPU_KERNELS_TENSOR_TILING_H
+
+#include "gpu/kernels/splits/sums.h"
+#include "gpu/kernels/tensor/consumers.h"
+
+// Products of one size: results[row][column] = sum of left[row][depth] * right[column][depth].
+typedef struct {
+  xg_type type, result_type;
+  int64_t batch;  // Products that share nothing.
+  int64_t parts;  // In each of those: products whose left operands lie in the same memory.
+  int64_t rows, columns, depth;
+  int rights;  // Right operands that meet one left, each with results of its own.
+} xg_product_extent;
+
+typedef struct {
+  xg_product_extent extent;
+  bool uses_warpgroups;
+  int rows, columns;            // Of a block's tile. The right operands share the columns equally.
+  int warp_rows, warp_columns;  // Of the part that one warp multiplies, or one warpgroup.
+  int64_t splits;               // Blocks that share a tile's depth.
+  // Warpgroups that only run the epilogue, behind the next tile's products. With any, a block is
+  // persistent: it takes every tile whose number is its own, modulo the number of blocks.
+  int epilogue_groups;
+
+  // The rest follows from those.
+  int depth, stages;
+  int epilogue_threads;
+  int prefetched_passes;  // How far ahead the epilogue asks for its streamed inputs.
+  int64_t row_tiles, column_tiles, tiles, blocks;
+  int64_t steps, steps_per_split;
+  int64_t pipeline_bytes, result_bytes;  // Of shared memory.
+  double seconds;  // Without the launch, the trips to memory and the merging of splits.
+} xg_tiling;
+
+#define XG_PERSISTENCE_CHOICE "persistent blocks"  // What the tuner knows that choice by.
+
+// Both take the best by the cost model, unless the tuner has an answer for `subject`.
+xg_tiling xg_choose_warp_tiling(const xg_target *target, xg_product_extent extent,
+                                const xg_instruction *subject);
+// For consumers that have been analyzed. Fails if no tile leaves them room.
+bool xg_choose_warpgroup_tiling(const xg_section *section, const xg_consumers *consumers,
+                                xg_product_extent extent, xg_tiling *out_tiling);
+// Appends the choices, as members of a JSON object after commas.
+void xg_print_tiling(xg_text *text, const xg_tiling *tiling);
+
+static inline int xg_columns_per_right(const xg_tiling *tiling) {
+  return tiling->columns / tiling->extent.rights;
+}
+// The results that a thread of the epilogue takes at once.
+static inline int xg_drained_lanes(const xg_product_extent *extent) {
+  return (int)xg_gcd(extent->columns, XG_VECTOR_BYTES / xg_type_bytes(extent->result_type));
+}
+
+#endif

@@ -1,0 +1,211 @@
+// The pipeline's form for Hopper. The producer runs ahead by a ring of stages, into the next tile
+// too. A consumer releases a stage when it has issued the next one's products and its own are done.
+//
+// In a persistent block the results go through a second ring, of one stage, to the warpgroups of
+// the epilogue, while the consumers start on the next tile.
+#include "gpu/kernels/tensor/internal.h"
+
+enum { MOST_ROW_BLOCKS = 2 };  // Of XG_WARPGROUP_ROWS each, in one consumer.
+
+typedef struct {
+  const xg_pipeline_code *code;
+  const xg_tiling *tiling;
+  xg_ring operand_ring, result_ring;
+  xg_swizzled_tile tiles[2];
+  xg_tile results;
+
+  // Of the role that is being emitted.
+  xg_cursor operand_cursor, result_cursor;
+  xg_expression consumer;
+  xg_registers sums[MOST_ROW_BLOCKS];
+  xg_accumulators folds;
+} block;
+
+xg_roles xg_roles_of(const xg_tiling *tiling) {
+  return (xg_roles){tiling->rows / tiling->warp_rows, tiling->epilogue_groups};
+}
+
+static int row_blocks(const block *self) { return self->tiling->warp_rows / XG_WARPGROUP_ROWS; }
+
+typedef void tile_task(xg_elemental *emitter, block *self, const xg_work *work);
+
+static void run_task(xg_elemental *emitter, block *self, tile_task *task, xg_value number) {
+  xg_work work = xg_locate_work(emitter, self->code, number);
+  XG_IF(emitter->kernel, work.is_needed) {
+    task(emitter, self, &work);
+  }
+}
+
+static void for_each_tile(xg_elemental *emitter, block *self, tile_task *task) {
+  xg_kernel *kernel = emitter->kernel;
+  if (self->tiling->epilogue_groups == 0) {
+    run_task(emitter, self, task, emitter->block);
+    return;
+  }
+  XG_FOR(kernel, tile, emitter->block, xg_s32(kernel, self->tiling->tiles), self->tiling->blocks) {
+    xg_keep_rolled(kernel);
+    run_task(emitter, self, task, tile);
+  }
+}
+
+static void copy_operands(xg_elemental *emitter, block *self, const xg_work *work) {
+  xg_kernel *kernel = emitter->kernel;
+  const xg_swizzled_tile *tiles = self->tiles;
+  xg_step_range steps = xg_steps_of(emitter, work);
+  XG_FOR(kernel, number, steps.begin, steps.end, 1) {
+    xg_keep_rolled(kernel);
+    xg_expression step = xg_bind(emitter, number, self->tiling->steps);
+    xg_ring_slot slot = xg_take_slot(kernel, self->operand_cursor);
+    xg_value full = xg_begin_copies(kernel, slot, tiles[0].stage_bytes + tiles[1].stage_bytes);
+    self->code->copy(emitter, work, step, XG_LEFT_OPERAND,
+                     xg_swizzled_stage(kernel, tiles[XG_LEFT_OPERAND], slot), full);
+    xg_swizzled_tile rights = xg_swizzled_stage(kernel, tiles[XG_RIGHT_OPERAND], slot);
+    for (int i = 0; i < self->tiling->extent.rights; i++) {
+      xg_swizzled_tile right = xg_swizzled_rows(emitter, rights, xg_columns_per_right(self->tiling),
+                                                xg_number(emitter->algebra, i));
+      self->code->copy(emitter, work, step, XG_RIGHT_OPERAND + i, right, full);
+    }
+  }
+}
+
+static void produce(xg_elemental *emitter, void *state) {
+  block *self = state;
+  self->operand_cursor = xg_new_cursor(emitter->kernel, self->operand_ring);
+  for_each_tile(emitter, self, copy_operands);
+}
+
+static xg_expression row_block_of(xg_elemental *emitter, const block *self, int number) {
+  return xg_affine(emitter->algebra, self->consumer, row_blocks(self), number);
+}
+
+static void issue_step(xg_elemental *emitter, const block *self, xg_ring_slot slot,
+                       xg_value accumulates) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_await_full(kernel, slot);
+  xg_swizzled_tile left = xg_swizzled_stage(kernel, self->tiles[XG_LEFT_OPERAND], slot);
+  xg_swizzled_tile right = xg_swizzled_stage(kernel, self->tiles[XG_RIGHT_OPERAND], slot);
+  xg_wgmma_fence(kernel);
+  for (int i = 0; i < row_blocks(self); i++)
+    xg_start_product(
+        kernel, self->sums[i],
+        xg_swizzled_rows(emitter, left, XG_WARPGROUP_ROWS, row_block_of(emitter, self, i)), right,
+        accumulates);
+  xg_wgmma_commit(kernel);
+}
+
+static void multiply(xg_elemental *emitter, block *self, const xg_work *work) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_step_range steps = xg_steps_of(emitter, work);
+  int64_t constant = 0;
+  xg_value has_steps = xg_is_constant_integer(work->steps, &constant)
+                           ? xg_integer(kernel, XG_PRED, constant > 0)
+                           : xg_compare(kernel, XG_LT, steps.begin, steps.end);
+  XG_IF(kernel, xg_not(kernel, has_steps)) {
+    for (int i = 0; i < row_blocks(self); i++) xg_clear_warpgroup_sums(kernel, self->sums[i]);
+  }
+  xg_variable previous = xg_declare(kernel, xg_s32(kernel, 0));
+  XG_FOR(kernel, step, steps.begin, steps.end, 1) {
+    xg_keep_rolled(kernel);
+    xg_ring_slot slot = xg_take_slot(kernel, self->operand_cursor);
+    xg_value done = xg_subtract(kernel, step, steps.begin);
+    issue_step(emitter, self, slot, done);
+    xg_wgmma_wait(kernel, 1);
+    XG_IF(kernel, xg_compare_integer(kernel, XG_NE, done, 0)) {
+      xg_release_slot(emitter, (xg_ring_slot){slot.ring, .stage = xg_read(kernel, previous)});
+    }
+    xg_write(kernel, previous, slot.stage);
+  }
+  xg_wgmma_wait(kernel, 0);
+  XG_IF(kernel, has_steps) {
+    xg_release_slot(emitter,
+                    (xg_ring_slot){self->operand_ring, .stage = xg_read(kernel, previous)});
+  }
+}
+
+static void store_row_block(xg_elemental *emitter, const block *self, int number, xg_sums sums) {
+  xg_algebra *algebra = emitter->algebra;
+  xg_expression warp =
+      xg_scale_add(algebra, row_block_of(emitter, self, number), XG_WARPGROUP_WARPS,
+                   xg_thread_digit(emitter, XG_WARP_SIZE, XG_WARPGROUP_WARPS));
+  xg_store_sums(emitter, sums, self->results, xg_affine(algebra, warp, XG_FRAGMENT_ROWS, 0),
+                xg_number(algebra, 0));
+}
+
+static void multiply_and_hand_on(xg_elemental *emitter, block *self, const xg_work *work) {
+  xg_kernel *kernel = emitter->kernel;
+  multiply(emitter, self, work);
+  xg_ring_slot slot = xg_take_slot(kernel, self->result_cursor);
+  xg_await_empty(kernel, slot);
+  for (int i = 0; i < row_blocks(self); i++)
+    store_row_block(emitter, self, i, xg_read_sums(kernel, self->sums[i]));
+  xg_mark_full(emitter, slot);
+}
+
+// Past the barrier every copy has landed and been read, so only the mbarriers need their memory.
+static void multiply_and_finish(xg_elemental *emitter, block *self, const xg_work *work) {
+  xg_kernel *kernel = emitter->kernel;
+  const xg_pipeline_config *config = emitter->section->config;
+  multiply(emitter, self, work);
+  xg_barrier(kernel);
+  xg_reuse_shared_memory(kernel);
+  xg_shared_array(kernel, XG_U8, XG_SWIZZLE_PERIOD);
+  xg_sums sums[MOST_ROW_BLOCKS];
+  XG_VECTOR(xg_variable) all = {0};
+  for (int i = 0; i < row_blocks(self); i++) {
+    sums[i] = xg_read_sums(kernel, self->sums[i]);
+    for (int j = 0; j < self->sums[i].count; j++)
+      XG_PUSH(xg_kernel_arena(kernel), &all, sums[i].slots[j]);
+  }
+  xg_add_split_sums(emitter, &config->split, work->tile, work->split, all.items);
+  self->results = xg_new_results(emitter);
+  for (int i = 0; i < row_blocks(self); i++) store_row_block(emitter, self, i, sums[i]);
+  xg_finish_only_tile(emitter, self->code, work, self->results);
+}
+
+static void consume(xg_elemental *emitter, void *state, xg_expression consumer) {
+  xg_kernel *kernel = emitter->kernel;
+  block *self = state;
+  self->consumer = consumer;
+  self->operand_cursor = xg_new_cursor(kernel, self->operand_ring);
+  self->result_cursor = xg_new_cursor(kernel, self->result_ring);
+  for (int i = 0; i < row_blocks(self); i++)
+    self->sums[i] = xg_new_warpgroup_sums(kernel, self->tiling->extent.type, self->tiling->columns);
+  for_each_tile(emitter, self,
+                self->tiling->epilogue_groups ? multiply_and_hand_on : multiply_and_finish);
+}
+
+static void finish_tile(xg_elemental *emitter, block *self, const xg_work *work) {
+  xg_ring_slot slot = xg_take_slot(emitter->kernel, self->result_cursor);
+  xg_drain_results(emitter, &(xg_staged_results){self->code, work, self->results, &slot},
+                   self->folds);
+}
+
+static void finish(xg_elemental *emitter, void *state) {
+  block *self = state;
+  self->result_cursor = xg_new_cursor(emitter->kernel, self->result_ring);
+  self->folds = xg_start_block_folds(emitter);
+  for_each_tile(emitter, self, finish_tile);
+  if (self->folds.count == 0) return;
+  xg_work first = xg_locate_work(emitter, self->code, emitter->block);
+  xg_finish_block_folds(emitter, &first, self->folds);
+}
+
+void xg_run_warpgroups(xg_elemental *emitter, const xg_pipeline_code *code) {
+  xg_kernel *kernel = emitter->kernel;
+  const xg_pipeline_config *config = emitter->section->config;
+  const xg_tiling *tiling = &config->tiling;
+  xg_roles roles = xg_roles_of(tiling);
+  int consumer_warps = roles.consumers * XG_WARPGROUP_WARPS;
+  block self = {code, tiling,
+                .operand_ring = xg_new_ring(kernel, tiling->stages, 1, consumer_warps)};
+  if (roles.epilogue_groups)
+    self.result_ring =
+        xg_new_ring(kernel, 1, consumer_warps, roles.epilogue_groups * XG_WARPGROUP_WARPS);
+  xg_publish_rings(kernel);
+  for (int i = 0; i < 2; i++)
+    self.tiles[i] =
+        xg_new_swizzled_tile(kernel, config->types[i], i ? tiling->columns : tiling->rows,
+                             tiling->depth, config->is_column_major[i], tiling->stages);
+  if (roles.epilogue_groups) self.results = xg_new_results(emitter);
+  xg_run_roles(emitter, roles, &(xg_role_code){produce, consume, finish, &self});
+}

@@ -1,0 +1,215 @@
+// Tiles for warpgroups that use wgmma.
+//
+// A step takes as long as its products or its copies. A block that keeps to one tile then runs the
+// epilogue in its consumers, in the ring's memory. A persistent one hides each tile's epilogue
+// behind the next one's products, but pays for that with shared memory and registers.
+#include <math.h>
+
+#include "gpu/cost/table.h"
+#include "gpu/kernels/tensor/internal.h"
+#include "gpu/target/tuning.h"
+
+enum {
+  // With two, a copy cannot start until the one before it has ended: 497 TFLOP/s on an H200 where
+  // four gave 805. cuBLAS takes three for its largest tiles.
+  LEAST_STAGES = 3,
+  MOST_STAGES = 8,
+  LEAST_SPLIT_STEPS = 4,
+  LEAST_PREFETCHED_PASSES = 3,
+  MOST_PREFETCHED_PASSES = 16,
+  MOST_EPILOGUE_GROUPS = 2,
+  SPARE_SHARED_BYTES = 128,
+  // Operations for one result. Longer code, such as a random generator, needs more warps than an
+  // epilogue has, and would be compiled once for each lane.
+  LONGEST_CONSUMERS = 96,
+  PASS_INSTRUCTIONS = 24,  // For a pass's addresses, bounds, loads and stores.
+};
+
+static const struct {
+  int rows, columns, consumers;
+} shapes[] = {
+    {128, 256, 2}, {256, 128, 2}, {128, 192, 2}, {128, 128, 2}, {256, 64, 2},
+    {128, 64, 2},  {64, 256, 1},  {64, 128, 1},  {64, 64, 1},
+};
+
+typedef struct {
+  const xg_target *target;
+  const xg_consumers *consumers;
+  xg_product_extent extent;
+  double operations, bytes;  // Of the consumers, for each result.
+} problem;
+
+static int64_t stage_bytes(const xg_tiling *tiling) {
+  return (int64_t)(tiling->rows + tiling->columns) * XG_SWIZZLE_BYTES;
+}
+
+static int64_t epilogue_passes(const xg_tiling *tiling) {
+  return xg_ceil_divide((int64_t)tiling->rows * xg_columns_per_right(tiling),
+                        (int64_t)xg_drained_lanes(&tiling->extent) * tiling->epilogue_threads);
+}
+
+// Gives the ring what the epilogue cannot do without, and then the epilogue what is left.
+static bool share_memory(const problem *self, xg_tiling *tiling) {
+  bool is_persistent = tiling->epilogue_groups > 0;
+  int64_t pass = xg_prefetched_bytes(self->consumers, tiling);
+  int64_t room = self->target->shared_bytes_per_block - XG_SWIZZLE_PERIOD - SPARE_SHARED_BYTES;
+  int64_t epilogue = tiling->result_bytes + xg_staged_partial_bytes(self->consumers, tiling);
+  int64_t ring = is_persistent ? room - epilogue - LEAST_PREFETCHED_PASSES * pass : room;
+  // A persistent block may copy for the next tile too.
+  int64_t useful = (1 + is_persistent) * tiling->steps_per_split;
+  tiling->stages =
+      (int)xg_min(ring / stage_bytes(tiling), xg_clamp(useful, LEAST_STAGES + 1, MOST_STAGES));
+  tiling->pipeline_bytes = tiling->stages * stage_bytes(tiling);
+  int64_t left = room - epilogue - (is_persistent ? tiling->pipeline_bytes : 0);
+  if (pass > 0)
+    tiling->prefetched_passes =
+        (int)xg_min(left / pass, xg_min(epilogue_passes(tiling), MOST_PREFETCHED_PASSES));
+  return tiling->stages >= LEAST_STAGES && left >= pass;
+}
+
+static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
+  const xg_cost_table *costs = target->costs;
+  // The rate counts two operations for a product of 16-bit values, and scales with the width.
+  double tensor = (double)tiling->rows * tiling->columns * XG_SWIZZLE_BYTES /
+                  (costs->tensor_operations_per_second * costs->wgmma_share);
+  double copies = (double)stage_bytes(tiling) / costs->tile_copy_bytes_per_second;
+  return fmax(fmax(tensor, copies) * target->multiprocessors,
+              costs->tile_copy_seconds / (tiling->stages - 1));
+}
+
+// Blocks keep in step, so all move their results at once. One wave's may stay in the cache.
+static double traffic_seconds(const problem *self, const xg_tiling *tiling) {
+  const xg_target *target = self->target;
+  double tile = self->bytes * tiling->rows * xg_columns_per_right(tiling);
+  double rate = tiling->tiles <= target->multiprocessors ? target->costs->l2_bytes_per_second
+                                                         : target->costs->bytes_per_second;
+  return tile * target->multiprocessors / rate;
+}
+
+// Each scheduler has one or two of the epilogue's warps, which mostly wait for their own results.
+static double epilogue_seconds(const problem *self, const xg_tiling *tiling) {
+  const xg_cost_table *costs = self->target->costs;
+  double instructions = PASS_INSTRUCTIONS + xg_drained_lanes(&tiling->extent) * self->operations;
+  double issue = instructions * XG_WARPGROUP_SIZE * self->target->multiprocessors /
+                 costs->operations_per_second;
+  double groups = (double)tiling->epilogue_threads / XG_WARPGROUP_SIZE;
+  double pass = fmax(issue * groups, issue / costs->lone_warp_share);
+  if (tiling->prefetched_passes)
+    pass = fmax(pass, 2 * costs->memory_latency_seconds / tiling->prefetched_passes);
+  bool merges = self->consumers->reductions.count > 0 &&
+                self->consumers->kind == XG_KEEPS_POSITION && tiling->column_tiles > 1;
+  return fmax((double)epilogue_passes(tiling) * pass, traffic_seconds(self, tiling)) +
+         (merges ? costs->block_wait_seconds : 0);
+}
+
+static double total_seconds(const problem *self, const xg_tiling *tiling) {
+  const xg_target *target = self->target;
+  double staging = target->costs->block_phase_seconds + (double)tiling->result_bytes *
+                                                            target->multiprocessors /
+                                                            target->costs->l1_bytes_per_second;
+  double products = (double)tiling->steps_per_split * step_seconds(target, tiling) + staging;
+  double epilogue = epilogue_seconds(self, tiling);
+  double first = target->costs->tile_copy_seconds + products + epilogue;
+  if (tiling->epilogue_groups == 0)
+    return first * (double)xg_ceil_divide(tiling->blocks, target->multiprocessors);
+  double later = (double)(xg_ceil_divide(tiling->tiles, tiling->blocks) - 1);
+  return first + later * fmax(products, epilogue + staging);
+}
+
+// A block that folds along the rows keeps to one column of tiles, so that it merges only once.
+// Its neighbours must still share their right operands with enough others.
+static bool make_persistent(const problem *self, xg_tiling *tiling) {
+  enum { LEAST_SHARERS = 4 };
+  int64_t multiprocessors = self->target->multiprocessors;
+  int64_t period =
+      xg_keeps_columns(self->consumers) ? tiling->extent.parts * tiling->column_tiles : 1;
+  tiling->blocks = multiprocessors / period * period;
+  return tiling->tiles > tiling->blocks &&
+         (period == 1 || tiling->blocks >= LEAST_SHARERS * period);
+}
+
+static bool derive_tiling(const problem *self, int shape, int epilogue_groups, int64_t splits,
+                          xg_tiling *out_tiling) {
+  xg_roles roles = {shapes[shape].consumers, epilogue_groups};
+  *out_tiling =
+      (xg_tiling){.extent = self->extent,
+                  .uses_warpgroups = true,
+                  .rows = shapes[shape].rows,
+                  .columns = shapes[shape].columns,
+                  .warp_rows = shapes[shape].rows / roles.consumers,
+                  .warp_columns = shapes[shape].columns,
+                  .splits = splits,
+                  .epilogue_groups = epilogue_groups,
+                  .depth = XG_SWIZZLE_BYTES / xg_type_bytes(self->extent.type),
+                  .epilogue_threads =
+                      XG_WARPGROUP_SIZE * (epilogue_groups ? epilogue_groups : roles.consumers)};
+  xg_count_tiles(out_tiling);
+  int sums = out_tiling->warp_rows * out_tiling->warp_columns / XG_WARPGROUP_SIZE;
+  if (!xg_consumers_can_hold(roles, sums, sums * XG_WARPGROUP_ROWS / out_tiling->warp_rows) ||
+      xg_columns_per_right(out_tiling) % XG_WARPGROUP_ROWS != 0 ||
+      !xg_folds_fit_tiling(self->consumers, out_tiling) ||
+      (epilogue_groups && !make_persistent(self, out_tiling)) || !share_memory(self, out_tiling))
+    return false;
+  out_tiling->seconds = total_seconds(self, out_tiling);
+  return true;
+}
+
+// It has no rows if the shape does not fit.
+static xg_tiling best_with_shape(const problem *self, int shape, bool is_persistent) {
+  xg_tiling best = {0}, other;
+  if (is_persistent) {
+    for (int groups = 1; groups <= MOST_EPILOGUE_GROUPS; groups++)
+      if (derive_tiling(self, shape, groups, 1, &other))
+        xg_keep_faster_tiling(self->target, &best, &other);
+    return best;
+  }
+  if (!derive_tiling(self, shape, 0, 1, &other)) return best;
+  best = other;
+  int64_t most = xg_min(self->target->multiprocessors / best.tiles, best.steps / LEAST_SPLIT_STEPS);
+  for (int64_t splits = most; splits > 1; splits /= 2)
+    if (derive_tiling(self, shape, 0, splits, &other))
+      xg_keep_faster_tiling(self->target, &best, &other);
+  return best;
+}
+
+typedef struct {
+  xg_tiling items[XG_LENGTH(shapes)], best;
+  int count;
+} candidates;
+
+static void find_candidates(const problem *self, bool is_persistent, candidates *out_found) {
+  out_found->count = out_found->best.rows = 0;
+  for (int shape = 0; shape < XG_LENGTH(shapes); shape++) {
+    xg_tiling tiling = best_with_shape(self, shape, is_persistent);
+    if (tiling.rows == 0) continue;
+    out_found->items[out_found->count++] = tiling;
+    xg_keep_faster_tiling(self->target, &out_found->best, &tiling);
+  }
+}
+
+static double element_bytes(xg_node_vector arrays) {
+  double bytes = 0;
+  for (int i = 0; i < arrays.count; i++)
+    bytes += xg_type_bytes(arrays.items[i]->instruction->shape->type);
+  return bytes;
+}
+
+bool xg_choose_warpgroup_tiling(const xg_section *section, const xg_consumers *consumers,
+                                xg_product_extent extent, xg_tiling *out_tiling) {
+  if (section->code_size > LONGEST_CONSUMERS) return false;
+  problem self = {section->target, consumers, extent, xg_consumer_operations(section, consumers),
+                  element_bytes(consumers->element_roots) + element_bytes(consumers->streamed)};
+  const xg_instruction *hero = consumers->heroes[0];
+  candidates found[2];
+  for (int i = 0; i < 2; i++) find_candidates(&self, i, &found[i]);
+  if (found[0].count == 0) return false;
+  int is_persistent = 0;
+  if (found[1].count > 0) {
+    xg_keep_faster_tiling(self.target, &found[0].best, &found[1].best);
+    is_persistent =
+        xg_choose(self.target, XG_PERSISTENCE_CHOICE, hero, 2, found[0].best.epilogue_groups > 0);
+  }
+  *out_tiling =
+      xg_pick_tiling(self.target, hero, found[is_persistent].items, found[is_persistent].count);
+  return true;
+}

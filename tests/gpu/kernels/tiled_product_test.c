@@ -1,0 +1,243 @@
+// Tiled products against the reference. A small device makes small products take every form that
+// large ones take on a real one.
+#include <string.h>
+
+#include "core/base/random.h"
+#include "core/text/printer.h"
+#include "gpu/cost/table.h"
+#include "gpu/kernels/product/product.h"
+#include "gpu/kernels/tensor/tiling.h"
+#include "gpu/target/tuning.h"
+#include "support/run.h"
+#include "support/test.h"
+
+#define FORMAT(...) xg_arena_printf(&test_arena, __VA_ARGS__)
+
+typedef enum { PLAIN, BIAS, RESIDUAL, GATE, COLUMNS, ROWS, ALL, CONSUMER_COUNT } consumer;
+
+typedef struct {
+  const char *type, *result_type;
+  int batch, rows, columns, depth;
+  bool has_rows_minor, has_depth_minor;  // Of the left operand, and of the right one.
+  consumer consumers;
+} product;
+
+static const char *consumers_of(const product *self, const char *result, const char *right,
+                                const char *numbers) {
+  const char *wide = FORMAT("f32[%d,%d,%d]", self->batch, self->rows, self->columns);
+  const char *masked = FORMAT(
+      "y = %s parameter(2)\n f = %s convert(d)\n p = multiply(f, y)\n"
+      " zero = f32[] constant(0)\n",
+      wide, wide);
+  switch (self->consumers) {
+    case BIAS:
+      return FORMAT(
+          "v = %s[%d] parameter(2)\n b = %s broadcast(v), dimensions={2}\n"
+          " p = maximum(d, b)\n ROOT r = tuple(d, p)",
+          self->result_type, self->columns, result);
+    case RESIDUAL:
+      return FORMAT(
+          "y = %s parameter(2)\n z = %s parameter(3)\n p = maximum(d, y)\n"
+          " f = %s convert(p)\n ROOT r = multiply(f, z)",
+          result, wide, wide);
+    case GATE:
+      return FORMAT("u = %s parameter(2)\n e = %s dot(x, u), %s\n ROOT r = maximum(d, e)", right,
+                    result, numbers);
+    case COLUMNS:
+      return FORMAT(
+          "%s s = f32[%d] reduce(p, zero), dimensions={0,1}, to_apply=add\n"
+          " ROOT r = tuple(p, s)",
+          masked, self->columns);
+    case ROWS:
+      return FORMAT("%s ROOT s = f32[%d,%d] reduce(p, zero), dimensions={2}, to_apply=add", masked,
+                    self->batch, self->rows);
+    case ALL:
+      return FORMAT("%s ROOT s = f32[] reduce(p, zero), dimensions={0,1,2}, to_apply=add", masked);
+    default: return "ROOT r = negate(d)";
+  }
+}
+
+static const char *matrix(const product *self, int lines, bool is_depth_minor) {
+  return FORMAT("%s[%d,%d,%d]", self->type, self->batch, is_depth_minor ? lines : self->depth,
+                is_depth_minor ? self->depth : lines);
+}
+
+static const char *text_of(const product *self) {
+  const char *result =
+      FORMAT("%s[%d,%d,%d]", self->result_type, self->batch, self->rows, self->columns);
+  const char *right = matrix(self, self->columns, self->has_depth_minor);
+  const char *numbers = FORMAT(
+      "lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={%d}, "
+      "rhs_contracting_dims={%d}",
+      self->has_rows_minor ? 1 : 2, self->has_depth_minor ? 2 : 1);
+  return FORMAT(
+      "add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = add(a, b) }\n"
+      "ENTRY main { x = %s parameter(0)\n w = %s parameter(1)\n d = %s dot(x, w), %s\n %s }",
+      matrix(self, self->rows, !self->has_rows_minor), right, result, numbers,
+      consumers_of(self, result, right, numbers));
+}
+
+typedef struct {
+  int architecture, multiprocessors;
+  xg_product_runner runner;
+  xg_random *tiles;  // Draws them, if set.
+} device;
+
+// Answers the tuner's questions, until the answers raise no new ones.
+static test_run run_on(const char *text, device wanted) {
+  static const char *const disabled[] = {"thin-products", "product-epilogues"};
+  xg_tuning tuning = {.arena = &test_arena};
+  xg_compiler_options compiler = {.passes = {disabled, XG_LENGTH(disabled)}};
+  xg_target *target = &compiler.target;
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(wanted.architecture), target));
+  double share = (double)wanted.multiprocessors / target->multiprocessors;
+  xg_resize_target(&test_arena, target, wanted.multiprocessors,
+                   share * target->costs->bytes_per_second, 1 << 16);
+  target->tuning = &tuning;
+  test_options options = {.compiler = &compiler, .runs = 2};
+  for (int answered = -1; answered < tuning.choices.count;) {
+    answered = tuning.choices.count;
+    compile_text(text, options, XG_STAGE_PLAN);
+    for (int i = answered; i < tuning.choices.count; i++) {
+      xg_choice *choice = tuning.choices.items[i];
+      if (strcmp(choice->kind, XG_PRODUCT_RUNNER_CHOICE) == 0)
+        choice->chosen = (int)wanted.runner;
+      else if (wanted.tiles)
+        choice->chosen = (int)xg_random_below(wanted.tiles, choice->count);
+      else if (strcmp(choice->kind, XG_PERSISTENCE_CHOICE) == 0)
+        choice->chosen = true;
+    }
+  }
+  return run_text(text, options);
+}
+
+static void assert_prints(const test_run *run, const char *part) {
+  xg_text text = {0};
+  xg_module_print(&text, run->module);
+  const char *printed = FORMAT("%s", strstr(xg_text_string(&text), "ENTRY"));
+  xg_text_release(&text);
+  ck_assert_msg(strstr(printed, part), "no %s in\n%.3000s", part, printed);
+}
+
+#define HOPPER(multiprocessors) \
+  { 90, multiprocessors, XG_RUN_BY_WARPGROUPS, NULL }
+#define WARPS(architecture, multiprocessors) \
+  { architecture, multiprocessors, XG_RUN_BY_WARPS, NULL }
+#define PERSISTENT "epilogue_warpgroups"
+#define SPLIT "counter_bytes"
+#define ONE_TILE "\"splits\":1}"
+
+static const struct {
+  product product;
+  device device;
+  const char *form;  // Of the one kernel.
+} cases[] = {
+    {{"bf16", "bf16", 1, 100, 72, 88, .consumers = PLAIN}, HOPPER(8), ONE_TILE},
+    {{"f16", "f32", 3, 136, 136, 72, true, true, BIAS}, HOPPER(2), PERSISTENT},
+    {{"bf16", "bf16", 1, 520, 200, 24, true, false, RESIDUAL}, HOPPER(2), PERSISTENT},
+    {{"bf16", "bf16", 1, 300, 136, 40, .consumers = GATE}, HOPPER(2), PERSISTENT},
+    {{"bf16", "bf16", 5, 260, 64, 16, false, true, COLUMNS}, HOPPER(4), PERSISTENT},
+    {{"f32", "f32", 2, 150, 132, 20, false, true, ROWS}, HOPPER(2), PERSISTENT},
+    {{"f8e4m3fn", "bf16", 1, 400, 144, 48, false, true, ALL}, HOPPER(2), PERSISTENT},
+    {{"s8", "s32", 1, 60, 52, 4000, false, true, RESIDUAL}, HOPPER(16), SPLIT},
+    {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
+    {{"f32", "f32", 2, 50, 37, 45, .consumers = BIAS}, WARPS(90, 8), "warp_tile"},
+    {{"f16", "f16", 1, 72, 40, 48, true, false, GATE}, WARPS(75, 2), "warp_tile"},
+    {{"bf16", "f32", 1, 40, 24, 2000, true, false, COLUMNS}, WARPS(80, 16), SPLIT},
+    {{"bf16", "bf16", 2, 72, 200, 32, false, true, ROWS}, WARPS(120, 4), SPLIT},
+};
+
+START_TEST(products_take_each_form) {
+  test_run run = run_on(text_of(&cases[_i].product), cases[_i].device);
+  if (run.plan->architecture != cases[_i].device.architecture) return;  // An older GPU ran it.
+  assert_prints(&run, cases[_i].form);
+  ck_assert_int_eq(run.plan->main.step_count, 1);
+  ck_assert(run.plan->architecture_specific == (cases[_i].device.runner == XG_RUN_BY_WARPGROUPS));
+}
+END_TEST
+
+static int below(xg_random *generator, int limit) { return (int)xg_random_below(generator, limit); }
+
+START_TEST(random_products_match_the_reference) {
+  static const char *const types[][2] = {
+      {"bf16", "bf16"}, {"bf16", "bf16"}, {"f16", "f32"}, {"f32", "f32"}, {"s8", "s32"}};
+  xg_random generator = {(uint64_t)_i};
+  const char *const *type = types[below(&generator, XG_LENGTH(types))];
+  int unit = below(&generator, 5) ? 16 : 1;
+  product drawn = {type[0], type[1], .batch = 1 + below(&generator, 2)};
+  drawn.rows = (int)xg_round_up(8 + below(&generator, 300), unit);
+  drawn.columns = (int)xg_round_up(8 + below(&generator, 280), unit);
+  drawn.depth = (int)xg_round_up(8 + below(&generator, 2000000 / drawn.rows / drawn.columns), unit);
+  drawn.has_rows_minor = below(&generator, 3) == 0;
+  drawn.has_depth_minor = below(&generator, 3) != 0;
+  drawn.consumers = (consumer)below(&generator, CONSUMER_COUNT);
+  device wanted = HOPPER(1 << below(&generator, 5));
+  if (below(&generator, 4) == 0) wanted = (device)WARPS(80, wanted.multiprocessors);
+  wanted.tiles = &generator;
+  ck_assert_int_gt(run_on(text_of(&drawn), wanted).results.count, 0);
+}
+END_TEST
+
+// A layer of stacked weights, half of whose columns are taken, meets heads that lie between rows.
+START_TEST(tensor_maps_read_views_in_place) {
+  test_run run = run_on(
+      "ENTRY main { x = bf16[72,3,40] parameter(0)\n w = bf16[4,3,40,128] parameter(1)\n"
+      " i = s32[] parameter(2)\n z = s32[] constant(0)\n"
+      " l = bf16[1,3,40,128] dynamic-slice(w, i, z, z, z), dynamic_slice_sizes={1,3,40,128}\n"
+      " m = bf16[3,40,128] reshape(l)\n h = bf16[3,40,56] slice(m), slice={[0:3],[0:40],[64:120]}\n"
+      " ROOT d = bf16[3,72,56] dot(x, h), lhs_batch_dims={1}, rhs_batch_dims={0}, "
+      "lhs_contracting_dims={2}, rhs_contracting_dims={1} }",
+      (device)HOPPER(4));
+  if (run.plan->architecture == 90) ck_assert_int_eq(run.plan->main.step_count, 1);
+}
+END_TEST
+
+START_TEST(weights_are_dequantized_on_the_way_to_their_tile) {
+  test_run run = run_on(
+      "ENTRY main { x = bf16[48,96] parameter(0)\n q = s8[96,80] parameter(1)\n"
+      " s = bf16[80] parameter(2)\n b = bf16[96,80] broadcast(s), dimensions={1}\n"
+      " c = bf16[96,80] convert(q)\n w = multiply(c, b)\n"
+      " ROOT d = bf16[48,80] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+      (device)WARPS(80, 4));
+  if (run.plan->architecture == 80) ck_assert_int_eq(run.plan->main.step_count, 1);
+}
+END_TEST
+
+static const struct {
+  consumer consumers;
+  const char *disabled_pass;
+  int calls;  // Of cuBLAS.
+} choices[] = {
+    {GATE, NULL, 0}, {COLUMNS, NULL, 0}, {GATE, "hopper", 2}, {GATE, "tiled-products", 2}};
+
+START_TEST(large_products_leave_cublas_for_their_consumers) {
+  product large = {"bf16", "bf16", 1, 8192, 3072, 768, .consumers = choices[_i].consumers};
+  test_options options = {.disabled_pass = choices[_i].disabled_pass};
+  const xg_plan *plan = compile_text(text_of(&large), options, XG_STAGE_PLAN).plan;
+  ck_assert_int_eq(count_steps(&plan->main, XG_STEP_GEMM), choices[_i].calls);
+  ck_assert(plan->architecture_specific == (choices[_i].calls == 0));
+}
+END_TEST
+
+START_TEST(a_large_product_alone_stays_with_cublas) {
+  const xg_plan *plan =
+      compile_text(
+          "ENTRY main { x = bf16[4096,4096] parameter(0)\n ROOT d = bf16[4096,4096] "
+          "dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+          (test_options){.architecture = _i ? 90 : 80}, XG_STAGE_PLAN)
+          .plan;
+  ck_assert_int_eq(count_steps(&plan->main, XG_STEP_GEMM), 1);
+  ck_assert_int_eq(plan->kernel_count, 0);
+}
+END_TEST
+
+XG_TEST_SUITE(tiled_product, tests) {
+  enum { SEEDS = 30 };
+  tcase_add_loop_test(tests, products_take_each_form, 0, XG_LENGTH(cases));
+  tcase_add_loop_test(tests, random_products_match_the_reference, 0, SEEDS);
+  tcase_add_test(tests, tensor_maps_read_views_in_place);
+  tcase_add_test(tests, weights_are_dequantized_on_the_way_to_their_tile);
+  tcase_add_loop_test(tests, large_products_leave_cublas_for_their_consumers, 0,
+                      XG_LENGTH(choices));
+  tcase_add_loop_test(tests, a_large_product_alone_stays_with_cublas, 0, 2);
+}
