@@ -13,6 +13,10 @@
   X(compute_capability,      90,    "",       "data sheet") \
   X(multiprocessors,         132,   "",       "data sheet") \
   X(frequency,               1.98,  "GHz",    "data sheet") \
+  X(l2_bytes,                62914560, "B",   "data sheet") \
+  X(memory_bytes,            150e9, "B",      "data sheet") \
+  X(memory_frequency,        3.201, "GHz",    "data sheet") \
+  X(memory_bus_bits,         6016,  "bits",   "data sheet") \
   /* What one multiprocessor does in a cycle. */ \
   X(issue_rate,              3.6,   "warps",  "probe: fma") \
   X(fma_lanes,               128,   "lanes",  "data sheet") \
@@ -20,8 +24,10 @@
   X(special_lanes,           16,    "lanes",  "probe: ex2") \
   X(double_lanes,            64,    "lanes",  "probe: f64 fma") \
   X(mma_operations,          2141,  "16-bit", "probe: mma.sync") \
+  X(mma_issue_cycles,        2,     "cycles", "fit: for which an mma keeps other instructions from issuing") \
   X(l1_passes,               1,     "128 B",  "probe: shuffle") \
   X(link_bytes,              64,    "B",      "published: between L1 and L2") \
+  X(lines_in_flight,         256,   "lines",  "fit: that L1 can be waiting for") \
   /* Until an instruction's result can be used. */ \
   X(arithmetic_latency,      4.5,   "cycles", "published") \
   X(special_latency,         18,    "cycles", "published") \
@@ -33,10 +39,14 @@
   X(memory_latency,          362,   "ns",     "probe: pointer chase") \
   X(host_latency,            1200,  "ns",     "published: PCIe") \
   X(fence_latency,           300,   "ns",     "fit") \
-  X(fetch_latency,           0.5,   "ns",     "fit: for each instruction that is new to the SM") \
+  X(poll_latency,            300,   "ns",     "fit: until another block's flag is seen") \
+  X(first_fetches,           1,     "reads",  "fit: of code and constants, before a kernel starts") \
+  X(fetch_share,             0.004, "",       "fit: of a read's latency, for each instruction new to the SM") \
   /* How well work overlaps. */ \
   X(serial_share,            0.4,   "",       "fit: of a warp's work beside its longest, the part that adds") \
   X(contention_share,        0.3,   "",       "fit: of a wait for a pipe, the part that adds") \
+  X(straggling_share,        0.5,   "",       "fit: how far the slowest neighbour lags behind a block") \
+  X(interference,            0.3,   "",       "fit: how much longer a pipe takes that others keep busy") \
   X(load_register_share,     0.6,   "",       "fit: of a thread's registers, the part for loads in flight") \
   X(loaded_latency,          0.6,   "",       "fit: the part by which latency grows as memory nears its peak") \
   X(burst_time,              500,   "ns",     "fit: the unused bandwidth that an SM can make up for") \
@@ -55,7 +65,7 @@
   X(atomic_rate,             105,   "1/ns",   "probe: spread over L2") \
   X(atomic_slice_time,       0.62,  "ns",     "probe: within 512 bytes") \
   X(atomic_sector_time,      1.7,   "ns",     "probe: on one address") \
-  X(swap_time,               950,   "ns",     "fit: a contested compare-and-swap that succeeds") \
+  X(swap_time,               21,    "ns",     "fit: that each rival adds to a compare-and-swap") \
   /* Launches. */ \
   X(launch_time,             900,   "ns",     "fit: from one kernel's last store to the next one's start") \
   X(dependent_launch_saving, 220,   "ns",     "probe: chain") \

@@ -2,6 +2,7 @@
 //
 //   sampling        chooses the blocks that stand for a launch
 //   trace, l1       record what their warps do, and which of their reads L1 serves
+//   indirection     finds the gathers and scatters whose indices a sample may lack
 //   lowering        guesses the machine instructions behind PTX's
 //   schedule        orders a warp's instructions as ptxas would, and cuts them into segments
 //   profile         scales the traced blocks' use of memory up to the grid

@@ -18,7 +18,9 @@ typedef xg_sim_route route_set[XG_SIM_GLOBAL_KINDS];
 
 xg_sim_visit *xg_sim_list_visits(xg_arena *arena, const xg_sim_profile *profile,
                                  const void *parameters) {
-  xg_sim_visit *visits = XG_NEW_ARRAY(arena, xg_sim_visit, profile->buffer_count);
+  xg_sim_visit *visits = XG_NEW_ARRAY(arena, xg_sim_visit, profile->buffer_count + 1);
+  visits[profile->buffer_count] =
+      (xg_sim_visit){profile->code_address, .extent = 1, .read_bytes = 1};
   for (int i = 0; i < profile->buffer_count; i++) {
     const xg_sim_buffer_profile *buffer = &profile->buffers[i];
     const double *bytes = buffer->distinct_bytes;
@@ -70,13 +72,18 @@ static double read_latency(const xg_device_parameters *device, xg_sim_occupancy 
 }
 
 // Updates of one slice take turns, and those of one sector or word take longer.
-static double atomics_time(const xg_device_parameters *device,
+static double atomics_time(const xg_device_parameters *device, xg_sim_occupancy occupancy,
                            const xg_sim_buffer_profile *buffer) {
   double updates = buffer->l2_bytes[XG_SIM_GLOBAL_UPDATE] / XG_SIM_SECTOR_BYTES;
   double span = fmax(buffer->update_span, sizeof(uint32_t));
   double each = fmax(1 / device->atomic_rate, device->atomic_slice_time / ceil(span / SLICE_BYTES));
   each = fmax(each, device->atomic_sector_time / ceil(span / XG_SIM_SECTOR_BYTES));
-  return fmax(updates * each, buffer->swaps * sizeof(uint32_t) / span * device->swap_time);
+  double words = span / sizeof(uint32_t), swaps_of_word = buffer->swaps / words;
+  double threads =
+      fmin((double)occupancy.blocks, device->multiprocessors * occupancy.resident_blocks) *
+      occupancy.warps * XG_SIM_LANES;
+  double rivals = fmin(swaps_of_word, threads / words);
+  return fmax(updates * each, swaps_of_word * (device->l2_latency + rivals * device->swap_time));
 }
 
 static double per_sector(double time, double l2_bytes) {
@@ -95,10 +102,13 @@ static void find_routes(const xg_device_parameters *device, xg_sim_occupancy occ
   *read = route_to_l2(device, device->l2_read_bandwidth, past_l1);
   read->latency = read_latency(device, occupancy, past_l1, fmin(first_share, 1),
                                first_share > 0 ? visit->missed_share : 0);
+  double line_latency = device->l2_latency + fmin(first_share, 1) * visit->missed_share *
+                                                 (device->memory_latency - device->l2_latency);
+  read->per_line[XG_SIM_MISS_QUEUE] = past_l1 * line_latency / device->lines_in_flight;
   if (!xg_sim_is_device_address(visit->address)) read->latency = device->host_latency;
   *update = routes[XG_SIM_GLOBAL_WRITE] = route_to_l2(device, device->l2_write_bandwidth, 1);
   update->per_sector[XG_SIM_ATOMICS_QUEUE] =
-      per_sector(atomics_time(device, buffer), l2_bytes[XG_SIM_GLOBAL_UPDATE]);
+      per_sector(atomics_time(device, occupancy, buffer), l2_bytes[XG_SIM_GLOBAL_UPDATE]);
   double distinct = 0;
   for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS; kind++) distinct += buffer->distinct_bytes[kind];
   for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS && distinct > 0; kind++)
@@ -186,7 +196,7 @@ static double run_blocks(predictor *self, int count) {
   const xg_sim_block_profile **chosen =
       XG_NEW_ARRAY(&self->arena, const xg_sim_block_profile *, count);
   choose_blocks(profile, chosen, count, count == self->blocks);
-  self->around.slowdowns[XG_SIM_LINK_QUEUE] = 1;
+  self->around.slowdowns[XG_SIM_LINK_QUEUE] = self->around.slowdowns[XG_SIM_MISS_QUEUE] = 1;
   for (int queue = XG_SIM_L2_QUEUE; queue < XG_SIM_QUEUE_COUNT; queue++) {
     double own = 0;
     for (int i = 0; i < count; i++) own += self->demands[chosen[i] - profile->blocks].queues[queue];
@@ -221,7 +231,8 @@ static void consider(xg_sim_prediction *prediction, const char *bound, double na
 static void find_floor(const predictor *self, xg_sim_prediction *prediction) {
   static const char *const pipe_names[XG_SIM_PIPE_COUNT] = {"issue", "fma",    "logic", "special",
                                                             "f64",   "tensor", "L1"};
-  static const char *const queue_names[XG_SIM_QUEUE_COUNT] = {"L2", "L2", "memory", "atomics"};
+  static const char *const queue_names[XG_SIM_QUEUE_COUNT] = {"L2", "L1", "L2", "memory",
+                                                              "atomics"};
   const xg_device_parameters *device = self->around.device;
   const xg_sim_profile *profile = self->around.profile;
   for (int pipe = 0; pipe < XG_SIM_PIPE_COUNT; pipe++) {
@@ -229,9 +240,8 @@ static void find_floor(const predictor *self, xg_sim_prediction *prediction) {
     consider(prediction, pipe_names[pipe], profile->cycles[pipe] / units / device->frequency);
   }
   for (int queue = 0; queue < XG_SIM_QUEUE_COUNT; queue++)
-    consider(
-        prediction, queue_names[queue],
-        self->total.queues[queue] / (queue == XG_SIM_LINK_QUEUE ? device->multiprocessors : 1));
+    consider(prediction, queue_names[queue],
+             self->total.queues[queue] / (queue < XG_SIM_L2_QUEUE ? device->multiprocessors : 1));
   consider(prediction, "blocks", (double)profile->occupancy.blocks / device->block_rate);
 }
 
@@ -257,7 +267,11 @@ xg_sim_prediction xg_sim_predict_kernel(const xg_device_parameters *device,
                                         xg_sim_memory_traffic traffic) {
   xg_sim_occupancy occupancy = profile->occupancy;
   predictor self = {.blocks = ceil((double)occupancy.blocks / device->multiprocessors)};
+  double code_delay =
+      visits[profile->buffer_count].missed_share * (device->memory_latency - device->l2_latency);
   self.around = (xg_sim_surroundings){
+      .fetch_time = device->fetch_share * (device->l2_latency + code_delay),
+      .straggling_share = count_waves(device, occupancy) > 1 ? device->straggling_share : 0,
       .device = device,
       .profile = profile,
       .routes = (const route_set *)list_routes(&self.arena, device, profile, visits, traffic),
@@ -279,8 +293,8 @@ xg_sim_prediction xg_sim_predict_kernel(const xg_device_parameters *device,
         bytes[XG_SIM_GLOBAL_WRITE] + bytes[XG_SIM_GLOBAL_UPDATE];
   }
   find_floor(&self, &prediction);
-  prediction.seconds =
-      device->launch_time * 1e-9 + fmax(run_grid(&self) * 1e-9, prediction.floor_seconds);
+  prediction.seconds = (device->launch_time + device->first_fetches * code_delay) * 1e-9 +
+                       fmax(run_grid(&self) * 1e-9, prediction.floor_seconds);
   explain(&self, &prediction);
   xg_arena_release(&self.arena);
   return prediction;

@@ -10,40 +10,6 @@
 // ptxas turns a branch over so few instructions into guards.
 enum { MOST_GUARDED_INSTRUCTIONS = 16 };
 
-static xg_sim_lowered with_operands(int count, int first_result, int result_count) {
-  return (xg_sim_lowered){.operand_count = (uint8_t)count,
-                          .first_result = (uint8_t)first_result,
-                          .result_count = (uint8_t)result_count};
-}
-
-static xg_sim_lowered describe_operands(const xg_sim_instruction *instruction) {
-  xg_sim_form form = instruction->form;
-  switch (instruction->action) {
-    case XG_SIM_COMPUTE: return with_operands(5, 0, 1);
-    case XG_SIM_BRANCH_INDEXED: return with_operands(1, 0, 0);
-    case XG_SIM_READ_SPECIAL:
-    case XG_SIM_ACTIVE_MASK: return with_operands(1, 0, 1);
-    case XG_SIM_LOAD: return with_operands(1 + form.count, 1, form.count);
-    case XG_SIM_STORE: return with_operands(1 + form.count, 0, 0);
-    case XG_SIM_ATOMIC: return with_operands(1 + 2 * form.count, 1, form.count);
-    case XG_SIM_ASYNC_COPY: return with_operands(4, 0, 0);
-    case XG_SIM_SET_CONDITIONAL: return with_operands(2, 0, 0);
-    case XG_SIM_BARRIER: return with_operands(5, 3, 1);
-    case XG_SIM_SHUFFLE:
-    case XG_SIM_MATCH: return with_operands(4, 1, 2);
-    case XG_SIM_VOTE:
-    case XG_SIM_REDUCE:
-    case XG_SIM_MOVE_MATRIX: return with_operands(3, 1, 1);
-    case XG_SIM_LOAD_MATRIX: return with_operands(2 + form.count, 2, form.count);
-    case XG_SIM_STORE_MATRIX: return with_operands(2 + form.count, 0, 0);
-    case XG_SIM_MULTIPLY_MATRIX: {
-      int sums = xg_sim_accumulator_registers(form);
-      return with_operands(1 + 2 * sums + (form.rows / 8 + 1) * xg_sim_depth_tiles(form), 1, sums);
-    }
-    default: return with_operands(0, 0, 0);
-  }
-}
-
 static double pipe_lanes(const xg_device_parameters *device, xg_sim_pipe pipe) {
   switch (pipe) {
     case XG_SIM_LOGIC_PIPE: return device->logic_lanes;
@@ -156,9 +122,23 @@ static void lower_access(const xg_device_parameters *device, const xg_sim_instru
   lowered->latency *= 3;
 }
 
+static bool polls(const xg_sim_program *program, int position) {
+  const xg_sim_instruction *load = &program->instructions[position];
+  if (load->action != XG_SIM_LOAD || load->form.scope != XG_SIM_GRID_SCOPE) return false;
+  int end = (int)xg_min(position + MOST_GUARDED_INSTRUCTIONS, program->instruction_count);
+  for (int i = position; i < end; i++)
+    if (program->instructions[i].action == XG_SIM_BRANCH &&
+        program->instructions[i].immediate <= position)
+      return true;
+  return false;
+}
+
 static xg_sim_lowered lower(const xg_device_parameters *device,
                             const xg_sim_instruction *instruction, int position) {
-  xg_sim_lowered lowered = describe_operands(instruction);
+  xg_sim_results results = xg_sim_results_of(instruction);
+  xg_sim_lowered lowered = {.operand_count = instruction->operand_count,
+                            .first_result = (uint8_t)results.first,
+                            .result_count = (uint8_t)results.count};
   if (instruction->action != XG_SIM_COMPUTE) lowered.issues = instruction->weight;
   int64_t skipped = instruction->immediate - position - 1;
   switch (instruction->action) {
@@ -269,5 +249,12 @@ const xg_sim_lowered *xg_sim_lower(xg_arena *arena, const xg_sim_program *progra
   const register_facts *facts = count_uses(arena, program, lowered);
   bool *has_absorbed = XG_NEW_ARRAY(arena, bool, count);
   for (int i = 0; i < count; i++) fold(program, facts, has_absorbed, lowered, i);
+  for (int i = 0; i < count; i++) {
+    lowered[i].polls = polls(program, i);
+    lowered[i].issue_cycles =
+        (float)(lowered[i].pipe == XG_SIM_TENSOR_PIPE
+                    ? device->mma_issue_cycles
+                    : lowered[i].issues * XG_SIM_QUARTERS / device->issue_rate);
+  }
   return lowered;
 }

@@ -21,11 +21,13 @@ typedef enum {
 enum { XG_SIM_QUARTERS = 4 };
 
 typedef struct {
-  float issues;   // Machine instructions. Zero if it is folded into another.
+  float issues;  // Machine instructions. Zero if it is folded into another.
+  float issue_cycles;
   float cycles;   // That it occupies its pipe for. A request of memory adds its own.
   float latency;  // In cycles. For global memory the multiprocessor's model has it instead.
   uint8_t pipe;
   uint8_t operand_count, first_result, result_count;  // The other operands are sources.
+  bool polls;       // A load that is repeated until another block has stored.
   bool ends_block;  // ptxas moves nothing past it: a branch that it keeps, or a wait.
 } xg_sim_lowered;
 

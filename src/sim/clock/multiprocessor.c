@@ -34,6 +34,7 @@ struct warp {
   int quarter, segment, piece;
   uint32_t last_batch;
   double batch_times[BATCHES_IN_FLIGHT], stores_time;
+  double last_poll;  // Or when it started.
 };
 
 typedef struct {
@@ -44,13 +45,14 @@ typedef struct {
 typedef struct {
   const xg_sim_surroundings *surroundings;
   const xg_device_parameters *device;
-  double cycle;  // In nanoseconds.
+  double cycle;   // In nanoseconds.
+  double rivals;  // Of the warps in a quarter, the share that any one of them does not make up.
   const xg_sim_block_profile *const *blocks;
   int block_count, started_blocks;
   double last_start, end;
   turn *turns;  // A heap.
   int turn_count;
-  double pipes[XG_SIM_QUARTERS][XG_SIM_PIPE_COUNT];
+  double pipes[XG_SIM_QUARTERS][XG_SIM_PIPE_COUNT], pipe_loads[XG_SIM_QUARTERS][XG_SIM_PIPE_COUNT];
   double queues[XG_SIM_QUEUE_COUNT], busy[XG_SIM_QUEUE_COUNT];
 } multiprocessor;
 
@@ -88,6 +90,7 @@ static void start_block(multiprocessor *self, block *slot, double time) {
     started->schedule = &slot->profile->warps[i];
     started->segment = started->piece = 0;
     started->last_batch = 0;
+    started->last_poll = time;
     started->batch_times[0] = started->stores_time = 0;
     push_turn(self, (turn){time, started});
   }
@@ -113,17 +116,21 @@ static void resume(multiprocessor *self, warp *resumed, double time) {
 // Returns when the work is done.
 static double use_pipes(multiprocessor *self, const warp *worker, const xg_sim_segment *segment,
                         double share, double time) {
-  double scale = share * self->cycle, start = time, end = time;
+  double scale = share * self->cycle, start = time, end = time, crowding = 0;
   for (int pipe = 0; pipe < XG_SIM_PIPE_COUNT; pipe++) {
     if (segment->cycles[pipe] == 0) continue;
-    double *free_at = &self->pipes[pipe == XG_SIM_L1_PIPE ? 0 : worker->quarter][pipe];
+    int quarter = pipe == XG_SIM_L1_PIPE ? 0 : worker->quarter;
+    double *free_at = &self->pipes[quarter][pipe], use = scale * segment->cycles[pipe];
+    crowding += use * self->pipe_loads[quarter][pipe];
+    self->pipe_loads[quarter][pipe] += use;
     start = later(start, *free_at);
-    *free_at = later(*free_at, time) + scale * segment->cycles[pipe];
+    *free_at = later(*free_at, time) + use;
     end = later(end, *free_at);
   }
   double alone = scale * segment->cycles_alone;
+  alone += self->device->interference * self->rivals * crowding / later(end, self->cycle);
   if (worker->block->is_in_first_wave)
-    alone += share * segment->new_instructions * self->device->fetch_latency;
+    alone += share * segment->new_instructions * self->surroundings->fetch_time;
   return later(end, time + alone + self->device->contention_share * (start - time));
 }
 
@@ -136,7 +143,7 @@ static double use_queues(multiprocessor *self, const xg_sim_route *route,
     double service =
         share * xg_sim_queue_time(route, transfer, queue) * self->surroundings->slowdowns[queue];
     if (service == 0) continue;
-    double credit = queue == XG_SIM_LINK_QUEUE ? 0 : self->device->burst_time;
+    double credit = queue < XG_SIM_L2_QUEUE ? 0 : self->device->burst_time;
     credit = credit < self->busy[queue] ? credit : self->busy[queue];
     self->queues[queue] = later(self->queues[queue], time - credit) + service;
     self->busy[queue] += service;
@@ -167,6 +174,11 @@ static double start_transfers(multiprocessor *self, warp *worker, const xg_sim_s
       worker->stores_time = later(worker->stores_time, served);
       resumption = later(resumption, served - self->device->store_backlog);
     }
+  }
+  if (segment->polls) {
+    arrival += self->device->poll_latency +
+               self->surroundings->straggling_share * (end - worker->last_poll);
+    worker->last_poll = arrival;
   }
   if (segment->started_batch) {
     arrival = later(arrival, worker->batch_times[worker->last_batch % BATCHES_IN_FLIGHT]);
@@ -223,12 +235,14 @@ double xg_sim_run_multiprocessor(const xg_sim_surroundings *surroundings,
   int64_t meetings = 0;
   for (int i = 0; i < count; i++) meetings = xg_max(meetings, blocks[i]->meetings);
   xg_arena arena = {0};
-  multiprocessor self = {.surroundings = surroundings,
-                         .device = surroundings->device,
-                         .cycle = 1 / surroundings->device->frequency,
-                         .blocks = blocks,
-                         .block_count = count,
-                         .turns = XG_NEW_ARRAY(&arena, turn, slots * occupancy.warps + 1)};
+  multiprocessor self = {
+      .surroundings = surroundings,
+      .device = surroundings->device,
+      .cycle = 1 / surroundings->device->frequency,
+      .rivals = later(1 - (double)XG_SIM_QUARTERS / (slots * occupancy.warps), 0),
+      .blocks = blocks,
+      .block_count = count,
+      .turns = XG_NEW_ARRAY(&arena, turn, slots * occupancy.warps + 1)};
   for (int i = 0; i < slots; i++) {
     block *slot = XG_NEW(&arena, block);
     *slot = (block){.warps = XG_NEW_ARRAY(&arena, warp, occupancy.warps),

@@ -4,9 +4,10 @@
 
 #include "sim/clock/profile.h"
 
-// What a transfer queues for. Only the first belongs to one multiprocessor.
+// What a transfer queues for. Only the first two belong to one multiprocessor.
 typedef enum {
   XG_SIM_LINK_QUEUE,
+  XG_SIM_MISS_QUEUE,  // For one of the places in which L1 waits for a line.
   XG_SIM_L2_QUEUE,
   XG_SIM_MEMORY_QUEUE,
   XG_SIM_ATOMICS_QUEUE,
@@ -25,6 +26,8 @@ typedef struct {
   const xg_sim_route (*routes)[XG_SIM_GLOBAL_KINDS];  // By buffer.
   double slowdowns[XG_SIM_QUEUE_COUNT];               // One over this multiprocessor's share.
   double block_interval;                              // The least between two blocks' starts.
+  double fetch_time;        // For an instruction that is new to the multiprocessor.
+  double straggling_share;  // Zero if all blocks start together.
 } xg_sim_surroundings;
 
 static inline double xg_sim_queue_time(const xg_sim_route *route, const xg_sim_transfer *transfer,

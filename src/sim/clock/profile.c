@@ -64,7 +64,7 @@ typedef struct {
 static void add_user(sharing *shared, uint64_t index, double weight, const xg_sim_block_use *use) {
   if (shared->users++ == 0)
     *shared = (sharing){1, index, index, use->low, use->high, .are_alike = true};
-  shared->are_alike &= use->low == shared->low && use->high == shared->high;
+  shared->are_alike &= !use->is_spread && use->low == shared->low && use->high == shared->high;
   if (index < shared->first_index) shared->first_index = index;
   if (index > shared->last_index) shared->last_index = index;
   if (use->low < shared->low) shared->low = use->low;
@@ -109,6 +109,7 @@ xg_sim_profile xg_sim_create_profile(xg_arena *arena, const xg_device_parameters
   qsort((void *)trace->blocks.items, (size_t)count, sizeof(xg_sim_block_trace *), compare_blocks);
   xg_sim_profile profile = {
       .occupancy = trace->occupancy,
+      .code_address = (uintptr_t)trace->kernel->program,
       .blocks = XG_NEW_ARRAY(arena, xg_sim_block_profile, count),
       .block_count = count,
       .ordinary_count = 1,

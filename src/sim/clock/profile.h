@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
   xg_sim_occupancy occupancy;
+  uint64_t code_address;         // Any number that tells kernels apart, and is no buffer's.
   xg_sim_block_profile *blocks;  // In the order of the grid, and then those that finish for others.
   int block_count, ordinary_count;
   xg_sim_buffer_profile *buffers;

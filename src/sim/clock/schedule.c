@@ -19,6 +19,7 @@ typedef struct {
   float chain, chain_to_loads, new_instructions;
   uint32_t awaited_batch;
   int loaded_registers;
+  bool polls;
   XG_VECTOR(xg_sim_transfer) loads, stores;
 } stage;
 
@@ -101,8 +102,9 @@ static void add_stage(xg_sim_scheduler *self, const stage *work, bool is_last) {
   float share = 0;  // Of the work, what comes before the last load starts.
   if (work->loads.count || !is_last) {
     share = work->chain > 0 ? work->chain_to_loads / work->chain : 1;
-    add_segment(self, work, share, work->loads.items, work->loads.count)->started_batch =
-        ++self->batches;
+    xg_sim_segment *loading = add_segment(self, work, share, work->loads.items, work->loads.count);
+    loading->started_batch = ++self->batches;
+    loading->polls = work->polls;
   }
   if (share < 1 || work->stores.count)
     add_segment(self, work, 1 - share, work->stores.items, work->stores.count);
@@ -234,8 +236,8 @@ static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event 
     stage *work = open_stage(self, start.stage);
     if (start.batch > work->awaited_batch) work->awaited_batch = start.batch;
     work->chain = larger(work->chain, start.ready);
-    work->cycles[XG_SIM_ISSUE_PIPE] +=
-        lowered->issues * XG_SIM_QUARTERS / (float)self->device->issue_rate;
+    work->cycles[XG_SIM_ISSUE_PIPE] += lowered->issue_cycles;
+    work->polls |= lowered->polls;
     work->cycles[lowered->pipe] += lowered->cycles;
     for (int i = 0; i < event_count; i++)
       work->cycles[XG_SIM_L1_PIPE] += (float)events[i].passes / (float)self->device->l1_passes;

@@ -30,6 +30,7 @@ typedef struct {
   uint32_t first_transfer, transfer_count;
   uint32_t meeting;
   uint8_t ending;
+  bool polls;  // Its loads are repeated until other blocks have stored.
 } xg_sim_segment;
 
 typedef struct {

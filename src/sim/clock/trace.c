@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "sim/clock/indirection.h"
 #include "sim/clock/l1.h"
 #include "sim/engine/execution/observer.h"
 
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
   xg_sim_block_trace trace;
   xg_sim_l1 l1;
+  bool lacks_indices;  // It has read some that only blocks outside the sample would have written.
   uint32_t open_meetings[XG_SIM_BARRIERS];
   poll polls[XG_SIM_MOST_THREADS / XG_SIM_LANES];
 } traced_block;
@@ -44,6 +46,7 @@ typedef struct xg_sim_tracer {
   XG_VECTOR(pointer) pointers;  // By address.
   XG_VECTOR(traced_block *) by_serial;
   xg_sim_tickets tickets;
+  const uint8_t *roles;       // By position.
   uint64_t conflicts_before;  // The engine's count, before the present instruction.
 } tracer;
 
@@ -173,6 +176,19 @@ static void draw_ticket(const tracer *self, xg_sim_block_trace *block, const xg_
   block->finishes = ticket == last;
 }
 
+// Blocks that number themselves from a counter, in the order in which they start, get their index.
+static void number_block(const tracer *self, const xg_sim_block_trace *block,
+                         const xg_sim_warp *warp, const xg_sim_instruction *atomic, uint32_t mask) {
+  if (self->tickets == XG_SIM_REAL_TICKETS || atomic->form.mode != XG_SIM_INC ||
+      atomic->form.space > XG_SIM_GLOBAL)
+    return;
+  uint32_t last = (uint32_t)xg_sim_get(warp, atomic->operands[2], xg_sim_first_lane(mask));
+  uint32_t number = (uint32_t)block->index;
+  void *counter =
+      xg_sim_resolve(self->memory, first_address(warp, atomic, mask), sizeof last, NULL);
+  if (counter && last == self->trace->occupancy.blocks - 1) memcpy(counter, &number, sizeof number);
+}
+
 static void arrive(const tracer *self, traced_block *block, const xg_sim_warp *warp,
                    const xg_sim_instruction *barrier, uint32_t mask) {
   if (warp->live & ~mask & ~warp->waiting) return;  // The warp arrives with its last lanes.
@@ -198,6 +214,8 @@ static void observe_action(tracer *self, traced_block *block, const xg_sim_warp 
     case XG_SIM_ATOMIC:
       if (draws_ticket(warp->machine->program, instruction))
         draw_ticket(self, &block->trace, warp, instruction, mask);
+      else
+        number_block(self, &block->trace, warp, instruction, mask);
       break;
     case XG_SIM_BARRIER: arrive(self, block, warp, instruction, mask); break;
     case XG_SIM_STORE: break;
@@ -230,8 +248,9 @@ static bool swaps(const xg_sim_request *request) {
   return request->form.mode == XG_SIM_CAS || request->size == 2;
 }
 
-static void add_use(const tracer *self, xg_sim_block_trace *block, const pointer *buffer,
-                    const xg_sim_request *request, const xg_sim_event *event, uint32_t new_bytes) {
+static xg_sim_block_use *add_use(const tracer *self, xg_sim_block_trace *block,
+                                 const pointer *buffer, const xg_sim_request *request,
+                                 const xg_sim_event *event, uint32_t new_bytes) {
   while (block->buffers.count <= buffer->index)
     XG_PUSH(self->arena, &block->buffers, (xg_sim_block_uses){0});
   xg_sim_block_use *use = &block->buffers.items[buffer->index].kinds[event->kind];
@@ -249,25 +268,43 @@ static void add_use(const tracer *self, xg_sim_block_trace *block, const pointer
   use->l2_bytes += event->sectors * XG_SIM_SECTOR_BYTES;
   if (event->kind == XG_SIM_GLOBAL_UPDATE && swaps(request))
     use->swaps += xg_sim_count_lanes(request->mask);
+  return use;
+}
+
+// Missing indices read as zero, so all would collide. They are taken to be uniform instead.
+static void spread_over_buffer(const tracer *self, const pointer *buffer, xg_sim_block_use *use) {
+  uint64_t end = buffer->allocation_end;
+  if (buffer + 1 < self->pointers.items + self->pointers.count && buffer[1].buffer.address < end)
+    end = buffer[1].buffer.address;
+  use->low = 0;
+  use->high = end - buffer->buffer.address;
+  use->is_spread = true;
 }
 
 static void observe_global_request(tracer *self, traced_block *block, const xg_sim_warp *warp,
                                    const xg_sim_request *request, xg_sim_event *event) {
-  pointer *buffer = find_buffer(self, request->addresses[xg_sim_first_lane(request->mask)]);
+  uint64_t address = request->addresses[xg_sim_first_lane(request->mask)];
+  pointer *buffer = find_buffer(self, address);
   buffer->is_written |= event->kind != XG_SIM_GLOBAL_READ;
   event->subject = (uint32_t)buffer->index;
-  bool may_hit = request->form.scope != XG_SIM_GRID_SCOPE &&
+  int role = self->roles[warp->instruction - warp->machine->program->instructions];
+  bool is_guess = block->lacks_indices && role & XG_SIM_USES_INDEX;
+  bool may_hit = request->form.scope != XG_SIM_GRID_SCOPE && !is_guess &&
                  !(warp->instruction->form.flags & XG_SIM_SKIPS_L1);
   uint32_t new_bytes =
       xg_sim_pass_through_l1(self->arena, &block->l1, warp, request, may_hit, event);
   if (event->kind == XG_SIM_GLOBAL_UPDATE) {
     // Lanes that update one address take turns.
     uint32_t bytes = xg_sim_count_lanes(request->mask) * request->size;
-    uint32_t repeats = xg_sim_count_lanes(request->repeated);
+    uint32_t repeats = is_guess ? 0 : xg_sim_count_lanes(request->repeated);
     event->sectors = (uint16_t)xg_max(event->sectors + repeats, bytes / XG_SIM_SECTOR_BYTES);
     event->waits_for_l2 = true;
   }
-  add_use(self, &block->trace, buffer, request, event, new_bytes);
+  xg_sim_block_use *use = add_use(self, &block->trace, buffer, request, event,
+                                  is_guess ? event->sectors * XG_SIM_SECTOR_BYTES : new_bytes);
+  if (is_guess) spread_over_buffer(self, buffer, use);
+  if (role & XG_SIM_LOADS_INDEX && event->kind == XG_SIM_GLOBAL_READ && !request->form.scope)
+    block->lacks_indices |= !xg_sim_check_written(self->memory, address, request->size, NULL);
 }
 
 static void observe_request(xg_sim_observer *observer, const xg_sim_warp *warp,
@@ -304,6 +341,7 @@ xg_sim_tracer *xg_sim_create_tracer(xg_arena *arena, const xg_device_parameters 
                    .memory = memory,
                    .trace = trace};
   trace->kernel = launch->kernel;
+  self->roles = xg_sim_find_indirections(arena, launch->kernel->program);
   find_pointers(self, launch);
   return self;
 }

@@ -49,6 +49,7 @@ static bool run_copy(const xg_sim_task *task, xg_sim_execution *execution) {
     return xg_sim_copy(xg_sim.memory, copy->destination, copy->source, copy->size,
                        execution->fault);
   memcpy(destination, source, copy->size);
+  if (xg_sim.clock && to_device) xg_sim_mark_written(xg_sim.memory, copy->destination, copy->size);
   return true;
 }
 

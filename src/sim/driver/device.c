@@ -1,9 +1,11 @@
 // Initialization, and what the driver says about its one device.
 #include "sim/driver/device.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "sim/clock/clock.h"
 #include "sim/driver/settings.h"
 
 static const xg_sim_device_model models[] = {
@@ -26,10 +28,27 @@ const xg_sim_device_model *xg_sim_find_device_model(int compute_capability) {
   return NULL;
 }
 
+static int whole(double value) { return (int)fmin(fmax(round(value), 1), INT16_MAX); }
+
+// The limits of a multiprocessor are still its architecture's.
+static const xg_sim_device_model *as_modelled(const xg_sim_device_model *usual,
+                                              const xg_device_parameters *modelled) {
+  static xg_sim_device_model model;
+  model = *usual;
+  model.name = modelled->name;
+  model.multiprocessors = whole(modelled->multiprocessors);
+  model.level_2_megabytes = (int)xg_min(whole(modelled->l2_bytes / 0x1p20), INT32_MAX >> 20);
+  model.memory_gigabytes = whole(modelled->memory_bytes / 0x1p30);
+  model.core_megahertz = whole(modelled->frequency * 1e3);
+  model.memory_megahertz = whole(modelled->memory_frequency * 1e3);
+  model.memory_bus_bits = whole(modelled->memory_bus_bits);
+  return &model;
+}
+
 const xg_sim_device_model *xg_sim_device(void) {
   const xg_sim_device_model *model = xg_sim_find_device_model(xg_sim.settings.compute_capability);
   assert(model);
-  return model;
+  return xg_sim.clock ? as_modelled(model, &xg_sim.clock->device) : model;
 }
 
 int64_t xg_sim_memory_capacity(void) {

@@ -199,8 +199,8 @@ static uint32_t exit_of_loop(const xg_sim_instruction *instructions,
 }
 
 // At the end of a trip round a loop: whether it read what the last trip did, with nothing changed.
-// In a sample of a cooperative launch, the blocks that would end the wait do not run, so the lanes
-// are sent on as if those had arrived.
+// In a sample the blocks that would end the wait do not run. If the launch is cooperative or timed,
+// the lanes are sent on as if those had arrived.
 static bool is_spinning(xg_sim_warp *warp, uint32_t lanes, uint32_t *target) {
   xg_sim_machine *machine = warp->machine;
   uint64_t polls = xg_hash_combine(warp->polls, machine->progress);
@@ -213,8 +213,10 @@ static bool is_spinning(xg_sim_warp *warp, uint32_t lanes, uint32_t *target) {
   bool has_changed = registers != warp->registers_at_spin;
   machine->has_worked |= has_changed && !machine->is_sampled;
   warp->registers_at_spin = registers;
-  if (!has_changed && machine->is_sampled && machine->launch->attributes.is_cooperative &&
-      warp->polls_global_memory) {
+  bool is_timed_in_part = machine->launch->observer &&
+                          machine->launch->sampled_blocks < machine->counters.blocks_launched;
+  if (!has_changed && machine->is_sampled && warp->polls_global_memory &&
+      (machine->launch->attributes.is_cooperative || is_timed_in_part)) {
     uint32_t head = *target;
     *target = exit_of_loop(machine->program->instructions, warp->instruction);
     machine->has_worked |= *target != head;
