@@ -81,6 +81,7 @@ typedef struct {
   double floor_seconds;  // That its busiest resource needs, if the work were spread evenly.
   const char *bound;     // What most limits it. docs/clock.md has the words.
   double device_share;   // How much of the device it keeps from other streams.
+  int extra_launches;    // That a library call makes, beyond its first.
   double memory_bytes, l2_bytes;
   double instructions;  // Of machine code, once for each warp. This and the rest are a kernel's.
   int registers, resident_blocks;

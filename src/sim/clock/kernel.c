@@ -8,6 +8,7 @@
 #include "sim/clock/multiprocessor.h"
 
 enum {
+  SECTORS_IN_LINE = XG_SIM_LINE_BYTES / XG_SIM_SECTOR_BYTES,
   SLICE_BYTES = 512,  // Neighbouring bytes that one slice of L2 serves.
   LEAST_BLOCKS_IN_ROUND = 4,
 };
@@ -41,11 +42,12 @@ xg_sim_visit *xg_sim_list_visits(xg_arena *arena, const xg_sim_profile *profile,
 
 static xg_sim_route route_to_l2(const xg_device_parameters *device, double bandwidth,
                                 double share) {
-  double link = device->link_bytes * device->frequency;
+  double link = device->link_bytes * device->frequency, line = XG_SIM_LINE_BYTES / bandwidth;
+  double request = fmin(1 / device->l2_request_rate, line);
   return (xg_sim_route){
       .per_sector = {[XG_SIM_LINK_QUEUE] = share * XG_SIM_SECTOR_BYTES / link,
-                     [XG_SIM_L2_QUEUE] = share * XG_SIM_SECTOR_BYTES / bandwidth},
-      .per_line = {[XG_SIM_L2_QUEUE] = share * device->l2_request_bytes / bandwidth},
+                     [XG_SIM_L2_QUEUE] = share * (line - request) / SECTORS_IN_LINE},
+      .per_line = {[XG_SIM_L2_QUEUE] = share * request},
       .latency = device->l2_latency};
 }
 
@@ -111,9 +113,13 @@ static void find_routes(const xg_device_parameters *device, xg_sim_occupancy occ
       per_sector(atomics_time(device, occupancy, buffer), l2_bytes[XG_SIM_GLOBAL_UPDATE]);
   double distinct = 0;
   for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS; kind++) distinct += buffer->distinct_bytes[kind];
-  for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS && distinct > 0; kind++)
-    routes[kind].per_sector[XG_SIM_MEMORY_QUEUE] =
+  for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS && distinct > 0; kind++) {
+    double sector =
         per_sector(memory_time * buffer->distinct_bytes[kind] / distinct, l2_bytes[kind]);
+    double fixed_share = fmin(device->memory_request_share, 1);
+    routes[kind].per_sector[XG_SIM_MEMORY_QUEUE] = (1 - fixed_share) * sector;
+    routes[kind].per_line[XG_SIM_MEMORY_QUEUE] = fixed_share * SECTORS_IN_LINE * sector;
+  }
 }
 
 static route_set *list_routes(xg_arena *arena, const xg_device_parameters *device,

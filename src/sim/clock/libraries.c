@@ -68,6 +68,8 @@ xg_sim_prediction xg_sim_predict_call(const xg_device_parameters *device, xg_sim
                                       : serial > floor ? "latency"
                                                        : bound,
                              .device_share = floor / time,
+                             .extra_launches = call.kind == XG_SIM_PRODUCT_CALL &&
+                                               call.element_bytes > 2 && serial > floor,
                              .memory_bytes = passes * (traffic.read_bytes + traffic.written_bytes),
                              .l2_bytes = read + written};
 }

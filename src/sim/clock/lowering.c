@@ -241,6 +241,14 @@ static void fold(const xg_sim_program *program, const register_facts *facts, boo
   }
 }
 
+// Arithmetic may be done before its branch is decided, but an access may not.
+static void guard_skipped_accesses(const xg_sim_instruction *branch, int position,
+                                   xg_sim_lowered *lowered) {
+  if (branch->action != XG_SIM_BRANCH || lowered[position].ends_block) return;
+  for (int64_t i = position + 1; i < branch->immediate; i++)
+    if (lowered[i].pipe == XG_SIM_L1_PIPE) lowered[i].branch_guard = branch->guard;
+}
+
 const xg_sim_lowered *xg_sim_lower(xg_arena *arena, const xg_sim_program *program,
                                    const xg_device_parameters *device) {
   int count = program->instruction_count;
@@ -250,6 +258,7 @@ const xg_sim_lowered *xg_sim_lower(xg_arena *arena, const xg_sim_program *progra
   bool *has_absorbed = XG_NEW_ARRAY(arena, bool, count);
   for (int i = 0; i < count; i++) fold(program, facts, has_absorbed, lowered, i);
   for (int i = 0; i < count; i++) {
+    guard_skipped_accesses(&program->instructions[i], i, lowered);
     lowered[i].polls = polls(program, i);
     lowered[i].issue_cycles =
         (float)(lowered[i].pipe == XG_SIM_TENSOR_PIPE

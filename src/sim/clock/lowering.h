@@ -25,6 +25,7 @@ typedef struct {
   float issue_cycles;
   float cycles;   // That it occupies its pipe for. A request of memory adds its own.
   float latency;  // In cycles. For global memory the multiprocessor's model has it instead.
+  xg_sim_operand branch_guard;  // Of a branch over it that has become a guard, or XG_SIM_SINK.
   uint8_t pipe;
   uint8_t operand_count, first_result, result_count;  // The other operands are sources.
   bool polls;       // A load that is repeated until another block has stored.

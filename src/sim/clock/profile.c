@@ -11,12 +11,13 @@ static int compare_blocks(const void *left, const void *right) {
 
 // How many of the grid's blocks one stands for, before any is told apart as finishing.
 static double weigh_sample(const xg_sim_trace *trace, const xg_sim_block_trace *block) {
-  if (block->stands_for_itself || trace->blocks.count == trace->occupancy.blocks) return 1;
+  if (trace->blocks.count == trace->occupancy.blocks) return 1;
+  if (block->known_weight) return (double)block->known_weight;
   int64_t others = trace->occupancy.blocks, samples = 0;
   for (int i = 0; i < trace->blocks.count; i++) {
     const xg_sim_block_trace *other = trace->blocks.items[i];
-    others -= other->stands_for_itself;
-    samples += !other->stands_for_itself && !other->finishes;
+    others -= (int64_t)other->known_weight;
+    samples += !other->known_weight && !other->finishes;
   }
   return (double)others / (double)xg_max(samples, 1);
 }

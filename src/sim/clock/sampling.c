@@ -2,7 +2,7 @@
 //
 // - A denser sample replaces it if its blocks differ, as under a causal mask or in a kernel of
 //   several sections.
-// - The grid's first and last block may be the only ones of their kind, and the longest.
+// - The grid's first and last block may begin short sections that hold most of the work.
 // - No sampled block would draw the last ticket, and finish a reduction for the others. So one that
 //   drew a ticket runs once more, and gets the last.
 #include "sim/clock/sampling.h"
@@ -36,12 +36,16 @@ static bool run_blocks(sampler *self, const uint64_t *indices, int64_t count,
   return xg_sim_run(self->memory, &launch, NULL, NULL, self->fault);
 }
 
+static double length_of(const xg_sim_trace *trace, const xg_sim_block_trace *block) {
+  double length = 0;
+  for (int warp = 0; warp < trace->occupancy.warps; warp++) length += block->warps[warp].length;
+  return length;
+}
+
 static bool are_blocks_alike(const xg_sim_trace *trace) {
   double least = INFINITY, most = 0;
   for (int i = 0; i < trace->blocks.count; i++) {
-    double length = 0;
-    for (int warp = 0; warp < trace->occupancy.warps; warp++)
-      length += trace->blocks.items[i]->warps[warp].length;
+    double length = length_of(trace, trace->blocks.items[i]);
     least = fmin(least, length);
     most = fmax(most, length);
   }
@@ -58,15 +62,37 @@ static bool run_denser_sample(sampler *self) {
   return run_blocks(self, indices, count, XG_SIM_FIRST_TICKETS);
 }
 
-static bool run_unless_traced(sampler *self, uint64_t index) {
+static uint64_t distance(uint64_t from, uint64_t to) { return from > to ? from - to : to - from; }
+
+// Bisects for where the long blocks at an end of the grid give way to those like `other`.
+static bool measure_end(sampler *self, xg_sim_block_trace *end, const xg_sim_block_trace *other) {
   xg_sim_trace *trace = self->trace;
-  int count = trace->blocks.count;
-  for (int i = 0; i < count; i++)
-    if (trace->blocks.items[i]->index == index) return true;
-  if (!run_blocks(self, &index, 1, XG_SIM_FIRST_TICKETS)) return false;
-  for (int i = count; i < trace->blocks.count; i++)
-    trace->blocks.items[i]->stands_for_itself = true;
+  double threshold = (length_of(trace, end) + length_of(trace, other)) / 2;
+  uint64_t inside = end->index, outside = other->index;
+  while (distance(inside, outside) > 1 + distance(inside, end->index) / 8) {
+    uint64_t middle = (inside + outside) / 2;
+    if (!run_blocks(self, &middle, 1, XG_SIM_FIRST_TICKETS)) return false;
+    bool is_long = length_of(trace, trace->blocks.items[--trace->blocks.count]) > threshold;
+    *(is_long ? &inside : &outside) = middle;
+  }
+  end->known_weight = distance(inside, end->index) + 1;
   return true;
+}
+
+static bool run_end(sampler *self, uint64_t index) {
+  xg_sim_trace *trace = self->trace;
+  const xg_sim_block_trace *nearest = trace->blocks.items[0];
+  double longest = 0;
+  for (int i = 0; i < trace->blocks.count; i++) {
+    const xg_sim_block_trace *block = trace->blocks.items[i];
+    if (distance(block->index, index) < distance(nearest->index, index)) nearest = block;
+    longest = fmax(longest, length_of(trace, block));
+  }
+  if (nearest->index == index) return true;
+  if (!run_blocks(self, &index, 1, XG_SIM_FIRST_TICKETS)) return false;
+  xg_sim_block_trace *end = trace->blocks.items[trace->blocks.count - 1];
+  end->known_weight = 1;
+  return length_of(trace, end) <= 2 * longest || measure_end(self, end, nearest);
 }
 
 static bool is_first_to_draw(const xg_sim_trace *trace, int index) {
@@ -82,9 +108,7 @@ static bool widen_sample(sampler *self, const xg_sim_counters *counters) {
   xg_sim_trace *trace = self->trace;
   if (counters->warp_instructions <= MOST_INSTRUCTIONS_TO_REPEAT) {
     if (!are_blocks_alike(trace) && !run_denser_sample(self)) return false;
-    if (!run_unless_traced(self, 0) ||
-        !run_unless_traced(self, (uint64_t)trace->occupancy.blocks - 1))
-      return false;
+    if (!run_end(self, 0) || !run_end(self, (uint64_t)trace->occupancy.blocks - 1)) return false;
   }
   for (int i = 0, count = trace->blocks.count; i < count; i++)
     if (is_first_to_draw(trace, i) &&

@@ -1,7 +1,7 @@
 // Within a basic block, ptxas starts each global load as early as its address, earlier stores and
 // the supply of registers allow. So a block falls into stages: each waits for the loads of the one
 // before, starts its own, and does the work that needs no more. A stage takes as long as its chain
-// of dependent instructions or its busiest pipe, and somewhat longer, since no order is perfect.
+// of dependent instructions or as issuing them, and somewhat longer, since no order is perfect.
 #include "sim/clock/schedule.h"
 
 #include <math.h>
@@ -75,13 +75,13 @@ static stage *open_stage(xg_sim_scheduler *self, uint32_t index) {
 // From stages to segments.
 
 static float cycles_alone(const xg_sim_scheduler *self, const stage *work) {
-  float arithmetic = 0;
-  for (int pipe = 0; pipe < XG_SIM_TENSOR_PIPE; pipe++)
-    arithmetic = larger(arithmetic, work->cycles[pipe]);
-  float tensor = work->cycles[XG_SIM_TENSOR_PIPE], l1 = work->cycles[XG_SIM_L1_PIPE];
-  float longest = larger(larger(work->chain, arithmetic), larger(tensor, l1));
-  float others = work->chain + arithmetic + tensor + l1 - longest;
-  return longest + (float)self->device->serial_share * others;
+  const xg_device_parameters *device = self->device;
+  float issuing = work->cycles[XG_SIM_ISSUE_PIPE] * (float)device->warp_issue_cycles;
+  for (int pipe = XG_SIM_FMA_PIPE; pipe < XG_SIM_TENSOR_PIPE; pipe++)
+    issuing = larger(issuing, work->cycles[pipe]);
+  issuing += work->cycles[XG_SIM_TENSOR_PIPE] + work->cycles[XG_SIM_L1_PIPE];
+  float longer = larger(issuing, work->chain);
+  return longer + (float)device->serial_share * (issuing + work->chain - longer);
 }
 
 static xg_sim_segment *add_segment(xg_sim_scheduler *self, const stage *work, float share,
@@ -225,6 +225,7 @@ static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event 
   const xg_sim_operand *operands = instruction->operands;
   value start = {.block = self->block};
   wait_for(self, instruction->guard, &start);
+  wait_for(self, lowered->branch_guard, &start);
   for (int i = 0; i < lowered->operand_count; i++)
     if ((unsigned)(i - lowered->first_result) >= lowered->result_count)
       wait_for(self, operands[i], &start);

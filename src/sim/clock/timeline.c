@@ -4,13 +4,12 @@
 
 #include <math.h>
 
-static double find_start(const xg_sim_timeline *timeline, double dispatch_seconds, double start) {
+static double find_start(const xg_sim_timeline *timeline, double start) {
   for (bool has_moved = true; has_moved;) {
     has_moved = false;
     for (int i = 0; i < XG_SIM_REMEMBERED_SPANS; i++) {
-      double other = timeline->spans[i].start, after = other + dispatch_seconds;
-      if (timeline->spans[i].end == 0 || start <= other - dispatch_seconds || start >= after)
-        continue;
+      double other = timeline->spans[i].start, after = timeline->spans[i].dispatched;
+      if (timeline->spans[i].end == 0 || start < other || start >= after) continue;
       start = after;
       has_moved = true;
     }
@@ -33,7 +32,7 @@ static double free_share(const xg_sim_timeline *timeline, double time, double *o
 
 double xg_sim_place_on_timeline(xg_sim_timeline *timeline, double dispatch_seconds, double ready,
                                 const xg_sim_prediction *work) {
-  double start = find_start(timeline, dispatch_seconds, ready), time = start, left = work->seconds;
+  double start = find_start(timeline, ready), time = start, left = work->seconds;
   while (left > 0) {
     double until, share = free_share(timeline, time, &until);
     double pace = share >= work->device_share ? 1 : share / work->device_share;
@@ -47,6 +46,7 @@ double xg_sim_place_on_timeline(xg_sim_timeline *timeline, double dispatch_secon
   __typeof__(timeline->spans[0]) *span =
       &timeline->spans[timeline->count++ % XG_SIM_REMEMBERED_SPANS];
   span->start = start;
+  span->dispatched = fmin(start + (1 + work->extra_launches) * dispatch_seconds, time);
   span->end = time;
   span->share = time > start ? work->device_share * work->seconds / (time - start) : 0;
   return time;

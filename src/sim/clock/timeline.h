@@ -9,12 +9,12 @@ enum { XG_SIM_REMEMBERED_SPANS = 64 };
 // Zeroed, it is empty.
 typedef struct {
   struct {
-    double start, end, share;
+    double start, dispatched, end, share;
   } spans[XG_SIM_REMEMBERED_SPANS];
   unsigned count;
 } xg_sim_timeline;
 
-// Returns when work ends that is ready at the given time. No two start within `dispatch_seconds`.
+// Returns when work ends that is ready at the given time. Launches are dispatched one at a time.
 double xg_sim_place_on_timeline(xg_sim_timeline *timeline, double dispatch_seconds, double ready,
                                 const xg_sim_prediction *work);
 

@@ -65,7 +65,7 @@ typedef struct {
   uint32_t ticket_holders;   // How many draw from this block's first counter, or zero.
   uint32_t ticket_position;  // Of the instruction that drew.
   bool finishes;
-  bool stands_for_itself;  // It was chosen for its place, and not as a sample of others.
+  uint64_t known_weight;  // How many blocks it stands for, if it is not an equal part of a sample.
 } xg_sim_block_trace;
 
 // The memory from one of the kernel's pointers up to the next.
