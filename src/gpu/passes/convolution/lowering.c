@@ -8,8 +8,9 @@
 #include "gpu/target/tuning.h"
 
 enum {
+  SHORT_DEPTH = XG_UNROLLED_FOLD,  // An elemental fold of so few steps has no loop.
+  // Guesses, at their orders of magnitude.
   LEAST_MULTIPLICATIONS = 1 << 14,         // Less is over before a kernel of its own has started.
-  SHORT_DEPTH = 32,                        // An elemental fold of so few steps has no loop.
   LEAST_PADDED_MULTIPLICATIONS = 1 << 20,  // Less does not repay a launch that pads.
   MOST_PHASES = 1 << 10,                   // Each takes blocks of its own.
 };
