@@ -1,5 +1,6 @@
 #include "core/literal/comparison.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -18,8 +19,10 @@ double xg_type_tolerance(xg_type type) {
 
 static bool is_inexact(xg_type type) { return xg_is_float(xg_component_type(type)); }
 
+// It is finite wherever both parts are, since limits are multiples of it.
 static double magnitude(xg_element value) {
-  return value.imaginary == 0 ? fabs(value.real) : hypot(value.real, value.imaginary);
+  double size = value.imaginary == 0 ? fabs(value.real) : hypot(value.real, value.imaginary);
+  return isinf(size) && isfinite(value.real) && isfinite(value.imaginary) ? DBL_MAX : size;
 }
 
 double xg_element_magnitude(xg_type type, xg_element value) {

@@ -79,6 +79,7 @@ static const variation wrong[] = {
     {"x = s64[] constant(%s)", "9007199254740992", .computed = "9007199254740993"},
     {X "z = s32[256] convert(multiply(x, " FILL("f32[256]", "%s") "))", "100", .computed = "100.1"},
     {X K "z = exponential(complex(x, multiply(y, k)))", "1", .computed = "1.0001"},
+    {"x = c128[] constant((1.5e308, %s)) z = multiply(x, c128[] constant((1.1, 0)))", "1.5e308", .computed = "1.5000001e308"},
     {NEWTON("%s"), "1", .computed = "1.0001"},
 };
 
@@ -101,6 +102,8 @@ static const variation right[] = {
     {X "c = cosine(x) s = sine(x) one = " FILL("f32[256]", "1") "z = f32[512] concatenate(one, %s), dimensions={0}",
      "subtract(add(multiply(c, c), multiply(s, s)), one)", .computed = "add(subtract(multiply(c, c), one), multiply(s, s))"},
     {NEWTON("%s"), "1", "1.0000008", .remark = "second reference"},
+    // A modulus past the largest number.
+    {"x = c128[] constant((1.5e308, %s)) z = multiply(x, c128[] constant((1.1, 0)))", "1.5e308", .computed = "1.50000000000001e308"},
     // Agreement that says little.
     {X K "z = multiply(x, k)", "nan", "-nan", .remark = "result 0 is all NaN"},
     {"x = f32[3] constant({%s})", "nan, 1, nan", "nan, 1, nan", .remark = "result 0 is mostly NaN"},

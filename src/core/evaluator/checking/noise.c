@@ -55,7 +55,8 @@ bool xg_add_noise(const xg_literal *array, xg_noise noise, uint64_t seed) {
   bool has_moved = false;
   for (int64_t i = 0, count = parts * xg_element_count(array->shape); i < count; i += parts) {
     double first = fabs(values[i]), last = fabs(values[i + parts - 1]);
-    if (!((bits_of(first) | bits_of(last)) & inexact) || !isfinite(first + last)) continue;
+    if (!((bits_of(first) | bits_of(last)) & inexact) || !isfinite(first) || !isfinite(last))
+      continue;
     double size = first > last ? first : last;
     double reach = scale * power_of_two_below(size > floor ? size : floor);
     if (reach > size) reach = size;  // Rounding changes no sign.
