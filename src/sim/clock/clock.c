@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "sim/clock/asynchronous.h"
 #include "sim/clock/kernel.h"
 #include "sim/clock/sampling.h"
 
@@ -46,6 +47,11 @@ static xg_sim_prediction predict(xg_arena *arena, xg_arena *scratch, xg_sim_cloc
   if (!*slot) {
     xg_sim_prediction made =
         xg_sim_predict_kernel(&clock->device, &known->profile, visits, traffic);
+    if (known->profile.wgmma_cycles > 0) {
+      xg_device_parameters slowed =
+          xg_sim_throttle(&clock->device, known->profile.wgmma_cycles, made.seconds);
+      made = xg_sim_predict_kernel(&slowed, &known->profile, visits, traffic);
+    }
     *slot = xg_arena_copy(arena, &made, sizeof made);
   }
   return *(const xg_sim_prediction *)*slot;

@@ -8,6 +8,7 @@
 //   profile         scales the traced blocks' use of memory up to the grid
 //   l2              follows what stays in L2 from one launch to the next
 //   multiprocessor  plays the segments of resident blocks against pipes, queues and barriers
+//   asynchronous    adds wgmma, bulk copies and mbarriers to those steps
 //   kernel          joins those into a kernel's time, and says what bounds it
 //   libraries       predicts copies and library calls from their shapes
 //   timeline        lets streams share the device

@@ -60,7 +60,9 @@ static double share_past_l1(const xg_device_parameters *device, xg_sim_occupancy
                             const xg_sim_buffer_profile *buffer) {
   double bytes = buffer->distinct_bytes[XG_SIM_GLOBAL_READ];
   double l1_bytes = device->l1_bytes - (double)occupancy.resident_blocks * occupancy.shared_bytes;
-  if (bytes == 0 || 2 * bytes > l1_bytes || buffer->l2_bytes[XG_SIM_GLOBAL_WRITE] > 0) return 1;
+  if (buffer->buffer.is_copied_in || bytes == 0 || 2 * bytes > l1_bytes ||
+      buffer->l2_bytes[XG_SIM_GLOBAL_WRITE] > 0)
+    return 1;
   return fmin(bytes * device->multiprocessors / buffer->l2_bytes[XG_SIM_GLOBAL_READ], 1);
 }
 
@@ -92,6 +94,15 @@ static double per_sector(double time, double l2_bytes) {
   return l2_bytes > 0 ? time * XG_SIM_SECTOR_BYTES / l2_bytes : 0;
 }
 
+// Bulk copies wait in no place of L1's, and neighbours that want one line at once share a read.
+static void share_copies(const xg_device_parameters *device, double first_share,
+                         xg_sim_route *read) {
+  double share = fmax(first_share, 1 / device->copy_sharers);
+  read->per_sector[XG_SIM_L2_QUEUE] *= share;
+  read->per_line[XG_SIM_L2_QUEUE] *= share;
+  read->per_line[XG_SIM_MISS_QUEUE] = 0;
+}
+
 // `memory_time` is what the buffer's misses cost.
 static void find_routes(const xg_device_parameters *device, xg_sim_occupancy occupancy,
                         const xg_sim_buffer_profile *buffer, const xg_sim_visit *visit,
@@ -107,6 +118,7 @@ static void find_routes(const xg_device_parameters *device, xg_sim_occupancy occ
   double line_latency = device->l2_latency + fmin(first_share, 1) * visit->missed_share *
                                                  (device->memory_latency - device->l2_latency);
   read->per_line[XG_SIM_MISS_QUEUE] = past_l1 * line_latency / device->lines_in_flight;
+  if (buffer->buffer.is_copied_in) share_copies(device, fmin(first_share, 1), read);
   if (!xg_sim_is_device_address(visit->address)) read->latency = device->host_latency;
   *update = routes[XG_SIM_GLOBAL_WRITE] = route_to_l2(device, device->l2_write_bandwidth, 1);
   update->per_sector[XG_SIM_ATOMICS_QUEUE] =

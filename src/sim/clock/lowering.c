@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+#include "sim/clock/asynchronous.h"
+
 #define OP(name) XG_SIM_OP_##name
 
 // ptxas turns a branch over so few instructions into guards.
@@ -113,6 +115,7 @@ static void lower_access(const xg_device_parameters *device, const xg_sim_instru
   xg_sim_form form = instruction->form;
   lowered->pipe = XG_SIM_L1_PIPE;
   lowered->latency = form.space == XG_SIM_PARAMETER ? 0 : (float)device->l1_latency;
+  if (form.flags & XG_SIM_IN_CLUSTER) lowered->latency = (float)device->cluster_latency;
   if (instruction->action != XG_SIM_ATOMIC || form.space != XG_SIM_SHARED ||
       !xg_sim_is_float(form.type))
     return;
@@ -140,6 +143,7 @@ static xg_sim_lowered lower(const xg_device_parameters *device,
                             .first_result = (uint8_t)results.first,
                             .result_count = (uint8_t)results.count};
   if (instruction->action != XG_SIM_COMPUTE) lowered.issues = instruction->weight;
+  lowered.is_asynchronous = xg_sim_is_asynchronous(instruction);
   int64_t skipped = instruction->immediate - position - 1;
   switch (instruction->action) {
     case XG_SIM_COMPUTE: lower_operation(device, instruction, &lowered); break;

@@ -28,8 +28,9 @@ typedef struct {
   xg_sim_operand branch_guard;  // Of a branch over it that has become a guard, or XG_SIM_SINK.
   uint8_t pipe;
   uint8_t operand_count, first_result, result_count;  // The other operands are sources.
-  bool polls;       // A load that is repeated until another block has stored.
-  bool ends_block;  // ptxas moves nothing past it: a branch that it keeps, or a wait.
+  bool polls;            // A load that is repeated until another block has stored.
+  bool ends_block;       // ptxas moves nothing past it: a branch that it keeps, or a wait.
+  bool is_asynchronous;  // It ends a block too, in its own way.
 } xg_sim_lowered;
 
 // One for each of the program's instructions.

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "sim/clock/asynchronous.h"
+
 enum {
   BATCHES_IN_FLIGHT = 32,  // An older one has certainly arrived.
   LONGEST_TURN = 256,      // In cycles. A longer segment is run in pieces, between other warps'.
@@ -31,9 +33,11 @@ struct warp {
   const xg_sim_warp_schedule *schedule;
   block *block;
   warp *next_waiting;
+  double waiting_since;
   int quarter, segment, piece;
   uint32_t last_batch;
   double batch_times[BATCHES_IN_FLIGHT], stores_time;
+  xg_sim_pending_work pending;
   double last_poll;  // Or when it started.
 };
 
@@ -54,6 +58,7 @@ typedef struct {
   int turn_count;
   double pipes[XG_SIM_QUARTERS][XG_SIM_PIPE_COUNT], pipe_loads[XG_SIM_QUARTERS][XG_SIM_PIPE_COUNT];
   double queues[XG_SIM_QUEUE_COUNT], busy[XG_SIM_QUEUE_COUNT];
+  double copy_engine;
 } multiprocessor;
 
 static double later(double left, double right) { return left > right ? left : right; }
@@ -90,6 +95,7 @@ static void start_block(multiprocessor *self, block *slot, double time) {
     started->schedule = &slot->profile->warps[i];
     started->segment = started->piece = 0;
     started->last_batch = 0;
+    started->pending = (xg_sim_pending_work){0};
     started->last_poll = time;
     started->batch_times[0] = started->stores_time = 0;
     push_turn(self, (turn){time, started});
@@ -191,19 +197,45 @@ static double start_transfers(multiprocessor *self, warp *worker, const xg_sim_s
 static void arrive(multiprocessor *self, warp *arriving, const xg_sim_segment *segment,
                    double time) {
   meeting *met = &arriving->block->meetings[segment->meeting];
-  met->time = later(met->time, time);
-  bool is_last = ++met->arrivals == arriving->block->profile->arrivals[segment->meeting];
-  if (segment->ending == XG_SIM_MEETS) {
+  double arrival = time;
+  if (segment->ending == XG_SIM_ARRIVES_LATE) {
+    arrival = later(time, arriving->batch_times[arriving->last_batch % BATCHES_IN_FLIGHT]);
+    arrival = segment->unit_cycles > 0 ? arrival + segment->unit_cycles * self->cycle
+                                       : later(arrival, arriving->pending.copies.end);
+  }
+  if (segment->ending != XG_SIM_AWAITS) {
+    met->time = later(met->time, arrival);
+    met->arrivals++;
+  }
+  bool waits = segment->ending == XG_SIM_MEETS || segment->ending == XG_SIM_AWAITS;
+  if (waits) {
+    arriving->waiting_since = time;
     arriving->next_waiting = met->waiting;
     met->waiting = arriving;
   }
-  warp *waiting = is_last ? met->waiting : NULL;
-  double opening = met->time + self->device->barrier_latency * self->cycle;
-  if (segment->ending == XG_SIM_ARRIVES) resume(self, arriving, time);
+  bool is_complete = met->arrivals == arriving->block->profile->arrivals[segment->meeting];
+  warp *waiting = is_complete ? met->waiting : NULL;
+  double last_arrival = met->time;
+  if (is_complete) met->waiting = NULL;
+  if (!waits) resume(self, arriving, time);
   for (warp *next; waiting; waiting = next) {
     next = waiting->next_waiting;
-    resume(self, waiting, opening);
+    resume(
+        self, waiting,
+        later(last_arrival, waiting->waiting_since) + self->device->barrier_latency * self->cycle);
   }
+}
+
+static void copy(multiprocessor *self, warp *worker, const xg_sim_segment *segment, double time) {
+  double served = xg_sim_start_copy(self->device, segment, &self->copy_engine, time), latency = 0;
+  if (segment->transfer_count) {
+    const xg_sim_transfer *transfer = &worker->schedule->transfers[segment->first_transfer];
+    const xg_sim_route *route = &self->surroundings->routes[transfer->buffer][transfer->kind];
+    latency = loaded_latency(self, route, served);
+    served = use_queues(self, route, transfer, 1, served);
+  }
+  xg_sim_end_copy(self->device, &worker->pending, self->copy_engine, served, latency);
+  resume(self, worker, time);
 }
 
 static void take_turn(multiprocessor *self, warp *worker, double start) {
@@ -213,7 +245,8 @@ static void take_turn(multiprocessor *self, warp *worker, double start) {
                    : MOST_PIECES;
   double share = pieces == 1 ? 1 : 1.0 / pieces;
   double time = use_pipes(self, worker, segment, share, start);
-  time = start_transfers(self, worker, segment, share, start, time);
+  if (segment->ending != XG_SIM_COPIES)
+    time = start_transfers(self, worker, segment, share, start, time);
   if (++worker->piece < pieces) {
     push_turn(self, (turn){time, worker});
     return;
@@ -224,6 +257,12 @@ static void take_turn(multiprocessor *self, warp *worker, double start) {
     resume(self, worker, time);
   else if (segment->ending == XG_SIM_FENCES)
     resume(self, worker, later(time, worker->stores_time) + self->device->fence_latency);
+  else if (segment->ending == XG_SIM_COPIES)
+    copy(self, worker, segment, time);
+  else if (segment->ending > XG_SIM_COPIES)
+    resume(self, worker,
+           xg_sim_follow_groups(self->device, segment, &worker->pending,
+                                &self->pipes[worker->quarter][XG_SIM_TENSOR_PIPE], time));
   else
     arrive(self, worker, segment, time);
 }

@@ -44,8 +44,12 @@ static void add_warp(const xg_device_parameters *device, const xg_sim_warp_sched
     const xg_sim_segment *segment = &warp->segments[i];
     length += segment->cycles_alone;
     if (segment->awaited_batch) length += device->l2_latency * device->frequency;
-    if (segment->ending == XG_SIM_ARRIVES || segment->ending == XG_SIM_MEETS)
+    if (segment->ending == XG_SIM_ARRIVES || segment->ending == XG_SIM_MEETS ||
+        segment->ending == XG_SIM_ARRIVES_LATE)
       block->arrivals[segment->meeting]++;
+    length += segment->unit_cycles;
+    if (segment->ending == XG_SIM_MULTIPLIES)
+      profile->wgmma_cycles += block->weight * segment->unit_cycles;
     for (int pipe = 0; pipe < XG_SIM_PIPE_COUNT; pipe++)
       profile->cycles[pipe] += block->weight * segment->cycles[pipe];
   }
@@ -132,6 +136,7 @@ xg_sim_profile xg_sim_create_profile(xg_arena *arena, const xg_device_parameters
     }
   }
   xg_arena_release(&scratch);
+  profile.cycles[XG_SIM_TENSOR_PIPE] += profile.wgmma_cycles;
   for (int i = 0; i < profile.buffer_count; i++)
     profile.buffers[i] = profile_buffer(trace, &profile, i);
   return profile;

@@ -30,6 +30,7 @@ typedef struct {
   xg_sim_buffer_profile *buffers;
   int buffer_count;
   double instructions, cycles[XG_SIM_PIPE_COUNT];  // Over the grid.
+  double wgmma_cycles;                             // Those of the tensor pipe's that are a wgmma's.
 } xg_sim_profile;
 
 // Reorders the trace's blocks.

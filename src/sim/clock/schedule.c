@@ -7,6 +7,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "sim/clock/asynchronous.h"
+
 typedef struct {
   uint32_t block;  // The run of a basic block that wrote it, counted over all warps.
   uint32_t stage;  // From which it can be used there.
@@ -217,6 +219,23 @@ static void finish_with(xg_sim_scheduler *self, const xg_sim_instruction *instru
   }
 }
 
+// Each event ends a segment of its own. ptxas moves a wait for products up to the top of its block,
+// even past arithmetic that was meant to overlap them.
+static void finish_asynchronously(xg_sim_scheduler *self, const xg_sim_instruction *instruction,
+                                  const xg_sim_event *events, int event_count) {
+  xg_sim_segment *last = instruction->action == XG_SIM_WGMMA_WAIT
+                             ? add_segment(self, &(stage){0}, 0, NULL, 0)
+                             : end_block(self);
+  xg_sim_end_with_instruction(self->device, instruction, last);
+  for (int i = 0; i < event_count; i++) {
+    if (i > 0 || last->transfer_count) last = add_segment(self, &(stage){0}, 0, NULL, 0);
+    xg_sim_transfer transfer;
+    if (!xg_sim_end_with_event(self->device, &events[i], last, &transfer)) continue;
+    XG_PUSH(self->scratch, &self->transfers, transfer);
+    last->transfer_count = 1;
+  }
+}
+
 // `events` are the instruction's own, of which an access to global memory is the first.
 static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event *events,
                   int event_count) {
@@ -240,7 +259,7 @@ static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event 
     work->cycles[XG_SIM_ISSUE_PIPE] += lowered->issue_cycles;
     work->polls |= lowered->polls;
     work->cycles[lowered->pipe] += lowered->cycles;
-    for (int i = 0; i < event_count; i++)
+    for (int i = 0; i < event_count && !lowered->is_asynchronous; i++)
       work->cycles[XG_SIM_L1_PIPE] += (float)events[i].passes / (float)self->device->l1_passes;
     if (self->last_warp[position] != self->warp) work->new_instructions += lowered->issues;
     self->last_warp[position] = self->warp;
@@ -250,6 +269,7 @@ static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event 
     row[0] = result;
     if (operands[i] & XG_SIM_WIDE) row[1] = result;
   }
+  if (lowered->is_asynchronous) finish_asynchronously(self, instruction, events, event_count);
   if (lowered->ends_block) finish_with(self, instruction, event_count ? events : NULL);
 }
 

@@ -18,6 +18,17 @@ typedef enum {
   XG_SIM_ARRIVES,  // At `meeting`, and goes on.
   XG_SIM_MEETS,    // It also waits there, for all that arrive in the trace.
   XG_SIM_FENCES,   // It waits until its stores can be seen.
+  // The rest are those of asynchronous.h.
+  XG_SIM_AWAITS,        // It waits for `meeting`, without arriving.
+  XG_SIM_ARRIVES_LATE,  // It goes on, and arrives `unit_cycles` after its loads and copies have
+                        // ended.
+  XG_SIM_COPIES,        // It gives its transfer to the engine, for `unit_cycles`.
+  XG_SIM_MULTIPLIES,    // It gives its tensor core `unit_cycles` of work.
+  XG_SIM_COMMITS_PRODUCTS,
+  XG_SIM_COMMITS_COPIES,
+  XG_SIM_AWAITS_PRODUCTS,  // These three leave `pending_groups`.
+  XG_SIM_AWAITS_COPY_READS,
+  XG_SIM_AWAITS_COPIES,
 } xg_sim_ending;
 
 // A warp waits for some earlier loads, works, starts some transfers, and may then wait for others.
@@ -28,7 +39,10 @@ typedef struct {
   float cycles_alone;      // With the multiprocessor to itself.
   float new_instructions;  // That the warp has not run before.
   uint32_t first_transfer, transfer_count;
-  uint32_t meeting;
+  union {
+    uint32_t meeting, pending_groups;
+  };
+  float unit_cycles;
   uint8_t ending;
   bool polls;  // Its loads are repeated until other blocks have stored.
 } xg_sim_segment;

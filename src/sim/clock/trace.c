@@ -2,8 +2,10 @@
 // the last few, which the engine's random order makes a sample too.
 #include "sim/clock/trace.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "sim/clock/asynchronous.h"
 #include "sim/clock/indirection.h"
 #include "sim/clock/l1.h"
 #include "sim/engine/execution/observer.h"
@@ -27,6 +29,9 @@ typedef struct {
   xg_sim_l1 l1;
   bool lacks_indices;  // It has read some that only blocks outside the sample would have written.
   uint32_t open_meetings[XG_SIM_BARRIERS];
+  xg_map phases;                                                // The meeting of each.
+  xg_map copied_boxes;                                          // By where they begin.
+  uint32_t cluster_phases[XG_SIM_MOST_THREADS / XG_SIM_LANES];  // That each warp has got past.
   poll polls[XG_SIM_MOST_THREADS / XG_SIM_LANES];
 } traced_block;
 
@@ -79,7 +84,7 @@ static void find_pointers(tracer *self, const xg_sim_launch *launch) {
     memcpy(&address, (const char *)launch->parameters + word * sizeof address, sizeof address);
     xg_sim_range allocation;
     if (xg_sim_find_allocation(self->memory, address, &allocation))
-      add_pointer(self, (xg_sim_buffer){address, word}, allocation.end);
+      add_pointer(self, (xg_sim_buffer){address, .parameter_word = word}, allocation.end);
   }
 }
 
@@ -90,7 +95,8 @@ static pointer *find_buffer(tracer *self, uint64_t address) {
   if (!found || address >= found->allocation_end) {
     xg_sim_range allocation = {address, address + 1};
     xg_sim_find_allocation(self->memory, address, &allocation);
-    found = add_pointer(self, (xg_sim_buffer){allocation.begin, -1}, allocation.end);
+    found =
+        add_pointer(self, (xg_sim_buffer){allocation.begin, .parameter_word = -1}, allocation.end);
   }
   if (found->index < 0) {
     found->index = self->trace->buffers.count;
@@ -201,6 +207,44 @@ static void arrive(const tracer *self, traced_block *block, const xg_sim_warp *w
           (xg_sim_event){trace->length, block->open_meetings[number], .kind = XG_SIM_ARRIVAL});
 }
 
+// Lanes that do the same make one event.
+static void join_phase(const tracer *self, traced_block *block, xg_sim_warp_trace *trace,
+                       uint32_t barrier, uint32_t phase, xg_sim_event event) {
+  uint32_t key[] = {barrier, phase};
+  void **slot = xg_map_slot(self->arena, &block->phases, key, sizeof key);
+  if (!*slot)
+    *slot = xg_arena_copy(self->arena, &(uint32_t){block->trace.meetings++}, sizeof phase);
+  event.subject = *(uint32_t *)*slot;
+  const xg_sim_event *last =
+      trace->events.count ? &trace->events.items[trace->events.count - 1] : NULL;
+  if (!last || last->ordinal != event.ordinal || last->kind != event.kind ||
+      last->subject != event.subject)
+    XG_PUSH(self->arena, &trace->events, event);
+}
+
+static void meet_cluster(const tracer *self, traced_block *block, const xg_sim_warp *warp,
+                         bool waits, uint32_t mask) {
+  if (warp->live & ~mask & ~warp->waiting) return;
+  xg_sim_warp_trace *trace = &block->trace.warps[warp->index];
+  join_phase(self, block, trace, UINT32_MAX, block->cluster_phases[warp->index],
+             (xg_sim_event){trace->length, .kind = waits ? XG_SIM_WAIT : XG_SIM_CLUSTER_ARRIVAL});
+  block->cluster_phases[warp->index] += waits;
+}
+
+static void observe_phase(xg_sim_observer *observer, const xg_sim_warp *warp, uint32_t mbarrier,
+                          uint32_t phase) {
+  tracer *self = (tracer *)observer;
+  traced_block *block = find_block(self, warp);
+  if (!block) return;
+  xg_sim_warp_trace *trace = &block->trace.warps[warp->index];
+  xg_sim_action action = warp->instruction->action;
+  xg_sim_event_kind kind = action == XG_SIM_MBARRIER_WAIT     ? XG_SIM_WAIT
+                           : action == XG_SIM_MBARRIER_ARRIVE ? XG_SIM_ARRIVAL
+                                                              : XG_SIM_LATE_ARRIVAL;
+  join_phase(self, block, trace, mbarrier, phase, (xg_sim_event){trace->length - 1, .kind = kind});
+  block->polls[warp->index].instruction = NULL;
+}
+
 static void observe_action(tracer *self, traced_block *block, const xg_sim_warp *warp,
                            const xg_sim_instruction *instruction, uint32_t mask) {
   self->conflicts_before = warp->machine->counters.bank_conflicts;
@@ -218,6 +262,8 @@ static void observe_action(tracer *self, traced_block *block, const xg_sim_warp 
         number_block(self, &block->trace, warp, instruction, mask);
       break;
     case XG_SIM_BARRIER: arrive(self, block, warp, instruction, mask); break;
+    case XG_SIM_CLUSTER_ARRIVE: meet_cluster(self, block, warp, false, mask); break;
+    case XG_SIM_CLUSTER_WAIT: meet_cluster(self, block, warp, true, mask); break;
     case XG_SIM_STORE: break;
     default: return;
   }
@@ -248,13 +294,19 @@ static bool swaps(const xg_sim_request *request) {
   return request->form.mode == XG_SIM_CAS || request->size == 2;
 }
 
+static xg_sim_block_use *find_use(const tracer *self, xg_sim_block_trace *block,
+                                  const pointer *buffer, int kind) {
+  while (block->buffers.count <= buffer->index)
+    XG_PUSH(self->arena, &block->buffers, (xg_sim_block_uses){0});
+  xg_sim_block_use *use = &block->buffers.items[buffer->index].kinds[kind];
+  if (!use->high) use->low = UINT64_MAX;
+  return use;
+}
+
 static xg_sim_block_use *add_use(const tracer *self, xg_sim_block_trace *block,
                                  const pointer *buffer, const xg_sim_request *request,
                                  const xg_sim_event *event, uint32_t new_bytes) {
-  while (block->buffers.count <= buffer->index)
-    XG_PUSH(self->arena, &block->buffers, (xg_sim_block_uses){0});
-  xg_sim_block_use *use = &block->buffers.items[buffer->index].kinds[event->kind];
-  if (!use->high) use->low = UINT64_MAX;
+  xg_sim_block_use *use = find_use(self, block, buffer, event->kind);
   uint64_t room = buffer->allocation_end - buffer->buffer.address;
   XG_SIM_EACH_LANE(lane, request->mask & ~(request->consecutive & request->consecutive >> 1)) {
     uint64_t offset = request->addresses[lane] - buffer->buffer.address;
@@ -331,11 +383,45 @@ static void observe_request(xg_sim_observer *observer, const xg_sim_warp *warp,
   XG_PUSH(self->arena, &trace->events, event);
 }
 
+// Boxes that overlap count as distinct, but together for no more than they span.
+static void add_copy(tracer *self, traced_block *block, xg_sim_measured_box *copy) {
+  pointer *buffer = find_buffer(self, copy->range.begin);
+  int kind = xg_sim_global_kind(copy->event.kind);
+  copy->event.subject = (uint32_t)buffer->index;
+  buffer->is_written |= kind != XG_SIM_GLOBAL_READ;
+  self->trace->buffers.items[buffer->index].is_copied_in |= kind == XG_SIM_GLOBAL_READ;
+  xg_sim_block_use *use = find_use(self, &block->trace, buffer, kind);
+  uint64_t low = copy->range.begin - buffer->buffer.address,
+           high = copy->range.end - buffer->buffer.address;
+  if (low < use->low) use->low = low;
+  if (high > use->high) use->high = high;
+  uint64_t key[] = {copy->range.begin, (uint64_t)kind};
+  void **seen = xg_map_slot(self->arena, &block->copied_boxes, key, sizeof key);
+  double bytes = copy->event.sectors * XG_SIM_SECTOR_BYTES;
+  use->distinct_bytes =
+      fmin(use->distinct_bytes + (*seen ? 0 : bytes), (double)(use->high - use->low));
+  use->l2_bytes += bytes;
+  *seen = block;
+}
+
+static void observe_copy(xg_sim_observer *observer, const xg_sim_warp *warp,
+                         const xg_sim_box *box) {
+  tracer *self = (tracer *)observer;
+  traced_block *block = find_block(self, warp);
+  if (!block) return;
+  xg_sim_warp_trace *trace = &block->trace.warps[warp->index];
+  xg_sim_measured_box copy = xg_sim_measure_box(warp->instruction, *box);
+  copy.event.ordinal = trace->length - 1;
+  if (copy.event.sectors) add_copy(self, block, &copy);
+  XG_PUSH(self->arena, &trace->events, copy.event);
+  block->polls[warp->index].instruction = NULL;
+}
+
 xg_sim_tracer *xg_sim_create_tracer(xg_arena *arena, const xg_device_parameters *device,
                                     xg_sim_memory *memory, const xg_sim_launch *launch,
                                     xg_sim_trace *trace) {
   tracer *self = XG_NEW(arena, tracer);
-  *self = (tracer){.observer = {observe_issue, observe_request},
+  *self = (tracer){.observer = {observe_issue, observe_request, observe_copy, observe_phase},
                    .arena = arena,
                    .device = device,
                    .memory = memory,

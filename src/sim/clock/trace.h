@@ -24,9 +24,21 @@ typedef enum {
   XG_SIM_GLOBAL_WRITE,
   XG_SIM_GLOBAL_UPDATE,
   XG_SIM_ON_CHIP_ACCESS,  // Of shared or local memory.
-  XG_SIM_ARRIVAL,         // At a barrier.
+  XG_SIM_ARRIVAL,         // At a barrier or an mbarrier.
+  XG_SIM_LATE_ARRIVAL,    // Once the warp's copies have ended.
+  XG_SIM_CLUSTER_ARRIVAL,
+  XG_SIM_WAIT,  // For a meeting, without arriving.
+  // Bulk copies, whose passes are through the engine. The first three are in the order above.
+  XG_SIM_BULK_READ,
+  XG_SIM_BULK_WRITE,
+  XG_SIM_BULK_UPDATE,
+  XG_SIM_BULK_GATHER,  // An im2col load.
 } xg_sim_event_kind;
 enum { XG_SIM_GLOBAL_KINDS = XG_SIM_GLOBAL_UPDATE + 1 };
+
+static inline uint8_t xg_sim_global_kind(xg_sim_event_kind bulk_kind) {
+  return (uint8_t)((bulk_kind - XG_SIM_BULK_READ) % XG_SIM_GLOBAL_KINDS);
+}
 
 typedef struct {
   uint32_t ordinal;         // Of its instruction, among those that the warp issued.
@@ -72,6 +84,7 @@ typedef struct {
 typedef struct {
   uint64_t address;
   int parameter_word;  // Which eight bytes of the parameters hold the address, or -1.
+  bool is_copied_in;   // By bulk copies, which go past L1.
 } xg_sim_buffer;
 
 typedef struct {

@@ -7,6 +7,7 @@
 #include "sim/engine/asynchronous/boxes.h"
 #include "sim/engine/checks/shadow.h"
 #include "sim/engine/execution/clusters.h"
+#include "sim/engine/execution/observer.h"
 
 enum { TENSOR_ALIGNMENT = 128 };
 
@@ -36,6 +37,11 @@ static xg_sim_access locate_row(xg_sim_warp *warp, uint32_t lane, xg_sim_box_row
   xg_sim_count_stretch(warp, &access, stores);
   if (!warp->machine->is_sampled) xg_sim_check_global_fences(warp, &access);
   return access;
+}
+
+static void show_copy(const xg_sim_warp *warp, const xg_sim_box *box) {
+  xg_sim_observer *observer = warp->machine->launch->observer;
+  if (observer) observer->copy(observer, warp, box);
 }
 
 static uint8_t *staging(xg_sim_machine *machine) {
@@ -112,6 +118,7 @@ static void load(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint3
   uint32_t mbarrier = operand_of(warp, XG_SIM_BULK_MBARRIER, lane);
   locate_shared(warp, lane, &box, address, true);  // So the box fits the staging buffer.
   read_box(warp, lane, box, staging(warp->machine));
+  show_copy(warp, &box);
   if (!instruction->operands[XG_SIM_BULK_RECEIVERS]) {
     deliver(warp, lane, &box, address, mbarrier);
     return;
@@ -213,6 +220,7 @@ void xg_sim_bulk_store(xg_sim_warp *warp, const xg_sim_instruction *instruction,
     xg_sim_access source = stage_source(warp, lane, &box, XG_SIM_BULK_SHARED);
     xg_sim_hold_for_reading(machine, xg_sim_chunks_of(&source),
                             end_of_reads(warp, lane, state->committed_copies[lane] + 1));
+    show_copy(warp, &box);
     for (xg_sim_box_row row; xg_sim_next_box_row(&box, &row);) {
       xg_sim_access destination = locate_row(warp, lane, row, true);
       if (moves_data(warp, &box))

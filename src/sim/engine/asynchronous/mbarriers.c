@@ -6,6 +6,7 @@
 
 #include "sim/engine/asynchronous/asynchronous.h"
 #include "sim/engine/checks/records.h"
+#include "sim/engine/execution/observer.h"
 
 enum { MBARRIER_BYTES = 8, MOST_COUNT = (1 << 20) - 1, SIGNATURE = 0x7261426d };
 
@@ -137,11 +138,18 @@ xg_sim_completion xg_sim_end_of_phase(const xg_sim_mbarrier *mbarrier) {
   return (xg_sim_completion){key, mbarrier->phase + 1};
 }
 
+static void show_phase(const xg_sim_warp *warp, const xg_sim_mbarrier *mbarrier, uint32_t phase) {
+  xg_sim_observer *observer = warp->machine->launch->observer;
+  if (observer && mbarrier->block == warp->block)
+    observer->phase(observer, warp, mbarrier->number, phase);
+}
+
 // Copies complete as they are issued, so they may be ahead of the bytes expected. They may not be
 // once all have arrived: a slower copy would then land after its phase.
 static void advance(xg_sim_warp *warp, uint32_t lane, xg_sim_mbarrier *mbarrier) {
   xg_sim_machine *machine = warp->machine;
   machine->progress++;
+  show_phase(warp, mbarrier, mbarrier->phase);
   int64_t bytes = mbarrier->pending_bytes;
   if (bytes > MOST_COUNT || bytes < -MOST_COUNT)
     MISUSE(warp, lane, mbarrier, "cannot count %" PRId64 " bytes, only under 2^20", bytes);
@@ -249,6 +257,7 @@ static uint32_t test(xg_sim_warp *warp, const xg_sim_instruction *instruction, u
     xg_sim_set_all(warp, operands[1], lanes, is_complete);
     if (is_complete) {
       mbarrier->is_seen = true;
+      if (mbarrier->phase) show_phase(warp, mbarrier, mbarrier->phase - 1);
       xg_sim_acquire(warp, lanes, instruction->form.flags, mbarrier->released);
     } else {
       mbarrier->sleepers |= 1U << warp->index;

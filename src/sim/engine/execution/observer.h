@@ -2,6 +2,7 @@
 #ifndef XG_SIM_ENGINE_EXECUTION_OBSERVER_H
 #define XG_SIM_ENGINE_EXECUTION_OBSERVER_H
 
+#include "sim/engine/asynchronous/boxes.h"
 #include "sim/engine/execution/requests.h"
 
 struct xg_sim_observer {
@@ -11,6 +12,10 @@ struct xg_sim_observer {
   // After that instruction has made a request of memory, and the request has been counted.
   void (*request)(xg_sim_observer *self, const xg_sim_warp *warp, const xg_sim_request *request,
                   bool stores);
+  // Or has started a bulk copy to or from global memory.
+  void (*copy)(xg_sim_observer *self, const xg_sim_warp *warp, const xg_sim_box *box);
+  // Or counts towards a phase of an mbarrier of its own block, or has found that phase complete.
+  void (*phase)(xg_sim_observer *self, const xg_sim_warp *warp, uint32_t mbarrier, uint32_t phase);
 };
 
 #endif
