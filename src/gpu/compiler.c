@@ -5,12 +5,14 @@
 #include "gpu/planning/planning.h"
 
 enum { HOPPER = 90 };
+static const char tiled_products[] = "tiled-products";
 
 // The context of every pass below. Most need only the target, so it comes first.
 typedef struct {
   xg_target target;
   const char *strategy;
   bool runs_all_passes;
+  const xg_pass_options *pass_options;
   xg_kernel_set kernels;
   xg_compilation *compilation;
 } pass_context;
@@ -36,8 +38,16 @@ static xg_status allow_warpgroups(xg_module *module, void *target) {
 
 // Without that pass, Hopper keeps to cuBLAS and the kernels that have run on one.
 static bool tiles_products(const void *context) {
-  const xg_target *target = &((const pass_context *)context)->target;
-  return runs_all(context) && (target->has_warpgroups || target->architecture != HOPPER);
+  const pass_context *state = context;
+  bool is_proven_only = state->target.architecture == HOPPER &&
+                        xg_is_pass_disabled(state->pass_options, XG_HOPPER_PASS);
+  return runs_all(context) && !is_proven_only &&
+         !xg_is_pass_disabled(state->pass_options, tiled_products);
+}
+
+// What core leaves unexpanded.
+static bool keeps(const xg_instruction *instruction, const void *context) {
+  return tiles_products(context) && xg_keeps_ragged_dot(context, instruction);
 }
 
 static xg_status plan(xg_module *module, void *context) {
@@ -66,7 +76,7 @@ static const xg_pass passes[] = {
     {"hoist-gathers", xg_hoist_gathers, .required = false},
     {"resident-loops", xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
-    {"tiled-products", xg_offer_tiled_products, .applies = tiles_products},
+    {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
     {"fuse", fuse, .required = true},
     {"plan", plan, .required = true},
 };
@@ -81,7 +91,8 @@ const char *xg_compiler_pass_name(int index, bool *out_required) {
 
 static xg_status compile(xg_module *module, const xg_compiler_options *options,
                          pass_context *context) {
-  XG_TRY(xg_run_passes(module, xg_core_pipeline, &options->passes, NULL));
+  XG_TRY(xg_run_passes(module, xg_core_pipeline, &options->passes,
+                       &(xg_core_context){keeps, context}));
   XG_TRY(
       xg_run_passes(module, (xg_pipeline){passes, XG_LENGTH(passes)}, &options->passes, context));
   return xg_build_kernels(module->arena, &context->target, context->kernels.sources.items,
@@ -96,6 +107,7 @@ xg_status xg_compile_module(xg_module *module, const xg_compiler_options *option
       .target = options->target,
       .strategy = options->fusion,
       .runs_all_passes = options->runs_all_passes || xg_is_default_strategy(options->fusion),
+      .pass_options = &options->passes,
       .compilation = out_compilation};
   context.kernels = (xg_kernel_set){.arena = &analyses, .target = &context.target};
   xg_status status = compile(module, options, &context);

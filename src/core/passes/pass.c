@@ -4,9 +4,9 @@
 
 #include "core/verifier/verifier.h"
 
-static bool is_disabled(const xg_pass *pass, const xg_pass_options *options) {
+bool xg_is_pass_disabled(const xg_pass_options *options, const char *name) {
   for (int i = 0; i < options->disabled_count; i++)
-    if (strcmp(options->disabled[i], pass->name) == 0) return true;
+    if (strcmp(options->disabled[i], name) == 0) return true;
   return false;
 }
 
@@ -26,7 +26,7 @@ xg_status xg_run_passes(xg_module *module, xg_pipeline pipeline, const xg_pass_o
   if (!options) options = &defaults;
   for (int i = 0; i < pipeline.count; i++) {
     const xg_pass *pass = &pipeline.passes[i];
-    if (is_disabled(pass, options)) {
+    if (xg_is_pass_disabled(options, pass->name)) {
       if (!pass->required) continue;
       return xg_invalid("pass '%s' cannot be disabled: later stages depend on it", pass->name);
     }

@@ -26,6 +26,7 @@ typedef struct {
   void *observer;
 } xg_pass_options;
 
+bool xg_is_pass_disabled(const xg_pass_options *options, const char *name);
 xg_status xg_run_passes(xg_module *module, xg_pipeline pipeline, const xg_pass_options *options,
                         void *context);
 

@@ -29,6 +29,8 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(tensor_operations_per_second, WITH_MULTIPROCESSORS, tensor)                                    \
   /* H200: mma.sync peaks at 560 of 989 TFLOP/s. */                                                \
   X(mma_share, NOT, 0.57)                                                                          \
+  /* H200: the median convolution on mma.sync, over what its busiest unit alone would take. */     \
+  X(warp_step_factor, NOT, 1.3)                                                                    \
   /* H200: wgmma reaches 805 of 989 TFLOP/s. */                                                    \
   X(wgmma_share, NOT, 0.81)                                                                        \
   /* H200: TMA brings 85 GB/s from L2 to each multiprocessor, with tiles too small for wgmma. */   \

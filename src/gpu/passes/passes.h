@@ -48,5 +48,7 @@ xg_status xg_rotate_loops(xg_module *module, void *target);
 // cuBLAS. After fusion, the second turns those that it left to cuBLAS back into dots.
 xg_status xg_offer_tiled_products(xg_module *module, void *target);
 void xg_restore_library_products(xg_module *module);
+// Whether it is a ragged dot that the first would take. Core must expand the others.
+bool xg_keeps_ragged_dot(const xg_target *target, const xg_instruction *instruction);
 
 #endif

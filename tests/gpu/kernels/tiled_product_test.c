@@ -87,7 +87,8 @@ typedef struct {
 static test_run run_on(const char *text, device wanted) {
   static const char *const disabled[] = {"thin-products", "product-epilogues"};
   xg_tuning tuning = {.arena = &test_arena};
-  xg_compiler_options compiler = {.passes = {disabled, XG_LENGTH(disabled)}};
+  xg_compiler_options compiler = {
+      .passes = {.disabled = disabled, .disabled_count = XG_LENGTH(disabled)}};
   xg_target *target = &compiler.target;
   XG_ASSERT_OK(xg_target_describe(runnable_architecture(wanted.architecture), target));
   double share = (double)wanted.multiprocessors / target->multiprocessors;
@@ -203,6 +204,39 @@ START_TEST(weights_are_dequantized_on_the_way_to_their_tile) {
 }
 END_TEST
 
+#define RAGGED_ROWS(type, right, depth_dimension)                                   \
+  "x = " type "[300,40] parameter(0)\n w = " type right " parameter(1)\n d = " type \
+  "[300,72] ragged-dot(x, w, g), "                                                  \
+  "lhs_contracting_dims={1}, rhs_contracting_dims={" depth_dimension                \
+  "}, lhs_ragged_dims={0}, rhs_group_dims={0}"
+#define RAGGED_DEPTH(type)                                                            \
+  "x = " type "[300,40] parameter(0)\n w = " type "[300,72] parameter(1)\n d = " type \
+  "[5,40,72] ragged-dot(x, w, g), "                                                   \
+  "lhs_contracting_dims={0}, rhs_contracting_dims={0}, lhs_ragged_dims={0}"
+
+static const struct {
+  const char *product, *sizes;
+  device device;
+} ragged[] = {
+    {RAGGED_ROWS("bf16", "[5,40,72]", "1"), "3, 0, 140, 64, 21", HOPPER(2)},
+    {RAGGED_ROWS("f16", "[5,72,40]", "2"), "0, -7, 129, 1000, 5", HOPPER(3)},
+    {RAGGED_ROWS("bf16", "[5,72,40]", "2"), "0, 0, 0, 0, 0", HOPPER(2)},
+    {RAGGED_ROWS("f32", "[5,40,72]", "1"), "100, 1, 99, 0, 100", WARPS(90, 4)},
+    {RAGGED_ROWS("f16", "[5,40,72]", "1"), "7, 200, 0, 30, 1", WARPS(75, 4)},
+    {RAGGED_DEPTH("bf16"), "3, 0, 140, 64, 21", WARPS(90, 4)},
+    {RAGGED_DEPTH("f32"), "33, -1, 1, 500, 9", WARPS(80, 4)},
+};
+
+START_TEST(a_ragged_dot_is_one_launch) {
+  test_run run = run_on(FORMAT("g = s32[5] constant({%s})\n %s\n ROOT r = tanh(d)",
+                               ragged[_i].sizes, ragged[_i].product),
+                        ragged[_i].device);
+  if (run.plan->architecture != ragged[_i].device.architecture) return;
+  ck_assert_int_eq(run.plan->main.step_count, 1);
+  ck_assert(run.plan->architecture_specific == (ragged[_i].device.runner == XG_RUN_BY_WARPGROUPS));
+}
+END_TEST
+
 static const struct {
   consumer consumers;
   const char *disabled_pass;
@@ -235,6 +269,7 @@ XG_TEST_SUITE(tiled_product, tests) {
   enum { SEEDS = 30 };
   tcase_add_loop_test(tests, products_take_each_form, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, random_products_match_the_reference, 0, SEEDS);
+  tcase_add_loop_test(tests, a_ragged_dot_is_one_launch, 0, XG_LENGTH(ragged));
   tcase_add_test(tests, tensor_maps_read_views_in_place);
   tcase_add_test(tests, weights_are_dequantized_on_the_way_to_their_tile);
   tcase_add_loop_test(tests, large_products_leave_cublas_for_their_consumers, 0,

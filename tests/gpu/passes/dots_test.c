@@ -234,7 +234,8 @@ START_TEST(padding_changes_no_result) {
                           "collapsed_slice_dims={1}, "
                           "start_index_map={1}, index_vector_dim=1, slice_sizes={36,1}\nr = "
                           "tuple(v, g) }";
-  xg_compiler_options options = {.passes = {(const char *[]){"tiled-products"}, 1}};
+  xg_compiler_options options = {
+      .passes = {.disabled = (const char *[]){"tiled-products"}, .disabled_count = 1}};
   XG_ASSERT_OK(xg_target_describe(90, &options.target));
   xg_cost_table costs = *options.target.costs;
   costs.tensor_operations_per_second = 1e9;

@@ -16,6 +16,7 @@ static bool is_costly(const xg_instruction *instruction) {
     case XG_OPCODE_DOT:
     case XG_OPCODE_FFT:
     case XG_OPCODE_GATHER:
+    case XG_OPCODE_RAGGED_DOT:
     case XG_OPCODE_REDUCE:
     case XG_OPCODE_REDUCE_WINDOW:
     case XG_OPCODE_SCATTER:

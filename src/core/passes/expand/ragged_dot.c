@@ -1,5 +1,6 @@
 // A ragged dot as a plain one. The left operand is repeated for each group, along a new last
-// dimension, with zeros outside the group. So it costs a whole dot for every group.
+// dimension, with zeros outside the group. So it costs a whole dot for every group. A negative size
+// counts as zero.
 #include "core/passes/expand/expanders.h"
 
 // The left operand's dimensions that the group sizes may vary with: the batch dimensions, and those
@@ -37,6 +38,8 @@ static xg_status mask_by_group(xg_computation *computation, const xg_instruction
   const xg_ragged_dot_attributes *numbers = ragged->attributes.ragged_dot;
   xg_instruction *left = ragged->operands[0];
   xg_instruction *sizes = xg_build_convert(computation, ragged->operands[2], XG_S64);
+  sizes =
+      xg_build_binary(computation, XG_OPCODE_MAXIMUM, sizes, xg_build_like(computation, sizes, 0));
   int rank = left->shape->rank, last = sizes->shape->rank - 1;
   xg_list repeated =
       xg_list_concatenate(arena, xg_sizes_of(left), XG_LIST(sizes->shape->dimensions[last]));

@@ -15,15 +15,42 @@ typedef struct {
   xg_mapped_matrix operands[XG_MOST_PRODUCT_OPERANDS];
 } xg_product_config;
 
+static inline bool xg_is_ragged(const xg_instruction *dot) {
+  return dot->opcode == XG_OPCODE_RAGGED_DOT;
+}
+
 // hero.c
 
 bool xg_suits_warps(const xg_target *target, const xg_instruction *dot);
 bool xg_suits_warpgroups(const xg_target *target, const xg_instruction *dot);
 // Makes the section's configuration from its heroes. NULL if they cannot share one kernel.
 xg_product_config *xg_start_product_config(xg_section *section);
+xg_consumer_usage xg_product_usage(
+    const xg_product_config *config);  // For operands that are copied.
 // For xg_pipeline_code.
 xg_padded_index xg_product_result_index(xg_algebra *algebra, const xg_work *work, xg_expression row,
                                         xg_expression column);
+
+// ragged.c
+
+enum { XG_MOST_RAGGED_GROUPS = 1 << 16 };
+
+// Whether it has a matrix on the left, ragged in its first dimension, and one vector of sizes.
+bool xg_is_simple_ragged_dot(const xg_instruction *dot);
+
+// A work's state: which of the operands' elements it takes. All but the first two are NULL unless
+// they are ragged. A *slack* says how far before the extent's end the work's own rows or depths
+// end.
+typedef struct {
+  const xg_product_extent *extent;
+  xg_expression batch;
+  xg_expression row_slack, first_depth, depth_slack;
+} xg_product_place;
+
+void xg_locate_product(xg_elemental *emitter, xg_work *work);  // For xg_pipeline_code.
+// The element exists only where the position and the slack, if any, are less than the length.
+xg_padded_index xg_limited_index(xg_algebra *algebra, xg_index index, xg_expression position,
+                                 xg_expression slack, int64_t length);
 
 // library.c
 

@@ -15,6 +15,8 @@ static xg_product_runner runner_of(const xg_target *target, const xg_instruction
 
 bool xg_may_run_by(const xg_target *target, const xg_instruction *hero, xg_product_runner runner) {
   xg_product_runner chosen = runner_of(target, hero->called[0]->root);
+  // Warps are the last resort of a ragged dot.
+  if (xg_is_ragged(hero->called[0]->root) && runner == XG_RUN_BY_WARPS) return true;
   return chosen == XG_RUN_BY_CHEAPEST || chosen == runner;
 }
 
@@ -38,7 +40,9 @@ double xg_library_product_seconds(const xg_target *target, const xg_instruction 
 bool xg_may_leave_library(xg_section *section) {
   const xg_product_config *config = section->config;
   const xg_instruction *hero = config->pipeline.consumers.heroes[0];
-  if (section->roots.count > 1 || section->roots.items[0]->instruction != hero) return true;
+  if (xg_is_ragged(config->dot) || section->roots.count > 1 ||
+      section->roots.items[0]->instruction != hero)
+    return true;
   double seconds = xg_library_product_seconds(section->target, config->dot);
   for (int side = 0; side < 2; side++)
     if (!xg_input_behind_reshapes(section, hero->operands[side]))
@@ -55,7 +59,7 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
     if (!node->is_input && node != hero && node->instruction->opcode != XG_OPCODE_RESHAPE)
       return false;
   }
-  if (section->roots.count > 1) return false;
+  if (section->roots.count > 1 || xg_is_ragged(hero->instruction->called[0]->root)) return false;
   const xg_target *target = section->target;
   section->blocks =
       (int64_t)target->multiprocessors * target->threads_per_multiprocessor / section->threads;

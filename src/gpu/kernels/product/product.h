@@ -3,7 +3,7 @@
 // The hero is a fusion that holds one dot, in a form that cuBLAS would take. Three families compete
 // for it: one on wgmma, one on mma.sync, and one that stands for cuBLAS and takes no neighbours. So
 // fusion weighs each move against the library call and the kernels around it, and a hero that is
-// left to that family becomes a dot again.
+// left to that family becomes a dot again. Only the first two take a hero that holds a ragged dot.
 #ifndef XG_GPU_KERNELS_PRODUCT_PRODUCT_H
 #define XG_GPU_KERNELS_PRODUCT_PRODUCT_H
 

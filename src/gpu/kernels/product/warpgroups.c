@@ -11,7 +11,9 @@ static bool lay_out_operands(xg_section *section, xg_product_config *config) {
         (matrix->is_column_major && !xg_is_half(config->extent.type)))
       return false;
   }
-  return true;
+  // TMA neither starts within a vector, nor stops before the end of a matrix.
+  return !config->extent.has_ragged_depth &&
+         !(config->extent.row_groups && config->pipeline.is_column_major[XG_LEFT_OPERAND]);
 }
 
 static bool configure(xg_section *section, xg_node *hero, int variant) {
@@ -23,7 +25,7 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
   if (!config || !lay_out_operands(section, config)) return false;
   xg_pipeline_config *pipeline = &config->pipeline;
   const xg_tiling *tiling = &pipeline->tiling;
-  xg_consumer_usage usage = {.reads = {1, 1}, .folds_positions = true, .folds_features = true};
+  xg_consumer_usage usage = xg_product_usage(config);
   if (!xg_analyze_consumers(section, &pipeline->consumers, usage) ||
       !xg_choose_warpgroup_tiling(section, &pipeline->consumers, config->extent, &pipeline->tiling))
     return false;
@@ -37,7 +39,7 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
 static void copy(xg_elemental *emitter, const xg_work *work, xg_expression step, int operand,
                  xg_swizzled_tile tile, xg_value mbarrier) {
   const xg_product_config *config = emitter->section->config;
-  xg_corner corner = {work->batch,
+  xg_corner corner = {((const xg_product_place *)work->state)->batch,
                       operand == XG_LEFT_OPERAND ? work->first_row : work->first_column,
                       xg_affine(emitter->algebra, step, tile.columns, 0)};
   xg_copy_tile(emitter, tile, &config->operands[operand], corner, mbarrier);
@@ -45,8 +47,9 @@ static void copy(xg_elemental *emitter, const xg_work *work, xg_expression step,
 
 static void emit(xg_elemental *emitter, const xg_section *section) {
   (void)section;
-  xg_run_pipeline(emitter,
-                  &(xg_pipeline_code){.copy = copy, .result_index = xg_product_result_index});
+  xg_run_pipeline(emitter, &(xg_pipeline_code){.locate = xg_locate_product,
+                                               .copy = copy,
+                                               .result_index = xg_product_result_index});
 }
 
 const xg_family xg_warpgroup_product_family = {.name = "warpgroup_product",

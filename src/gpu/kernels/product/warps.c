@@ -10,20 +10,22 @@ enum {
 
 typedef struct {
   const xg_mapped_matrix *operand;
-  xg_expression batch;
+  xg_product_place place;
 } batch_member;
 
 static xg_padded_index locate(xg_algebra *algebra, const void *state, xg_expression row,
                               xg_expression depth) {
   const batch_member *member = state;
-  return (xg_padded_index){.index =
-                               xg_matrix_index(algebra, member->operand->array->shape,
-                                               member->operand->axes, member->batch, row, depth)};
+  const xg_product_place *place = &member->place;
+  xg_index index = xg_matrix_index(
+      algebra, member->operand->array->shape, member->operand->axes, place->batch, row,
+      place->first_depth ? xg_scale_add(algebra, depth, 1, place->first_depth) : depth);
+  return xg_limited_index(algebra, index, depth, place->depth_slack, place->extent->depth);
 }
 
 static xg_matrix matrix_of(xg_arena *arena, const xg_product_config *config, int operand,
-                           xg_expression batch) {
-  batch_member member = {&config->operands[operand], batch};
+                           const xg_product_place *place) {
+  batch_member member = {&config->operands[operand], *place};
   return (xg_matrix){
       .array = member.operand->array,
       .rows = operand == XG_LEFT_OPERAND ? config->extent.rows : config->extent.columns,
@@ -31,6 +33,15 @@ static xg_matrix matrix_of(xg_arena *arena, const xg_product_config *config, int
       .locate = locate,
       .state = xg_arena_copy(arena, &member, sizeof member),
       .overlaps_loads = true};
+}
+
+static xg_product_place any_place(xg_algebra *algebra, const xg_product_extent *extent) {
+  xg_product_place place = {
+      extent, .batch = xg_unknown(algebra, xg_max(extent->batch, extent->row_groups), 0, NULL)};
+  if (!extent->has_ragged_depth) return place;
+  place.first_depth = xg_unknown(algebra, extent->depth + 1, 0, NULL);
+  place.depth_slack = xg_unknown(algebra, extent->depth + 1, 0, NULL);
+  return place;
 }
 
 static bool lies_by_columns(xg_section *section, const xg_mapped_matrix *operand,
@@ -60,12 +71,12 @@ static bool is_decompressed(const xg_section *section, const xg_instruction *ope
 // Also says how often each element is evaluated, and charges the waits for what is not copied.
 static bool lay_out_operands(xg_section *section, xg_product_config *config, double *out_reads) {
   const xg_tiling *tiling = &config->pipeline.tiling;
-  xg_expression batch = xg_unknown(&section->algebra, config->extent.batch, 0, NULL);
+  xg_product_place place = any_place(&section->algebra, &config->extent);
   int64_t waves =
       xg_ceil_divide(tiling->blocks, (int64_t)RESIDENT_BLOCKS * section->target->multiprocessors);
   for (int i = 0; i <= config->extent.rights; i++) {
     int side = i > XG_LEFT_OPERAND;
-    xg_matrix matrix = matrix_of(section->arena, config, i, batch);
+    xg_matrix matrix = matrix_of(section->arena, config, i, &place);
     bool *is_column_major = &config->pipeline.is_column_major[side];
     if (i <= XG_RIGHT_OPERAND)
       *is_column_major = lies_by_columns(section, &config->operands[i], &matrix);
@@ -77,9 +88,10 @@ static bool lay_out_operands(xg_section *section, xg_product_config *config, dou
         (evaluations > MOST_EVALUATIONS || !is_decompressed(section, matrix.array)))
       return false;
     out_reads[side] = (double)evaluations;
-    section->serial_steps += (double)(waves * tiling->steps_per_split);
+    section->serial_steps += (double)(waves * xg_typical_steps(tiling));
   }
-  return true;
+  // A group's first row is no multiple of a vector.
+  return !(config->extent.row_groups && config->pipeline.is_column_major[XG_LEFT_OPERAND]);
 }
 
 static bool configure(xg_section *section, xg_node *hero, int variant) {
@@ -91,7 +103,7 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
   if (!config) return false;
   xg_pipeline_config *pipeline = &config->pipeline;
   pipeline->tiling = xg_choose_warp_tiling(section->target, config->extent, hero->instruction);
-  xg_consumer_usage usage = {.reads = {1, 1}, .folds_positions = true, .folds_features = true};
+  xg_consumer_usage usage = xg_product_usage(config);
   return lay_out_operands(section, config, usage.reads) &&
          xg_analyze_consumers(section, &pipeline->consumers, usage) &&
          xg_configure_pipeline(section, pipeline) && xg_may_leave_library(section);
@@ -100,7 +112,7 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
 static void fill(xg_elemental *emitter, const xg_work *work, xg_expression step, int operand,
                  xg_tile tile) {
   xg_matrix matrix =
-      matrix_of(emitter->algebra->arena, emitter->section->config, operand, work->batch);
+      matrix_of(emitter->algebra->arena, emitter->section->config, operand, work->state);
   xg_fill_tile(emitter, tile, &matrix,
                operand == XG_LEFT_OPERAND ? work->first_row : work->first_column,
                xg_affine(emitter->algebra, step, tile.columns, 0));
@@ -108,8 +120,9 @@ static void fill(xg_elemental *emitter, const xg_work *work, xg_expression step,
 
 static void emit(xg_elemental *emitter, const xg_section *section) {
   (void)section;
-  xg_run_pipeline(emitter,
-                  &(xg_pipeline_code){.fill = fill, .result_index = xg_product_result_index});
+  xg_run_pipeline(emitter, &(xg_pipeline_code){.locate = xg_locate_product,
+                                               .fill = fill,
+                                               .result_index = xg_product_result_index});
 }
 
 const xg_family xg_warp_product_family = {.name = "product",

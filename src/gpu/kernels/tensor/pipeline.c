@@ -10,7 +10,8 @@ enum {
   SPARE_SHARED_BYTES = 64,  // For tickets and alignment.
   // Rows of tiles that run together. 132 tiles of 128 x 256 then cover a square.
   BAND_ROWS = 16,
-  ROLE_WEIGHT = 400,  // The code of the producer and of the rings, and ptxas's work on wgmma.
+  OTHER_REGISTERS = 40,  // That ptxas gives a warp beside its sums.
+  ROLE_WEIGHT = 400,     // The code of the producer and of the rings, and ptxas's work on wgmma.
 };
 
 // The cost model counts the trips to memory, and the products mostly hide behind those.
@@ -26,10 +27,12 @@ static void add_costs(xg_section *section, const xg_pipeline_config *config) {
   section->copies = XG_VECTOR_BYTES / xg_type_bytes(extent->result_type);
   section->tensor_operations = 2 * (double)xg_element_count(&config->consumers.shape) *
                                (double)extent->depth * extent->rights;
+  if (extent->has_ragged_depth) section->tensor_operations /= (double)extent->batch;
   if (config->tiling.uses_warpgroups) {
     section->overlapped_seconds = config->tiling.seconds;
     section->extra_weight += ROLE_WEIGHT;
   } else {
+    section->registers = config->split.sums + OTHER_REGISTERS;
     section->extra_seconds += exposed_seconds(section->target, config);
   }
 }
@@ -63,7 +66,8 @@ static int64_t band_rows(const xg_target *target, const xg_pipeline_config *conf
   double right_bytes = (double)extent->parts * (double)extent->columns * (double)extent->depth *
                        extent->rights * xg_type_bytes(extent->type);
   bool keeps_columns = config->tiling.epilogue_groups && xg_keeps_columns(&config->consumers);
-  if (keeps_columns || right_bytes <= (double)target->cache_bytes / 4) return 1;
+  if (keeps_columns || extent->row_groups || right_bytes <= (double)target->cache_bytes / 4)
+    return 1;
   return xg_min(BAND_ROWS, config->tiling.row_tiles);
 }
 

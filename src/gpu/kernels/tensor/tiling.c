@@ -28,7 +28,7 @@ static const struct {
 
 void xg_count_tiles(xg_tiling *tiling) {
   const xg_product_extent *extent = &tiling->extent;
-  tiling->row_tiles = xg_ceil_divide(extent->rows, tiling->rows);
+  tiling->row_tiles = xg_ceil_divide(extent->rows, tiling->rows) + extent->row_groups;
   tiling->column_tiles = xg_ceil_divide(extent->columns, xg_columns_per_right(tiling));
   tiling->tiles = extent->batch * extent->parts * tiling->row_tiles * tiling->column_tiles;
   tiling->steps = xg_ceil_divide(extent->depth, tiling->depth);
@@ -84,8 +84,9 @@ static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
 
 static double product_seconds(const xg_target *target, const xg_tiling *tiling) {
   int64_t turns = xg_ceil_divide(tiling->blocks, target->multiprocessors);
-  double block = target->costs->pipeline_seconds +
-                 (double)tiling->steps_per_split * step_seconds(target, tiling);
+  double block = target->costs->pipeline_seconds + (double)xg_typical_steps(tiling) *
+                                                       step_seconds(target, tiling) *
+                                                       target->costs->warp_step_factor;
   return block * (turns == 1 ? target->costs->lone_block_factor : (double)turns);
 }
 
@@ -122,7 +123,7 @@ xg_tiling xg_choose_warp_tiling(const xg_target *target, xg_product_extent exten
         xg_columns_per_right(&best) < XG_FRAGMENT_ROWS)
       continue;
     int64_t most = xg_min(2 * target->multiprocessors / best.tiles, best.steps / LEAST_SPLIT_STEPS);
-    for (int64_t splits = most; splits > 1; splits /= 2) {
+    for (int64_t splits = most; splits > 1 && !extent.has_ragged_depth; splits /= 2) {
       xg_tiling split = derive_tiling(target, extent, shape, splits);
       xg_keep_faster_tiling(target, &best, &split);
     }

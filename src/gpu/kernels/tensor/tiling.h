@@ -12,6 +12,10 @@ typedef struct {
   int64_t parts;  // In each of those: products whose left operands lie in the same memory.
   int64_t rows, columns, depth;
   int rights;  // Right operands that meet one left, each with results of its own.
+  // The rows come in so many groups, or none, whose sizes only the device knows. Each starts a new
+  // row of tiles, and so does the rest.
+  int64_t row_groups;
+  bool has_ragged_depth;  // The products of the batch divide the depth among them.
 } xg_product_extent;
 
 typedef struct {
@@ -47,6 +51,11 @@ void xg_print_tiling(xg_text *text, const xg_tiling *tiling);
 
 static inline int xg_columns_per_right(const xg_tiling *tiling) {
   return tiling->columns / tiling->extent.rights;
+}
+// That one block takes for a tile.
+static inline int64_t xg_typical_steps(const xg_tiling *tiling) {
+  return xg_ceil_divide(tiling->steps_per_split,
+                        tiling->extent.has_ragged_depth ? tiling->extent.batch : 1);
 }
 // The results that a thread of the epilogue takes at once.
 static inline int xg_drained_lanes(const xg_product_extent *extent) {

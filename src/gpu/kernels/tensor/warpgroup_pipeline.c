@@ -93,16 +93,8 @@ static void issue_step(xg_elemental *emitter, const block *self, xg_ring_slot sl
   xg_wgmma_commit(kernel);
 }
 
-static void multiply(xg_elemental *emitter, block *self, const xg_work *work) {
+static void run_steps(xg_elemental *emitter, const block *self, xg_step_range steps) {
   xg_kernel *kernel = emitter->kernel;
-  xg_step_range steps = xg_steps_of(emitter, work);
-  int64_t constant = 0;
-  xg_value has_steps = xg_is_constant_integer(work->steps, &constant)
-                           ? xg_integer(kernel, XG_PRED, constant > 0)
-                           : xg_compare(kernel, XG_LT, steps.begin, steps.end);
-  XG_IF(kernel, xg_not(kernel, has_steps)) {
-    for (int i = 0; i < row_blocks(self); i++) xg_clear_warpgroup_sums(kernel, self->sums[i]);
-  }
   xg_variable previous = xg_declare(kernel, xg_s32(kernel, 0));
   XG_FOR(kernel, step, steps.begin, steps.end, 1) {
     xg_keep_rolled(kernel);
@@ -116,9 +108,20 @@ static void multiply(xg_elemental *emitter, block *self, const xg_work *work) {
     xg_write(kernel, previous, slot.stage);
   }
   xg_wgmma_wait(kernel, 0);
-  XG_IF(kernel, has_steps) {
-    xg_release_slot(emitter,
-                    (xg_ring_slot){self->operand_ring, .stage = xg_read(kernel, previous)});
+  xg_release_slot(emitter, (xg_ring_slot){self->operand_ring, .stage = xg_read(kernel, previous)});
+}
+
+// ptxas serializes the products if the sums may be cleared on the way to them.
+static void multiply(xg_elemental *emitter, const block *self, const xg_work *work) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_step_range steps = xg_steps_of(emitter, work);
+  int64_t constant = 0;
+  XG_IF(kernel, xg_is_constant_integer(work->steps, &constant)
+                    ? xg_integer(kernel, XG_PRED, constant > 0)
+                    : xg_compare(kernel, XG_LT, steps.begin, steps.end)) {
+    run_steps(emitter, self, steps);
+    xg_else(kernel);
+    for (int i = 0; i < row_blocks(self); i++) xg_clear_warpgroup_sums(kernel, self->sums[i]);
   }
 }
 

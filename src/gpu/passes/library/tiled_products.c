@@ -79,6 +79,7 @@ typedef struct {
 
 static bool is_worth_offering(const offers *self, const xg_instruction *instruction) {
   const xg_target *target = self->target;
+  if (instruction->opcode == XG_OPCODE_RAGGED_DOT) return true;  // It was kept for this.
   if (instruction->opcode == XG_OPCODE_DOT) return xg_suits_tiles(target, instruction);
   if (!xg_has_family(instruction, XG_GEMM_FAMILY)) return false;
   const xg_instruction *dot = xg_find_in_step(instruction, XG_OPCODE_DOT);
@@ -93,7 +94,7 @@ static xg_instruction *offer(xg_computation *computation, xg_instruction *instru
                              void *state) {
   const offers *self = state;
   if (!self->is_offered[instruction->id]) return NULL;
-  return instruction->opcode == XG_OPCODE_DOT
+  return instruction->opcode != XG_OPCODE_FUSION
              ? xg_build_tiled_product(computation, instruction)
              : append_with_hero(computation, instruction->called[0], instruction->operands);
 }
@@ -108,6 +109,10 @@ static void offer_in_computation(const xg_target *target, xg_computation *comput
   }
   if (has_offers) xg_rewrite(computation, offer, &self);
   xg_arena_release(&scratch);
+}
+
+bool xg_keeps_ragged_dot(const xg_target *target, const xg_instruction *instruction) {
+  return instruction->opcode == XG_OPCODE_RAGGED_DOT && xg_suits_tiles(target, instruction);
 }
 
 xg_status xg_offer_tiled_products(xg_module *module, void *target) {
