@@ -1,6 +1,9 @@
 #include "sim/clock/asynchronous.h"
 
 #include <math.h>
+#include <string.h>
+
+enum { MOST_UNIFORM_CYCLES = 32 };
 
 static uint32_t count_units(xg_sim_box_row row, uint64_t unit) {
   return (uint32_t)((row.address + row.length - 1) / unit - row.address / unit + 1);
@@ -48,7 +51,10 @@ void xg_sim_end_with_instruction(const xg_device_parameters *device,
                                  const xg_sim_instruction *instruction, xg_sim_segment *segment) {
   switch (instruction->action) {
     case XG_SIM_WGMMA:
+      // What little comes between two products works out descriptors, on the uniform datapath.
       segment->ending = XG_SIM_MULTIPLIES;
+      if (segment->cycles[XG_SIM_ISSUE_PIPE] < MOST_UNIFORM_CYCLES)
+        memset(segment->cycles, 0, sizeof segment->cycles);
       segment->unit_cycles = (float)product_cycles(device, instruction);
       return;
     case XG_SIM_WGMMA_COMMIT: segment->ending = XG_SIM_COMMITS_PRODUCTS; return;
@@ -133,8 +139,8 @@ double xg_sim_start_copy(const xg_device_parameters *device, const xg_sim_segmen
 
 void xg_sim_end_copy(const xg_device_parameters *device, xg_sim_pending_work *pending,
                      double engine, double served, double latency) {
-  pending->copy_reads.end = fmax(engine, served) + device->copy_latency;
-  pending->copies.end = pending->copy_reads.end + latency;
+  pending->copy_reads.end = fmax(engine, served) + device->copy_release_time;
+  pending->copies.end = fmax(engine, served) + latency;
 }
 
 xg_device_parameters xg_sim_throttle(const xg_device_parameters *device, double wgmma_cycles,

@@ -123,6 +123,7 @@ static void find_routes(const xg_device_parameters *device, xg_sim_occupancy occ
   *update = routes[XG_SIM_GLOBAL_WRITE] = route_to_l2(device, device->l2_write_bandwidth, 1);
   update->per_sector[XG_SIM_ATOMICS_QUEUE] =
       per_sector(atomics_time(device, occupancy, buffer), l2_bytes[XG_SIM_GLOBAL_UPDATE]);
+  if (buffer->buffer.is_copied_out) memory_time /= device->copy_memory_share;
   double distinct = 0;
   for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS; kind++) distinct += buffer->distinct_bytes[kind];
   for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS && distinct > 0; kind++) {

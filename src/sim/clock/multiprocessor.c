@@ -215,14 +215,12 @@ static void arrive(multiprocessor *self, warp *arriving, const xg_sim_segment *s
   }
   bool is_complete = met->arrivals == arriving->block->profile->arrivals[segment->meeting];
   warp *waiting = is_complete ? met->waiting : NULL;
-  double last_arrival = met->time;
+  double opening = met->time + self->device->barrier_latency * self->cycle;
   if (is_complete) met->waiting = NULL;
   if (!waits) resume(self, arriving, time);
   for (warp *next; waiting; waiting = next) {
     next = waiting->next_waiting;
-    resume(
-        self, waiting,
-        later(last_arrival, waiting->waiting_since) + self->device->barrier_latency * self->cycle);
+    resume(self, waiting, later(opening, waiting->waiting_since));
   }
 }
 

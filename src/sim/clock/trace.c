@@ -390,6 +390,7 @@ static void add_copy(tracer *self, traced_block *block, xg_sim_measured_box *cop
   copy->event.subject = (uint32_t)buffer->index;
   buffer->is_written |= kind != XG_SIM_GLOBAL_READ;
   self->trace->buffers.items[buffer->index].is_copied_in |= kind == XG_SIM_GLOBAL_READ;
+  self->trace->buffers.items[buffer->index].is_copied_out |= kind == XG_SIM_GLOBAL_WRITE;
   xg_sim_block_use *use = find_use(self, &block->trace, buffer, kind);
   uint64_t low = copy->range.begin - buffer->buffer.address,
            high = copy->range.end - buffer->buffer.address;

@@ -83,8 +83,8 @@ typedef struct {
 // The memory from one of the kernel's pointers up to the next.
 typedef struct {
   uint64_t address;
-  int parameter_word;  // Which eight bytes of the parameters hold the address, or -1.
-  bool is_copied_in;   // By bulk copies, which go past L1.
+  int parameter_word;                // Which eight bytes of the parameters hold the address, or -1.
+  bool is_copied_in, is_copied_out;  // By bulk copies, which go past L1.
 } xg_sim_buffer;
 
 typedef struct {
