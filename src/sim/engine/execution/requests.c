@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "sim/engine/arithmetic/vectors.h"
 #include "sim/engine/bitmap.h"
 #include "sim/engine/checks/shadow.h"
 #include "sim/engine/execution/clusters.h"
@@ -12,7 +13,8 @@ static const char *const space_names[] = {[XG_SIM_GLOBAL] = "global",
                                           [XG_SIM_LOCAL] = "local",
                                           [XG_SIM_PARAMETER] = "parameter"};
 
-static void relate_neighbours(xg_sim_request *request, const uint32_t *low, const uint32_t *high) {
+XG_SIM_INLINE void relate_neighbours(xg_sim_request *request, const uint32_t *low,
+                                     const uint32_t *high) {
   // No row begins its storage, so the word before one may be read. Lane 0's step is not used.
   uint32_t steps[XG_SIM_LANES];
   for (int lane = 0; lane < XG_SIM_LANES; lane++)
@@ -24,8 +26,9 @@ static void relate_neighbours(xg_sim_request *request, const uint32_t *low, cons
   request->repeated = request->consecutive == pairs ? 0 : xg_sim_lanes_equal(steps, 0) & pairs;
 }
 
-void xg_sim_prepare_request(xg_sim_request *request, const xg_sim_warp *warp, xg_sim_form form,
-                            xg_sim_operand base, int64_t offset, uint32_t size, uint32_t mask) {
+XG_SIM_INLINE void prepare_request(xg_sim_request *request, const xg_sim_warp *warp,
+                                   xg_sim_form form, xg_sim_operand base, int64_t offset,
+                                   uint32_t size, uint32_t mask) {
   request->form = form;
   request->mask = mask;
   request->size = size;
@@ -44,6 +47,20 @@ void xg_sim_prepare_request(xg_sim_request *request, const xg_sim_warp *warp, xg
   uint64_t window = xg_sim_window(space);
   for (int lane = 0; lane < XG_SIM_LANES; lane++)
     addresses[lane] = window | (uint32_t)(low[lane] + (uint32_t)offset);
+}
+
+XG_SIM_VECTORIZED static void prepare_in_vectors(xg_sim_request *request, const xg_sim_warp *warp,
+                                                 xg_sim_form form, xg_sim_operand base,
+                                                 int64_t offset, uint32_t size, uint32_t mask) {
+  prepare_request(request, warp, form, base, offset, size, mask);
+}
+
+void xg_sim_prepare_request(xg_sim_request *request, const xg_sim_warp *warp, xg_sim_form form,
+                            xg_sim_operand base, int64_t offset, uint32_t size, uint32_t mask) {
+  if (xg_sim_has_vectors())
+    prepare_in_vectors(request, warp, form, base, offset, size, mask);
+  else
+    prepare_request(request, warp, form, base, offset, size, mask);
 }
 
 XG_SIM_INLINE xg_sim_access access_of(const xg_sim_warp *warp, const xg_sim_request *request,

@@ -132,14 +132,20 @@ void xg_sim_count_stretch(const xg_sim_warp *warp, const xg_sim_access *access, 
   if (warp->machine->is_sampled) count_fetch(warp, first, access->length, stores);
 }
 
+static void check_overlaps(const xg_sim_warp *warp, const xg_sim_request *request, uint32_t lanes,
+                           bool stores) {
+  XG_SIM_EACH_LANE(lane, lanes) {
+    xg_sim_check_overlap(warp, lane, request->addresses[lane], request->size, stores);
+  }
+}
+
 void xg_sim_count_traffic(const xg_sim_warp *warp, const xg_sim_request *request, bool stores) {
   xg_sim_counters *counters = &warp->machine->counters;
   uint32_t global = lanes_in(request, XG_SIM_GLOBAL), shared = lanes_in(request, XG_SIM_SHARED);
   if (global)
     count_sectors(request, global, stores ? &counters->sectors_stored : &counters->sectors_loaded,
                   stores ? &counters->bytes_stored : &counters->bytes_loaded);
-  XG_SIM_EACH_LANE(lane, warp->machine->launch->find_conflict ? global : 0)
-  xg_sim_check_overlap(warp, lane, request->addresses[lane], request->size, stores);
+  if (warp->machine->launch->find_conflict) check_overlaps(warp, request, global, stores);
   if (shared) count_conflicts(counters, request, shared);
   xg_sim_observer *observer = warp->machine->launch->observer;
   if (observer) observer->request(observer, warp, request, stores);

@@ -228,12 +228,12 @@ static bool is_spinning(xg_sim_warp *warp, uint32_t lanes, uint32_t *target) {
   return true;
 }
 
-static inline void compute(xg_sim_warp *warp, const xg_sim_instruction *instruction,
-                           uint32_t mask) {
+// `is_whole` if all live lanes take part. The registers of a lane that has exited do not matter.
+XG_SIM_INLINE void compute(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask,
+                           bool is_whole) {
   const xg_sim_operand *operands = instruction->operands;
   uint32_t *result = xg_sim_row(warp, operands[0]);
   _Alignas(64) uint32_t aside[2 * XG_SIM_LANES];
-  bool is_whole = mask == warp->live;  // The registers of a lane that has exited do not matter.
   instruction->compute(instruction, mask, is_whole ? result : aside, xg_sim_row(warp, operands[1]),
                        xg_sim_row(warp, operands[2]), xg_sim_row(warp, operands[3]),
                        xg_sim_row(warp, operands[4]));
@@ -251,28 +251,36 @@ static inline void count(xg_sim_counters *counters, const xg_sim_instruction *in
   counters->arithmetic_operations += instruction->arithmetic * lane_count;
 }
 
+static void watch(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint32_t mask) {
+  xg_sim_observer *observer = warp->machine->launch->observer;
+  if (observer) observer->issue(observer, warp, instruction, mask);
+  if (warp->machine->program->has_wgmma && mask) xg_sim_check_registers(warp, instruction, mask);
+}
+
 // Runs a group until it splits, stops or reaches other lanes. Returns whether the turn goes on.
-XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadline) {
+XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadline,
+                             bool is_watched) {
   xg_sim_machine *machine = warp->machine;
   const xg_sim_instruction *instructions = machine->program->instructions;
   uint32_t lanes = group.lanes, position = group.position, lane_count = xg_sim_count_lanes(lanes);
   bool is_converged = lanes == warp->live;
-  xg_sim_observer *observer = machine->launch->observer;
-  bool is_watched = observer || machine->program->has_wgmma;
   while (instructions[position].rank < group.rank_limit) {
     const xg_sim_instruction *instruction = &instructions[position++];
+    if (instruction->action == XG_SIM_COMPUTE && !instruction->guard && is_converged &&
+        !is_watched) {
+      count(&machine->counters, instruction, lane_count);  // The commonest case by far.
+      compute(warp, instruction, lanes, true);
+      continue;
+    }
     uint32_t mask = lanes;
     if (instruction->guard)
       mask &=
           xg_sim_lanes_where(warp, instruction->guard) ^ -(uint32_t)instruction->guard_is_negated;
     count(&machine->counters, instruction, mask == lanes ? lane_count : xg_sim_count_lanes(mask));
-    if (__builtin_expect(is_watched, false)) {
-      if (observer) observer->issue(observer, warp, instruction, mask);
-      if (machine->program->has_wgmma && mask) xg_sim_check_registers(warp, instruction, mask);
-    }
+    if (is_watched) watch(warp, instruction, mask);
     if (!mask || instruction->action == XG_SIM_NOTHING) continue;
     if (instruction->action == XG_SIM_COMPUTE) {
-      compute(warp, instruction, mask);
+      compute(warp, instruction, mask, mask == warp->live);
       continue;
     }
     warp->instruction = instruction;
@@ -315,9 +323,17 @@ XG_SIM_INLINE bool run_group(xg_sim_warp *warp, lane_group group, uint64_t deadl
   return true;
 }
 
-void xg_sim_run_warp(xg_sim_warp *warp, uint64_t quantum) {
+XG_SIM_INLINE void run_groups(xg_sim_warp *warp, uint64_t quantum, bool is_watched) {
   uint64_t deadline = warp->machine->counters.warp_instructions + quantum;
   bool goes_on = true;
   while (goes_on && warp->live && !(warp->block->blocked >> warp->index & 1))
-    goes_on = run_group(warp, choose_group(warp), deadline);
+    goes_on = run_group(warp, choose_group(warp), deadline, is_watched);
+}
+
+// Two copies of the loop, so that ordinary launches pay nothing for the watching.
+void xg_sim_run_warp(xg_sim_warp *warp, uint64_t quantum) {
+  if (warp->machine->launch->observer || warp->machine->program->has_wgmma)
+    run_groups(warp, quantum, true);
+  else
+    run_groups(warp, quantum, false);
 }
