@@ -38,6 +38,7 @@ struct xg_sim_scheduler {
   XG_VECTOR(stage) stages;  // Those past `stage_count` only keep their storage.
   uint32_t stage_count, first_open_stage, last_store_stage;
   float previous_chain;
+  uint32_t previous_stage;  // The last of that block. Earlier ones ended before it began.
 
   uint32_t batches, awaited_batch;  // Before this block.
   uint32_t required_batch;          // By a wait for asynchronous copies.
@@ -119,7 +120,8 @@ static xg_sim_segment *end_block(xg_sim_scheduler *self) {
   open_stage(self, 0)->awaited_batch = self->required_batch;
   for (uint32_t i = 0; i < self->stage_count; i++)
     add_stage(self, &self->stages.items[i], i + 1 == self->stage_count);
-  self->previous_chain = cycles_alone(self, &self->stages.items[self->stage_count - 1]);
+  self->previous_stage = self->stage_count - 1;
+  self->previous_chain = cycles_alone(self, &self->stages.items[self->previous_stage]);
   self->stage_count = self->first_open_stage = self->last_store_stage = 0;
   self->block++;
   return &self->segments.items[self->segments.count - 1];
@@ -132,8 +134,9 @@ static void wait_for(const xg_sim_scheduler *self, xg_sim_operand operand, value
   value source = self->values[operand / XG_SIM_ROW_BYTES];
   if (source.block < self->first_block) return;
   if (source.block != self->block) {
+    bool is_recent = source.block + 1 == self->block && source.stage >= self->previous_stage;
     source.stage = source.batch > xg_max(self->awaited_batch, self->required_batch);
-    source.ready = source.block + 1 == self->block ? source.ready - self->previous_chain : 0;
+    source.ready = is_recent ? source.ready - self->previous_chain : 0;
     if (!source.stage) source.batch = 0;
   }
   if (source.batch > start->batch) start->batch = source.batch;
