@@ -20,6 +20,13 @@ XG_API xg_status xg_check_compile_options(const xg_compile_options *options);
 // Replaces the file whole or not at all.
 XG_API xg_status xg_write_file(const char *path, const void *bytes, size_t size);
 
+// Times the device with small kernels for a few seconds, and writes a file for the compiler's cost
+// model and the simulator's clock (docs/calibration.md). With a NULL path, the file goes where
+// compilations for this device find it. `out_text` and `out_path` get what was written and where,
+// to free with xg_free; either may be NULL. The simulator needs its clock and sampling.
+XG_API xg_status xg_calibrate(xg_device *device, const char *path, char **out_text,
+                              char **out_path);
+
 // ---- Sources: a file of HLO text or a saved executable, read once
 
 typedef struct xg_source xg_source;

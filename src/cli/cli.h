@@ -81,6 +81,10 @@ xg_status compile_or_load(invocation *state);
 xg_status emit_stage(invocation *state);
 xg_executable_info describe_executable(const xg_executable *executable);
 
+// ---- calibrate.c
+
+xg_status calibrate_device(invocation *state);
+
 // ---- binding.c
 
 xg_status check_device_memory(const xg_executable *executable, xg_device *device);

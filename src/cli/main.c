@@ -72,6 +72,7 @@ static xg_status process_module(invocation *state) {
 static xg_status process(invocation *state) {
   const settings *given = &state->given;
   if (asks_for_information(given)) return print_information(given);
+  if (given->calibrate) return calibrate_device(state);
   TRY(check_compile_options(state));
   TRY(xg_source_open(given->file, given->fill_elided ? XG_COMPILE_FILL_ELIDED : 0, &state->source));
   TRY(check_destinations(state));

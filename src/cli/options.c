@@ -159,6 +159,7 @@ static const option options[] = {
   {"sample", "N", read_count, AT(sampled_blocks), "with --bench or --report, simulate N blocks of each kernel"},
   {"trace", "FILE", read_destination, AT(trace), "write a timeline for Perfetto"},
   {"stats", "FILE", read_destination, AT(statistics), "write counts and sizes as JSON"},
+  {"calibrate", FLAG(calibrate), "measure the GPU for the cost model and the clock; takes no FILE"},
   {.help = "Looking inside"},
   {"emit", "hlo|llvm|ptx|plan|dot", read_choice, AT(emit), "print that stage and stop"},
   {"dump", "DIRECTORY", read_word, AT(dump), "write the module after each pass"},
@@ -242,6 +243,13 @@ static xg_status check_combination(const settings *given) {
   return XG_OK;
 }
 
+static xg_status check_calibration(const settings *given) {
+  if (given->file || given->save)
+    return fail(XG_CODE_INVALID, "--calibrate takes no module; --output=FILE names what it writes");
+  if (!given->device.is_reference) return XG_OK;
+  return fail(XG_CODE_INVALID, "--calibrate needs a GPU, not the reference evaluator");
+}
+
 // A comparison names its baseline, and its compile times must be those of cold compilations.
 static void prepare_comparison(settings *given) {
   given->compare_fusion = given->no_cache = true;
@@ -271,6 +279,7 @@ xg_status parse_settings(int count, char **words, settings *out_settings) {
   }
   if (given->compare_fusion || given->report) prepare_comparison(given);
   if (asks_for_information(given)) return XG_OK;
+  if (given->calibrate) return check_calibration(given);
   if (given->file) return check_combination(given);
   return fail(XG_CODE_INVALID, "no file given; usage: xla-gpu-run FILE [OPTION]... (see --help)");
 }

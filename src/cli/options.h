@@ -47,7 +47,7 @@ typedef struct {
 
   const char *emit, *dump;
   word_list disabled_passes;
-  bool bench;
+  bool bench, calibrate;
   int64_t sampled_blocks;
   const char *trace, *statistics;
   bool compare_fusion;  // --report sets it too.

@@ -20,18 +20,23 @@ enum {
 };
 static const char entry_suffix[] = ".xgx", record_suffix[] = ".xgt";
 
-static const char *setting(const char *name) {
+const char *xg_environment_setting(const char *name) {
   const char *value = secure_getenv(name);
   return value && *value ? value : NULL;
 }
 
-static const char *cache_directory(xg_arena *arena, const xg_compile_job *job) {
-  if (job->options.cache_directory) return job->options.cache_directory;
-  const char *own = setting("XLA_GPU_CACHE_DIR"), *shared = setting("XDG_CACHE_HOME");
-  const char *home = setting("HOME");
+const char *xg_default_cache_directory(xg_arena *arena) {
+  const char *own = xg_environment_setting("XLA_GPU_CACHE_DIR");
+  const char *shared = xg_environment_setting("XDG_CACHE_HOME");
+  const char *home = xg_environment_setting("HOME");
   if (own) return own;
   if (shared) return xg_arena_printf(arena, "%s/xla-gpu", shared);
   return home ? xg_arena_printf(arena, "%s/.cache/xla-gpu", home) : NULL;
+}
+
+static const char *cache_directory(xg_arena *arena, const xg_compile_job *job) {
+  const char *named = job->options.cache_directory;
+  return named ? named : xg_default_cache_directory(arena);
 }
 
 static const char *entry_name(xg_arena *arena, const xg_compile_job *job) {

@@ -15,6 +15,10 @@ void xg_cache_store(const xg_compile_job *job, const xg_text *saved_bytes);
 const char *xg_cache_find_record(xg_arena *arena, const xg_compile_job *job, const char *heading);
 void xg_cache_store_record(const xg_compile_job *job, const char *heading, const char *rest);
 
+const char *xg_environment_setting(const char *name);  // NULL if it is unset or empty.
+// Where the cache is unless the options say otherwise, or NULL if there is no place for one.
+const char *xg_default_cache_directory(xg_arena *arena);
+
 // Text that differs between any two builds of the compiler.
 const char *xg_build_identity(xg_arena *arena);
 

@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 
 #include "api/compiler/cache.h"
+#include "api/compiler/calibration.h"
 #include "core/assembler/assembler.h"
+#include "core/base/data_sheets.h"
 
 enum {
   DEFAULT_ARCHITECTURE = 90,
@@ -42,12 +44,8 @@ static xg_status check_disabled_pass(const char *name) {
 }
 
 int xg_architecture_for_device(int capability) {
-  for (int architecture = capability; architecture > 0; architecture--) {
-    xg_status unknown = xg_target_describe(architecture, &(xg_target){0});
-    if (!unknown) return architecture;
-    xg_status_free(unknown);
-  }
-  return capability;
+  const xg_data_sheet *sheet = xg_nearest_data_sheet(capability);
+  return sheet ? sheet->compute_capability : capability;
 }
 
 // The device that the options name, or the first GPU if they name no architecture either.
@@ -71,7 +69,7 @@ static void adopt_hardware(xg_arena *arena, const xg_hardware *hardware, xg_targ
   target->model = xg_arena_printf(arena, "%s", hardware->name);
 }
 
-static xg_status choose_target(xg_arena *arena, const xg_compile_options *options,
+static xg_status choose_target(xg_arena *arena, const xg_compile_options *options, bool has_module,
                                xg_target *target) {
   xg_hardware hardware;
   bool has_hardware = find_hardware(options, &hardware);
@@ -81,6 +79,7 @@ static xg_status choose_target(xg_arena *arena, const xg_compile_options *option
         has_hardware ? xg_architecture_for_device(hardware.architecture) : DEFAULT_ARCHITECTURE;
   XG_TRY(xg_target_describe(architecture, target));
   if (has_hardware) adopt_hardware(arena, &hardware, target);
+  if (has_module) XG_TRY(xg_apply_calibration(arena, has_hardware ? &hardware : NULL, target));
   target->deterministic = options->flags & XG_COMPILE_DETERMINISTIC;
   target->highest_precision = options->flags & XG_COMPILE_HIGHEST_PRECISION;
   target->memory_limit = options->memory_limit;
@@ -158,7 +157,7 @@ xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t si
         xg_executor_hardware(job.options.device->executor)->architecture);
   if (xg_saved_recognize(job.text, size)) XG_TRY(unpack_saved(arena, &job));
   XG_TRY(check_ranges(&job.options));
-  XG_TRY(choose_target(arena, &job.options, &job.compiler.target));
+  XG_TRY(choose_target(arena, &job.options, size > 0, &job.compiler.target));
   job.compiler.fusion = job.options.fusion;
   job.compiler.runs_all_passes = job.options.flags & XG_COMPILE_ALL_PASSES;
   if (job.options.fusion) XG_TRY(check_fusion(arena, job.options.fusion));

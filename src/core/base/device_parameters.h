@@ -7,6 +7,7 @@
 #define XG_CORE_BASE_DEVICE_PARAMETERS_H
 
 #include "core/base/status.h"
+#include "core/base/text.h"
 
 // clang-format off
 #define XG_DEVICE_PARAMETERS(X) /* name, value, unit, source */ \
@@ -106,8 +107,22 @@ typedef struct {
   XG_DEVICE_PARAMETERS(XG_AS_DEVICE_PARAMETER)
 } xg_device_parameters;
 
-// `model` is "h200", or the path of a file. Its lines are "name value", and replace the H200's
-// values. The rest of a line is ignored, as are empty lines and those that start with '#'.
+extern const xg_device_parameters xg_h200_parameters;
+
+// Summed over the multiprocessors.
+static inline double xg_cycles_per_second(const xg_device_parameters *device) {
+  return device->multiprocessors * device->frequency * 1e9;
+}
+double xg_peak_bytes_per_second(const xg_device_parameters *device);
+
+// A file's lines are "name value", and perhaps a unit. '#' starts a comment. In these two, what is
+// not in the file is zero. An error names the path and the line.
+xg_status xg_device_parameters_read(const char *path, xg_device_parameters *out_given);
+void xg_device_parameters_print(xg_text *text, const xg_device_parameters *given);
+
+// `model` is "h200", the name of a data sheet, or the path of a file, which device_models.h
+// completes.
 xg_status xg_device_parameters_load(const char *model, xg_device_parameters *out_parameters);
+bool xg_is_built_in_model(const char *model);
 
 #endif

@@ -10,7 +10,7 @@
 //   XLA_GPU_SIM_DRIVER   the driver's version, from 12040 to 13000 (default)
 //   XLA_GPU_SIM_SEED     decides the order of blocks, streams and graph nodes
 //   XLA_GPU_SIM_SAMPLE   run only this many blocks of each launch
-//   XLA_GPU_SIM_MODEL    turns the clock on: h200, or a file of device parameters
+//   XLA_GPU_SIM_MODEL    turns the clock on: h200, a data sheet such as l4, or a file of parameters
 //   XLA_GPU_SIM_MEMORY   device memory in bytes, or with a suffix K, M or G
 //   XLA_GPU_SIM_FAIL     fail the Nth call of the process; N:memory fails it as out of memory
 //   XLA_GPU_SIM_REFUSE_CONDITIONALS  1 refuses conditional graph nodes

@@ -8,32 +8,12 @@
 #include "sim/clock/clock.h"
 #include "sim/driver/settings.h"
 
-static const xg_sim_device_model models[] = {
-    {75, "T4", 0, 40, 1024, 16, 64, 4, 16, 1590, 5001, 256},
-    {80, "A100", 0, 108, 2048, 32, 164, 40, 80, 1410, 1593, 5120},
-    {86, "A10", 0, 72, 1536, 16, 100, 6, 24, 1695, 6251, 384},
-    {87, "Jetson AGX Orin", 0, 16, 1536, 16, 164, 4, 64, 1300, 3200, 256},
-    {89, "L40S", 0, 142, 1536, 24, 100, 96, 48, 2520, 9001, 384},
-    {90, "H100", 0, 132, 2048, 32, 228, 50, 80, 1980, 2619, 5120},
-    {100, "B200", 12080, 148, 2048, 32, 228, 126, 180, 1965, 3996, 7680},
-    {103, "B300", 12090, 148, 2048, 32, 228, 126, 270, 2032, 3996, 7680},
-    {110, "Jetson Thor", 13000, 20, 1536, 24, 228, 32, 128, 1575, 4266, 256},
-    {120, "RTX 5090", 12080, 170, 1536, 24, 100, 96, 32, 2407, 14001, 512},
-    {121, "GB10", 12090, 48, 1536, 24, 100, 24, 128, 2520, 4266, 256},
-};
-
-const xg_sim_device_model *xg_sim_find_device_model(int compute_capability) {
-  for (int i = 0; i < XG_LENGTH(models); i++)
-    if (models[i].compute_capability == compute_capability) return &models[i];
-  return NULL;
-}
-
 static int whole(double value) { return (int)fmin(fmax(round(value), 1), INT16_MAX); }
 
 // The limits of a multiprocessor are still its architecture's.
-static const xg_sim_device_model *as_modelled(const xg_sim_device_model *usual,
-                                              const xg_device_parameters *modelled) {
-  static xg_sim_device_model model;
+static const xg_data_sheet *as_modelled(const xg_data_sheet *usual,
+                                        const xg_device_parameters *modelled) {
+  static xg_data_sheet model;
   model = *usual;
   model.name = modelled->name;
   model.multiprocessors = whole(modelled->multiprocessors);
@@ -45,8 +25,8 @@ static const xg_sim_device_model *as_modelled(const xg_sim_device_model *usual,
   return &model;
 }
 
-const xg_sim_device_model *xg_sim_device(void) {
-  const xg_sim_device_model *model = xg_sim_find_device_model(xg_sim.settings.compute_capability);
+const xg_data_sheet *xg_sim_device(void) {
+  const xg_data_sheet *model = xg_find_data_sheet(xg_sim.settings.compute_capability);
   assert(model);
   return xg_sim.clock ? as_modelled(model, &xg_sim.clock->device) : model;
 }
@@ -57,7 +37,7 @@ int64_t xg_sim_memory_capacity(void) {
 }
 
 int xg_sim_reserved_shared_bytes(void) {
-  return xg_sim.settings.compute_capability >= 80 ? 1024 : 0;
+  return xg_reserved_shared_bytes(xg_sim.settings.compute_capability);
 }
 
 int xg_sim_max_shared_bytes(void) {
@@ -133,7 +113,7 @@ CUresult cuDeviceTotalMem(size_t *out_bytes, CUdevice device) {
 }
 
 // Whatever is not listed is a feature that the simulator lacks, and reads as zero.
-static int attribute_value(const xg_sim_device_model *model, CUdevice_attribute attribute) {
+static int attribute_value(const xg_data_sheet *model, CUdevice_attribute attribute) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return model->compute_capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return model->compute_capability % 10;

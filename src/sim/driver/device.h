@@ -1,7 +1,9 @@
-// The devices that the simulator can play: one shipping GPU for each compute capability.
+// The devices that the simulator can play: one shipping GPU for each compute capability, or the
+// one that its clock models.
 #ifndef XG_SIM_DRIVER_DEVICE_H
 #define XG_SIM_DRIVER_DEVICE_H
 
+#include "core/base/data_sheets.h"
 #include "sim/driver/call.h"
 
 // The same on every device.
@@ -14,18 +16,7 @@ enum {
   XG_SIM_DEFAULT_SHARED_BYTES = 48 << 10,
 };
 
-typedef struct {
-  int compute_capability;
-  const char *name;
-  int first_driver;
-  int multiprocessors, resident_threads, resident_blocks;
-  int shared_kilobytes;  // Per multiprocessor.
-  int level_2_megabytes, memory_gigabytes;
-  int core_megahertz, memory_megahertz, memory_bus_bits;
-} xg_sim_device_model;
-
-const xg_sim_device_model *xg_sim_find_device_model(int compute_capability);  // Or NULL.
-const xg_sim_device_model *xg_sim_device(void);
+const xg_data_sheet *xg_sim_device(void);
 
 int64_t xg_sim_memory_capacity(void);
 int xg_sim_reserved_shared_bytes(void);  // What the system takes in every block.

@@ -253,7 +253,7 @@ int xg_sim_resident_blocks(const xg_sim_loaded_function *function, int threads,
                            size_t dynamic_bytes) {
   if (threads > xg_sim_max_block_threads(function->kernel)) return 0;
   if (dynamic_bytes > (size_t)function->max_dynamic_shared_bytes) return 0;
-  const xg_sim_device_model *device = xg_sim_device();
+  const xg_data_sheet *device = xg_sim_device();
   int64_t warps = xg_min(device->resident_threads / XG_SIM_WARP_THREADS,
                          warps_in_register_file(function->kernel));
   int64_t shared_bytes = xg_round_up(function->kernel->static_shared_bytes +

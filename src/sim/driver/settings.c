@@ -51,7 +51,7 @@ static int read_version(const char *variable, const char *prefix, const suffix *
 }
 
 bool xg_sim_apply_settings(const xg_sim_settings *settings) {
-  const xg_sim_device_model *model = xg_sim_find_device_model(settings->compute_capability);
+  const xg_data_sheet *model = xg_find_data_sheet(settings->compute_capability);
   if (!model || settings->driver_version < xg_max(OLDEST_DRIVER, model->first_driver) ||
       settings->driver_version > NEWEST_DRIVER || settings->sampled_blocks < 0 ||
       settings->memory_bytes < 0)
@@ -93,7 +93,7 @@ void xg_sim_read_environment(void) {
              "the %s is an sm_%d, but the simulator is to be an sm_%d", xg_sim.clock->device.name,
              architecture, settings.compute_capability);
   if (!xg_sim_apply_settings(&settings)) {
-    bool is_known = xg_sim_find_device_model(settings.compute_capability);
+    bool is_known = xg_find_data_sheet(settings.compute_capability);
     bad_variable = is_known ? "XLA_GPU_SIM_DRIVER" : "XLA_GPU_SIM_ARCH";
     xg_sim_apply_settings(&defaults);
   }

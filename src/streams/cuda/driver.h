@@ -48,7 +48,7 @@ enum { XG_DRIVER_VERSION = 12040 };
   X(cuGraphExecChildGraphNodeSetParams, 11010)                                  \
   X(cuStreamIsCapturing, 10000)          X(cuThreadExchangeStreamCaptureMode, 10010) \
   X(cuGraphLaunch, 10000)                X(cuGraphExecDestroy, 10000)           \
-  X(cuGraphDestroy, 10000)
+  X(cuGraphCreate, 10000)                X(cuGraphDestroy, 10000)
 // clang-format on
 
 typedef struct {

@@ -99,8 +99,8 @@ static unsigned list_attributes(xg_launch_attributes attributes,
   return count;
 }
 
-xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
-                           xg_launch_attributes attributes, int stream) {
+xg_status xg_scope_launch(xg_scope *scope, const CUDA_KERNEL_NODE_PARAMS *launch,
+                          xg_launch_attributes attributes, CUstream stream) {
   CUlaunchAttribute list[MOST_ATTRIBUTES];
   unsigned count = list_attributes(attributes, list);
   CUlaunchConfig configuration = {
@@ -111,12 +111,16 @@ xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
       .blockDimY = 1,
       .blockDimZ = 1,
       .sharedMemBytes = launch->sharedMemBytes,
-      .hStream = xg_run_stream(run, stream),
+      .hStream = stream,
       .attrs = count ? list : NULL,
       .numAttrs = count,
   };
-  return XG_CUDA(&run->scope, cuLaunchKernelEx, &configuration, launch->func, launch->kernelParams,
-                 NULL);
+  return XG_CUDA(scope, cuLaunchKernelEx, &configuration, launch->func, launch->kernelParams, NULL);
+}
+
+xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
+                           xg_launch_attributes attributes, int stream) {
+  return xg_scope_launch(&run->scope, launch, attributes, xg_run_stream(run, stream));
 }
 
 // A graph has programmatic edges only from one kernel to another, and what a library or the caller
