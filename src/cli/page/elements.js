@@ -85,6 +85,7 @@ const KIND_HUES = {
   scatter: 25,
   resident: 120,
   attention: 5,
+  warpgroup_attention: 5,
   convolution: 330,
   thin: 165,
   cuBLAS: 65,

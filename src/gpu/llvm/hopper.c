@@ -22,6 +22,13 @@ xg_team xg_set_team(xg_kernel *kernel, xg_team team) {
   return previous;
 }
 
+xg_value xg_any_thread(xg_kernel *kernel, xg_value condition) {
+  xg_team team = kernel->team;
+  const char *barrier = team.barrier ? FORMAT(kernel, "%d, %d", team.barrier, team.threads) : "0";
+  return emit_for_result(kernel, FORMAT(kernel, "bar.red.or.pred $0, %s, $1;", barrier), XG_PRED, 1,
+                         &condition);
+}
+
 void xg_sync_named_barrier(xg_kernel *kernel, xg_value barrier, int threads) {
   emit(kernel, FORMAT(kernel, "bar.sync $0, %d;", threads), 1, &barrier);
 }
@@ -151,9 +158,9 @@ static const char *wgmma_options(xg_kernel *kernel, xg_wgmma_operand left, xg_wg
 
 void xg_wgmma(xg_kernel *kernel, xg_registers sums, xg_wgmma_operand left, xg_wgmma_operand right,
               xg_value accumulates) {
-  enum { DEPTH_BYTES = 32, LEFT_REGISTERS = 4 };
+  enum { DEPTH_BYTES = 32 };
   const char *left_text = left.registers ? numbered_list(kernel, prefix_of(kernel, *left.registers),
-                                                         left.first_register, LEFT_REGISTERS)
+                                                         left.first_register, XG_LEFT_REGISTERS)
                                          : "$2";
   const char *text =
       FORMAT(kernel,

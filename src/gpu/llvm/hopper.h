@@ -19,6 +19,8 @@ typedef struct {
 // From now on xg_thread_index, xg_kernel_threads and xg_barrier treat the team as the whole block.
 // Returns the team that was in force.
 xg_team xg_set_team(xg_kernel *kernel, xg_team team);
+// A barrier that says whether the condition holds in any thread of the team. For any architecture.
+xg_value xg_any_thread(xg_kernel *kernel, xg_value condition);
 // Both count towards `threads` at a named barrier, and only the first waits.
 void xg_sync_named_barrier(xg_kernel *kernel, xg_value barrier, int threads);
 void xg_arrive_at_named_barrier(xg_kernel *kernel, xg_value barrier, int threads);
@@ -58,7 +60,9 @@ xg_registers xg_declare_registers(xg_kernel *kernel, xg_type type, int count);  
 xg_value xg_read_register(xg_kernel *kernel, xg_registers registers, int position);
 void xg_write_register(xg_kernel *kernel, xg_registers registers, int position, xg_value value);
 
-// One operand of a wgmma: a u64 descriptor of shared memory, or on the left four registers.
+enum { XG_LEFT_REGISTERS = 4 };
+
+// One operand of a wgmma: a u64 descriptor of shared memory, or on the left so many registers.
 typedef struct {
   xg_type type;  // f32 is read as TF32.
   xg_value descriptor;

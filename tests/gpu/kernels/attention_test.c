@@ -67,6 +67,9 @@ enum { NONE = -1 };
 #define GIVEN_MASK                                                         \
   "given = pred[$q,$k] parameter(4)\n"                                     \
   "keep = pred[$S] broadcast(given), dimensions={3,4}\n" MASK_WITH("-1e30")
+#define KEY_MASK                                                           \
+  "given = pred[$b,$k] parameter(4)\n"                                     \
+  "keep = pred[$S] broadcast(given), dimensions={0,4}\n" MASK_WITH("-1e30")
 #define BIAS KEEP_ALL                                                      \
   "given = f32[$h,$q,$k] parameter(4)\n"                                   \
   "bias = f32[$S] broadcast(given), dimensions={1,3,4}\n"                  \
@@ -187,6 +190,14 @@ static test_run run_case(const attention_case *row, test_options options) {
   return run_text(text_of(row), options);
 }
 
+static int count_on_warpgroups(const xg_module *module) {
+  return count_fusions(module, "warpgroup_attention");
+}
+
+static int count_launches(const xg_module *module) {
+  return count_fusions(module, "attention") + count_on_warpgroups(module);
+}
+
 // clang-format off
 static const attention_case cases[] = {
     // Types, architectures and head sizes.
@@ -224,7 +235,7 @@ static const attention_case cases[] = {
     {"f16", {2, 2, 4, 1, 700, 64}, UP_TO("{1, 613}"), .options.runs = 2},
     {"f16", {2, 1, 1, 1, 700, 32}, UP_TO("{0, 700}"), .options.runs = 2},
     {"f32", {1, 1, 3, 7, 531, 20}, .change = UNMASKED},
-    {"f32", {1, 1, 3, 5, 331, 20}, UNMASKED, .has_gradient = true},
+    {"f32", {1, 1, 3, 5, 75, 20}, UNMASKED, .has_gradient = true},
     {"bf16", {1, 1, 1, 2, 90, 256}, .change = UNMASKED},
     // Values that are computed on their way into the tiles.
     {"f16", {1, 2, 4, 1, 300, 32}, UNMASKED, .finish =
@@ -313,12 +324,46 @@ static int usual_launches(const attention_case *row) {
   return !row->has_gradient ? 1 : strcmp(row->type, "f32") == 0 ? 4 : 3;
 }
 
-START_TEST(attention_matches_the_reference) {
-  const attention_case *row = &cases[_i];
+// Returns how many launches ran on warpgroups.
+static int check_case(const attention_case *row, test_options options) {
   int launches = row->launches ? row->launches : usual_launches(row);
-  test_run run = run_case(row, row->options);
-  ck_assert_int_eq(count_fusions(run.module, "attention"), launches == NONE ? 0 : launches);
+  test_run run = run_case(row, options);
+  ck_assert_int_eq(count_launches(run.module), launches == NONE ? 0 : launches);
   if (launches == 1) ck_assert_int_eq(count_fusions(run.module, NULL), 1);
+  return count_on_warpgroups(run.module);
+}
+
+START_TEST(attention_matches_the_reference) {
+  test_options options = cases[_i].options;
+  if (check_case(&cases[_i], options) == 0) return;
+  options.disabled_pass = "hopper";
+  ck_assert_int_eq(check_case(&cases[_i], options), 0);
+}
+END_TEST
+
+// clang-format off
+static const struct {
+  attention_case row;
+  int on_warpgroups;
+} warpgroup_cases[] = {
+    // Heads that end within a panel, and those whose sums leave no room to overlap.
+    {{"bf16", {1, 1, 1, 130, 140, 80}, CAUSAL, .has_gradient = true}, 3},
+    {{"f16", {1, 1, 1, 70, 130, 256}, .change = CAUSAL}, 1},
+    // Grouped heads that TMA takes as two dimensions, and others, whose queries are computed.
+    {{"bf16", {1, 2, 4, 40, 140, 16}, CAUSAL, .has_gradient = true}, 3},
+    {{"bf16", {1, 2, 7, 20, 140, 16}, CAUSAL, .has_gradient = true}, 2},
+    // Positions that are neighbours in memory, and rows that are not aligned.
+    {{"f16", {1, 2, 1, 136, 136, 16}, CAUSAL, .has_gradient = true, .order = "{1,4,3,2,0}"}, 3},
+    {{"f16", {1, 1, 1, 130, 130, 20}, .change = CAUSAL}, 0},
+    // The rings go round, and again when a block starts over.
+    {{"f16", {1, 1, 1, 130, 500, 16}, LATE_START("-1e30"), .has_gradient = true}, 3},
+    {{"f16", {2, 1, 1, 70, 400, 16}, .change = KEY_MASK}, 1},
+};
+// clang-format on
+
+START_TEST(warpgroups_take_what_tma_can_stream) {
+  const attention_case *row = &warpgroup_cases[_i].row;
+  ck_assert_int_eq(check_case(row, row->options), warpgroup_cases[_i].on_warpgroups);
 }
 END_TEST
 
@@ -330,8 +375,17 @@ static const char *const causal_masks[] = {CAUSAL, NUMERIC_MASK, SLOPE, WINDOW};
 
 START_TEST(masked_tiles_are_skipped) {
   attention_case row = {"f16", {1, 1, 1, 256, 256, 16}, causal_masks[_i], .has_gradient = true};
+  row.options.disabled_pass = "hopper";
   int64_t products = 2 + 3 + 4, whole = products * 2 * 256 * 256 * 16;
   ck_assert_int_le(tensor_operations(row), whole * 10 / 16);
+}
+END_TEST
+
+START_TEST(warpgroups_skip_masked_tiles) {
+  attention_case row = {"f16", {1, 1, 1, 256, 256, 16}, UNMASKED, .has_gradient = true};
+  int64_t whole = tensor_operations(row);
+  row.change = CAUSAL;
+  ck_assert_int_eq(tensor_operations(row), whole * 3 / 4);
 }
 END_TEST
 
@@ -362,7 +416,8 @@ static const char *constant_positions(int start, int step) {
 }
 
 static int64_t work_under(const char *mask) {
-  return tensor_operations((attention_case){"f16", {1, 1, 1, 70, 260, 16}, .change = mask});
+  return tensor_operations(
+      (attention_case){"f16", {1, 1, 1, 70, 260, 16}, mask, .options.disabled_pass = "hopper"});
 }
 
 START_TEST(constant_masks_skip_tiles_only_if_they_are_regular) {
@@ -379,6 +434,7 @@ static const attention_case tuned_cases[] = {
     {"f16", {1, 1, 1, 260, 200, 64}, CAUSAL, .has_gradient = true},
     {"f32", {1, 1, 1, 130, 140, 32}, CAUSAL, .has_gradient = true},
     {"bf16", {1, 1, 4, 1, 300, 64}, .change = UNMASKED},
+    {"bf16", {1, 1, 1, 190, 390, 16}, .change = UNMASKED},  // Three warpgroups.
 };
 
 // On a device this small, even these fill it, and get the tiles of long sequences.
@@ -397,7 +453,7 @@ START_TEST(every_offered_tiling_is_right_and_free_of_conflicts) {
       if (is_tiling) choice->chosen = candidate % choice->count;
     }
     test_run run = run_case(&tuned_cases[_i], options);
-    ck_assert_int_gt(count_fusions(run.module, "attention"), 0);
+    ck_assert_int_gt(count_launches(run.module), 0);
     ck_assert_int_eq(run.work.bank_conflicts, 0);
   }
 }
@@ -427,7 +483,7 @@ START_TEST(attention_on_attention_keeps_no_scores) {
       "rhs_contracting_dims={0}\n"
       "both = ($t[$q,32], f32[$q]) tuple(out2, sum2)\n"};
   test_run run = run_case(&row, row.options);
-  ck_assert_int_eq(count_fusions(run.module, "attention"), 2);
+  ck_assert_int_eq(count_launches(run.module), 2);
   ck_assert_int_eq(count_fusions(run.module, NULL), 2);
 }
 END_TEST
@@ -459,7 +515,7 @@ START_TEST(a_peaked_softmax_has_no_gradient) {
   test_run run = compile_text(text, row.options, XG_STAGE_PTX);
   run.arguments = arguments;
   XG_ASSERT_OK(run_plan(&run, row.options));
-  ck_assert_int_eq(count_fusions(run.module, "attention"), usual_launches(&row));
+  ck_assert_int_eq(count_launches(run.module), usual_launches(&row));
   for (int result = 1; result <= 2; result++)
     for (int i = 0; i < LENGTH * DEPTH; i++)
       ck_assert_double_le(fabs(xg_literal_get_double(&run.results.items[result], i)),
@@ -469,6 +525,8 @@ END_TEST
 
 XG_TEST_SUITE(attention, tests) {
   tcase_add_loop_test(tests, attention_matches_the_reference, 0, XG_LENGTH(cases));
+  tcase_add_loop_test(tests, warpgroups_take_what_tma_can_stream, 0, XG_LENGTH(warpgroup_cases));
+  tcase_add_test(tests, warpgroups_skip_masked_tiles);
   tcase_add_loop_test(tests, masked_tiles_are_skipped, 0, XG_LENGTH(causal_masks));
   tcase_add_loop_test(tests, every_offered_tiling_is_right_and_free_of_conflicts, 0,
                       XG_LENGTH(tuned_cases));

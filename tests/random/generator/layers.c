@@ -93,7 +93,7 @@ static xg_instruction *any_attention_input(scope *self, xg_type type, xg_list si
 
 // Scores are multiples of an eighth up to 16, which every type holds, as it does their differences.
 void add_attention(scope *self) {
-  static const int64_t lengths[] = {1, 7, 16, 33, 64, 70, 130};
+  static const int64_t lengths[] = {1, 7, 16, 33, 64, 70, 130, 136, 264};
   xg_computation *body = self->computation;
   xg_type type = any_layer_type(self);
   int64_t heads = between(self, 1, 2), queries = ANY_OF(self, lengths);

@@ -3,18 +3,41 @@
 #define XG_GPU_KERNELS_ATTENTION_BLOCK_H
 
 #include "gpu/kernels/attention/config.h"
+#include "gpu/llvm/hopper.h"
+
+// What a softmax's dot has yet to be multiplied by, in each line.
+typedef struct {
+  xg_variable is_due, factors[XG_MAX_LINES];
+} xg_deferred_rescale;
 
 typedef struct {
   xg_elemental *emitter;
   const xg_attention_config *config;
   xg_expression batch, row_tile, first_row, split;
   xg_expression warp_row, warp_column;  // Within the tiles.
+  xg_expression proved_row;             // The first of the rows that proofs about a tile cover.
+  int proved_rows;
   xg_tile residents[XG_MAX_PRODUCTS], streams[XG_MAX_STREAMED];
   xg_sums dots[XG_MAX_FOLDS];          // For the folds that are dots.
   xg_variable *by_line[XG_MAX_FOLDS];  // For the others: this thread's part, in each of its lines.
   xg_variable pivots[XG_MAX_LINES];    // Of a softmax.
   xg_value has_moderate_maxima;        // Outside a softmax, if the config has a `maximum`.
+
+  // Only for warpgroups.
+  const xg_deferred_rescale *deferred;  // Set while the dot is in flight, and cannot be touched.
+  const xg_pointer *staged_vectors;     // The tile's part of each vector along the columns.
 } xg_attention_block;
+
+// block.c
+
+void xg_locate_block(xg_attention_block *block);
+void xg_locate_warp(xg_attention_block *block);  // Among those that multiply.
+void xg_start_reductions(xg_attention_block *block);
+// Takes a tile of products into the reductions, and gives the weights of each fold that is a dot.
+void xg_weigh_tile(const xg_attention_block *block, xg_expression column_tile,
+                   const xg_sums *products, xg_sums *out_weights);
+// Gives each thread the whole warp's value of its lines.
+void xg_gather_reductions(const xg_attention_block *block);
 
 // masks.c and unmasked.c: what holds for a whole tile of scores (see prover.h).
 
@@ -45,14 +68,16 @@ typedef struct {
 
 // From the first to the last that is not wholly masked.
 xg_tile_range xg_find_live_tiles(const xg_attention_block *block, xg_masking *out_masking);
+xg_value xg_emit_skips_tiles(const xg_attention_block *block, xg_tile_range range);
 xg_tile_range xg_all_tiles_if(const xg_attention_block *block, xg_value condition,
                               xg_tile_range otherwise);
 xg_tile_range xg_share_of_split(const xg_attention_block *block, xg_tile_range whole);
 xg_value xg_emit_is_unsafe_maximum(xg_kernel *kernel, xg_value maximum, double floor);
+// Of a finished softmax, in this thread's lines.
+xg_value xg_emit_has_unsafe_maximum(const xg_attention_block *block, double floor);
 // Reads the config's `maximum` for the block's queries, and sets `has_moderate_maxima`. Returns
 // whether any is unsafe.
 xg_value xg_inspect_maxima(xg_attention_block *block, double floor);
-xg_value xg_emit_any_thread(xg_kernel *kernel, xg_value condition);  // Also a barrier.
 
 // scores.c: the body's elementwise code.
 
@@ -77,9 +102,9 @@ xg_value xg_emit_is_moderate(xg_kernel *kernel, xg_value maximum);
 
 // softmax.c
 
-// Takes one tile of scores into the running maximum, sum and dot.
+// Takes one tile of scores into the running maximum and sum, and leaves its weights in their place.
 void xg_advance_softmax(const xg_attention_block *block, xg_expression column_tile,
-                        xg_expression stage, const xg_sums *products);
+                        const xg_sums *products);
 // Where warps lie down the rows: turns the running values into final ones.
 void xg_finish_softmax(const xg_attention_block *block);
 // What turns values relative to `old` into values relative to `maximum`.

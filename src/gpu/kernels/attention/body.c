@@ -80,19 +80,17 @@ static uint64_t find_variation(const xg_attention_config *config, const xg_instr
 
 static void add_vector(xg_attention_vectors *vectors, const xg_instruction *side) {
   for (int i = 0; i < vectors->count; i++)
-    if (vectors->items[i] == side) return;
+    if (xg_parameter_behind(vectors->items[i]) == xg_parameter_behind(side)) return;
   if (vectors->count < XG_MAX_VECTORS) vectors->items[vectors->count++] = side;
 }
 
-// A softmax has no registers to spare for vectors along the columns.
 static void find_vectors(xg_attention_config *config, const xg_instruction *operation) {
   bool is_softmax = config->kind == XG_SOFTMAX_OVER_KEYS;
   for (int i = 0; i < operation->operand_count; i++) {
     uint64_t tags = find_variation(config, operation->operands[i]);
     config->reads_each_score |= tags == (TAG_ROW | TAG_COLUMN);
     if (!(tags & TAG_COLUMN)) add_vector(&config->along_rows, operation->operands[i]);
-    if (tags == TAG_COLUMN && !is_softmax)
-      add_vector(&config->along_columns, operation->operands[i]);
+    if (tags == TAG_COLUMN) add_vector(&config->along_columns, operation->operands[i]);
   }
   if (!xg_is_shifted_exponential(operation)) return;
   const xg_instruction *subtracted = operation->operands[0]->operands[1];
@@ -151,12 +149,15 @@ static xg_padded_index locate(xg_algebra *algebra, const void *state, xg_express
   return (xg_padded_index){.index = index};
 }
 
+const xg_instruction *xg_operand_behind(const xg_attention_config *config,
+                                        const xg_instruction *matrix) {
+  return config->hero->operands[xg_parameter_behind(matrix)->attributes.number];
+}
+
 xg_matrix xg_attention_matrix(xg_arena *arena, const xg_attention_config *config,
                               const xg_instruction *matrix, xg_expression batch) {
-  const xg_instruction *parameter = matrix;
-  while (parameter->operand_count > 0) parameter = parameter->operands[0];
   return (xg_matrix){
-      .array = config->hero->operands[parameter->attributes.number],
+      .array = xg_operand_behind(config, matrix),
       .rows = matrix->shape->dimensions[1],
       .columns = xg_width_of(matrix),
       .locate = locate,

@@ -34,9 +34,9 @@ static xg_expression at_corner(const xg_prover *proof, xg_expression value, bool
   const xg_attention_config *config = proof->block->config;
   if (!never_decreases(value)) return xg_number(algebra, is_last ? value->high : value->low);
   if (value->tags & XG_TAG_ROW)
-    value = xg_substitute(
-        algebra, value, proof->row,
-        xg_affine(algebra, proof->block->first_row, 1, is_last ? xg_tile_rows(config) - 1 : 0));
+    value = xg_substitute(algebra, value, proof->row,
+                          xg_affine(algebra, proof->block->proved_row, 1,
+                                    is_last ? proof->block->proved_rows - 1 : 0));
   if (value->tags & XG_TAG_COLUMN)
     value = xg_substitute(
         algebra, value, proof->column,

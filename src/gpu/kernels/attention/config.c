@@ -1,4 +1,4 @@
-// Chooses the largest tiles that registers and shared memory hold.
+// Chooses the largest tiles for mma.sync that registers and shared memory hold.
 #include "gpu/kernels/attention/config.h"
 
 #include "gpu/target/tuning.h"
@@ -67,9 +67,8 @@ static void adopt(xg_attention_config *config, tiling tiles) {
   config->column_tiles = xg_ceil_divide(config->columns, xg_tile_columns(config));
 }
 
-// Whether warps should share out the keys: the queries fit one warp's fragment, or their blocks
-// would leave over half the device idle.
-static bool has_few_rows(const xg_target *target, const xg_attention_config *config) {
+// The queries fit one warp's fragment, or their blocks would leave over half the device idle.
+bool xg_has_few_rows(const xg_target *target, const xg_attention_config *config) {
   if (config->kind != XG_SOFTMAX_OVER_KEYS || config->fold_count <= XG_SOFTMAX_DOT) return false;
   int64_t blocks =
       config->batches * xg_ceil_divide(config->rows, (int64_t)WARPS * XG_FRAGMENT_ROWS);
@@ -109,9 +108,11 @@ bool xg_configure_attention(const xg_target *target, const xg_instruction *hero,
   tiling candidates[MAX_CANDIDATES];
   int count = 0;
   xg_read_attention_body(hero, out_config);
+  // A softmax has no registers to spare for vectors along the columns.
+  if (out_config->kind == XG_SOFTMAX_OVER_KEYS) out_config->along_columns.count = 0;
   for (int i = 0; i < XG_LENGTH(tilings) && count < MAX_CANDIDATES; i++) {
     adopt(out_config, tilings[i]);
-    if (out_config->column_warps > 1 && !has_few_rows(target, out_config)) continue;
+    if (out_config->column_warps > 1 && !xg_has_few_rows(target, out_config)) continue;
     if (is_worthwhile(target, out_config) &&
         shared_bytes(out_config) <= target->shared_bytes_per_block)
       candidates[count++] = tilings[i];

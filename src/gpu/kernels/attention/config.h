@@ -1,5 +1,7 @@
-// What the attention family knows of its hero, and how it tiles it.
+// What the attention families know of their hero, and how they tile it.
 //
+// After Dao et al., scores are made a tile at a time on the tensor cores, and folded at once. The
+// same kernel serves the softmax and, by recomputing scores, each gradient.
 // A block owns a tile of rows, whose side of each product stays in shared memory, and *streams*
 // the other matrices past it, a tile of columns at a time.
 #ifndef XG_GPU_KERNELS_ATTENTION_CONFIG_H
@@ -53,7 +55,9 @@ typedef struct {
 
 // Fills in all but the tiling.
 void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out_config);
-// Fails if no tiling fits the target's shared memory.
+// Whether warps should share out the keys, rather than the queries.
+bool xg_has_few_rows(const xg_target *target, const xg_attention_config *config);
+// For mma.sync. Fails if no tiling fits the target's shared memory.
 bool xg_configure_attention(const xg_target *target, const xg_instruction *hero,
                             xg_attention_config *out_config);
 
@@ -74,6 +78,11 @@ static inline bool xg_is_maximum_fold(const xg_attention_config *config, int fol
   const xg_instruction *instruction = config->folds[fold].instruction;
   return instruction->opcode == XG_OPCODE_REDUCE &&
          instruction->called[0]->root->opcode == XG_OPCODE_MAXIMUM;
+}
+static inline bool xg_has_dot(const xg_attention_config *config) {
+  for (int i = 0; i < config->fold_count; i++)
+    if (config->folds[i].streamed >= 0) return true;
+  return false;
 }
 // The last size of a matrix or of a dot with one, and the same in whole fragments.
 static inline int xg_width_of(const xg_instruction *matrix) {
@@ -110,6 +119,13 @@ bool xg_is_constant_view(const xg_instruction *instruction, double *out_value);
 // Its first operand times a positive constant that is neither tiny nor huge.
 bool xg_is_scaling(const xg_instruction *instruction, double *out_scale);
 
+static inline const xg_instruction *xg_parameter_behind(const xg_instruction *view) {
+  while (view->operand_count > 0) view = view->operands[0];
+  return view;
+}
+// The operand of the hero that a matrix of its body is a view of.
+const xg_instruction *xg_operand_behind(const xg_attention_config *config,
+                                        const xg_instruction *matrix);
 // One batch of a matrix of the body, in terms of the section around the hero.
 xg_matrix xg_attention_matrix(xg_arena *arena, const xg_attention_config *config,
                               const xg_instruction *matrix, xg_expression batch);
@@ -121,5 +137,13 @@ xg_expression xg_attention_result_offset(xg_algebra *algebra, const xg_attention
 int xg_multiplications_per_score(const xg_attention_config *config);
 // What its main loop adds to xg_section_weight.
 int64_t xg_attention_weight(const xg_attention_config *config);
+
+// section.c, for both families. The section's config begins with an xg_attention_config.
+
+bool xg_is_attention_hero(const xg_instruction *instruction);
+// Given the tiling, spreads the demands and counts the blocks and their work. Fails if too much is
+// fused in.
+bool xg_analyze_attention(xg_section *section, xg_node *hero, const xg_attention_config *config);
+void xg_print_attention(xg_text *text, const xg_section *section);
 
 #endif

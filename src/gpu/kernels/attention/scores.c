@@ -167,17 +167,32 @@ static xg_lanes read_pair(xg_elemental *emitter, xg_sums sums, int line, int ent
   return lanes;
 }
 
+// At the parameter, so that other views of it find the value too.
+static void provide_parameter(const evaluator *state, const xg_instruction *view, xg_index index,
+                              xg_lanes value) {
+  for (; view->operand_count > 0; view = view->operands[0])
+    index = xg_view_operand_index(state->block->emitter->algebra, view, index);
+  state->known[view->id] = (known_value){index, value};
+}
+
 void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,
                      const xg_sums *products, const xg_unmasked_tile *unmasked, int count,
                      const xg_sums *out_weights) {
   const xg_attention_config *config = block->config;
+  int staged_count = block->staged_vectors ? config->along_columns.count : 0;
   for (int entry = 0; entry < xg_entry_count(products[0]); entry += 2) {
+    xg_lanes staged[XG_MAX_VECTORS];
+    for (int i = 0; i < staged_count; i++)
+      staged[i] = xg_load_lanes(block->emitter, block->staged_vectors[i],
+                                xg_columns_of_entries(block->emitter, entry));
     for (int line = 0; line < xg_line_count(products[0]); line++) {
       evaluator state = new_evaluator(block, unmasked);
       xg_index index = index_of(block, column_tile, line, entry);
       for (int i = 0; i < config->product_count; i++)
         state.known[config->products[i].instruction->id] =
             (known_value){index, read_pair(block->emitter, products[i], line, entry)};
+      for (int i = 0; i < staged_count; i++)
+        provide_parameter(&state, config->along_columns.items[i], index, staged[i]);
       for (int fold = 0; fold < count; fold++) {
         xg_lanes pair = value_at(&state, config->folds[fold].weights, index);
         for (int i = 0; i < 2; i++)

@@ -9,15 +9,6 @@
 // Among scores that are any larger, some may outweigh a mask that is added to them.
 static const double largest_safe_maximum = 1e6;
 
-xg_value xg_emit_any_thread(xg_kernel *kernel, xg_value condition) {
-  xg_value any;
-  xg_emit_assembly(
-      kernel,
-      (xg_assembly){"bar.red.or.pred $0, 0, $1;", 1, (xg_type[]){XG_PRED}, 1, &condition, true},
-      &any);
-  return any;
-}
-
 // The lanes of a warp each try one tile. Every warp comes to the same result.
 xg_tile_range xg_find_live_tiles(const xg_attention_block *block, xg_masking *out_masking) {
   xg_elemental *emitter = block->emitter;
@@ -49,6 +40,12 @@ xg_tile_range xg_find_live_tiles(const xg_attention_block *block, xg_masking *ou
   return (xg_tile_range){xg_minimum(kernel, xg_read(kernel, begin), last), last};
 }
 
+xg_value xg_emit_skips_tiles(const xg_attention_block *block, xg_tile_range range) {
+  xg_kernel *kernel = block->emitter->kernel;
+  return xg_compare_integer(kernel, XG_LT, xg_subtract(kernel, range.end, range.begin),
+                            block->config->column_tiles);
+}
+
 xg_tile_range xg_all_tiles_if(const xg_attention_block *block, xg_value condition,
                               xg_tile_range otherwise) {
   xg_kernel *kernel = block->emitter->kernel;
@@ -78,6 +75,16 @@ xg_value xg_emit_is_unsafe_maximum(xg_kernel *kernel, xg_value maximum, double f
   return xg_not(kernel, xg_and(kernel, is_above, is_below));
 }
 
+xg_value xg_emit_has_unsafe_maximum(const xg_attention_block *block, double floor) {
+  xg_kernel *kernel = block->emitter->kernel;
+  xg_value is_unsafe = xg_integer(kernel, XG_PRED, false);
+  for (int line = 0; line < xg_lines_of(block->config); line++) {
+    xg_value maximum = xg_read(kernel, block->by_line[XG_SOFTMAX_MAXIMUM][line]);
+    is_unsafe = xg_or(kernel, xg_emit_is_unsafe_maximum(kernel, maximum, floor), is_unsafe);
+  }
+  return is_unsafe;
+}
+
 // The queries are either the block's own rows, or all the columns.
 static xg_value load_maximum(const xg_attention_block *block, xg_expression query) {
   xg_algebra *algebra = block->emitter->algebra;
@@ -104,7 +111,6 @@ xg_value xg_inspect_maxima(xg_attention_block *block, double floor) {
     xg_write(kernel, any_unsafe, xg_or(kernel, xg_read(kernel, any_unsafe), is_unsafe));
     xg_write(kernel, any_large, xg_or(kernel, xg_read(kernel, any_large), is_large));
   }
-  block->has_moderate_maxima =
-      xg_not(kernel, xg_emit_any_thread(kernel, xg_read(kernel, any_large)));
-  return xg_emit_any_thread(kernel, xg_read(kernel, any_unsafe));
+  block->has_moderate_maxima = xg_not(kernel, xg_any_thread(kernel, xg_read(kernel, any_large)));
+  return xg_any_thread(kernel, xg_read(kernel, any_unsafe));
 }

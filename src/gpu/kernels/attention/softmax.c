@@ -26,10 +26,6 @@ xg_value xg_emit_rescale_factor(xg_kernel *kernel, xg_value old, xg_value maximu
   return xg_emit_power_of_two(kernel, xg_multiply(kernel, drop, number(kernel, M_LOG2E)));
 }
 
-static bool has_dot(const xg_attention_config *config) {
-  return config->fold_count > XG_SOFTMAX_DOT;
-}
-
 static void raise_maximum(const xg_attention_block *block, int line, xg_value score) {
   xg_kernel *kernel = block->emitter->kernel;
   xg_variable maximum = block->by_line[XG_SOFTMAX_MAXIMUM][line];
@@ -54,10 +50,13 @@ static xg_value move_pivot(const xg_attention_block *block, int line) {
 static void rescale(const xg_attention_block *block, xg_expression column_tile, xg_sums scores) {
   xg_kernel *kernel = block->emitter->kernel;
   xg_fill_overhang(block, column_tile, scores, -INFINITY);
+  if (block->deferred) xg_write(kernel, block->deferred->is_due, xg_integer(kernel, XG_PRED, true));
   for (int line = 0; line < xg_line_count(scores); line++) {
     raise_maximum(block, line, xg_fold_entries(kernel, XG_OPCODE_MAXIMUM, scores, line));
     xg_value rescale_factor = move_pivot(block, line);
-    if (has_dot(block->config))
+    if (block->deferred)
+      xg_write(kernel, block->deferred->factors[line], rescale_factor);
+    else if (xg_has_dot(block->config))
       xg_combine_line(kernel, XG_OPCODE_MULTIPLY, block->dots[XG_SOFTMAX_DOT], line,
                       rescale_factor);
     xg_combine_line(kernel, XG_OPCODE_SUBTRACT, scores, line,
@@ -131,7 +130,7 @@ static void exponentiate(const xg_attention_block *block, xg_sums scores, const 
 }
 
 void xg_advance_softmax(const xg_attention_block *block, xg_expression column_tile,
-                        xg_expression stage, const xg_sums *products) {
+                        const xg_sums *products) {
   xg_kernel *kernel = block->emitter->kernel;
   const xg_attention_config *config = block->config;
   exponents form = {.factor = xg_declare(kernel, number(kernel, M_LOG2E))};
@@ -144,10 +143,6 @@ void xg_advance_softmax(const xg_attention_block *block, xg_expression column_ti
     rescale(block, column_tile, products[0]);
   }
   exponentiate(block, products[0], &form);
-  if (!has_dot(config)) return;
-  xg_tile values = block->streams[config->folds[XG_SOFTMAX_DOT].streamed];
-  xg_multiply_sums(block->emitter, block->dots[XG_SOFTMAX_DOT], products[0],
-                   xg_tile_stage(block->emitter, values, stage), block->warp_column);
 }
 
 // x - x is zero for a finite x, and otherwise NaN.
@@ -174,7 +169,7 @@ void xg_finish_softmax(const xg_attention_block *block) {
     xg_value sum = xg_nan_unless_finite(kernel, maximum,
                                         xg_read(kernel, block->by_line[XG_SOFTMAX_SUM][line]));
     xg_write(kernel, block->by_line[XG_SOFTMAX_SUM][line], sum);
-    if (!has_dot(config)) continue;
+    if (!xg_has_dot(config)) continue;
     factor = xg_multiply(kernel, factor, xg_emit_final_factor(kernel, config, maximum, sum));
     xg_combine_line(kernel, XG_OPCODE_MULTIPLY, block->dots[XG_SOFTMAX_DOT], line, factor);
   }

@@ -1,6 +1,7 @@
 // Fills tiles from matrices, a chunk for each thread at a time: by cp.async where a chunk lies
 // whole and aligned in memory, and otherwise through the elemental emitter.
 #include "gpu/kernels/tensor/internal.h"
+#include "gpu/kernels/tensor/warpgroups.h"
 
 // A matrix in the terms of a tile's order.
 typedef struct {
@@ -192,6 +193,33 @@ void xg_fill_tile(xg_elemental *emitter, xg_tile tile, const xg_matrix *matrix,
   XG_FOR(kernel, pass, xg_s32(kernel, 0), xg_s32(kernel, job.walk.passes), 1) {
     if (!matrix->overlaps_loads) xg_keep_rolled(kernel);
     fill_pass(emitter, &job, xg_bind(emitter, pass, job.walk.passes));
+  }
+}
+
+void xg_fill_swizzled_tile(xg_elemental *emitter, xg_swizzled_tile tile, const xg_matrix *matrix,
+                           xg_expression first_row) {
+  enum { LINE_CHUNKS = XG_SWIZZLE_BYTES / XG_VECTOR_BYTES };
+  assert(!tile.is_column_major);
+  xg_kernel *kernel = emitter->kernel;
+  xg_algebra *algebra = emitter->algebra;
+  int lanes = xg_chunk_elements(tile.pointer.type), across = tile.columns / lanes;
+  int64_t count = (int64_t)tile.rows * across, threads = xg_kernel_threads(kernel);
+  assert(count % threads == 0);
+  XG_FOR(kernel, pass, xg_s32(kernel, 0), xg_s32(kernel, count / threads), 1) {
+    xg_expression number =
+        xg_scale_add(algebra, xg_bind(emitter, pass, count / threads), threads, emitter->thread);
+    xg_expression line = xg_quotient(algebra, number, across);
+    xg_expression chunk = xg_modulo(algebra, number, across);
+    xg_value place = xg_materialize(emitter, chunk, 0, XG_S32);
+    place = xg_xor(kernel, place, xg_materialize(emitter, line, 0, XG_S32));
+    xg_expression slot =
+        xg_scale_add(algebra, line, LINE_CHUNKS,
+                     xg_bind(emitter, xg_and_integer(kernel, place, LINE_CHUNKS - 1), LINE_CHUNKS));
+    slot = xg_scale_add(algebra, xg_quotient(algebra, chunk, LINE_CHUNKS),
+                        tile.panel_bytes / XG_VECTOR_BYTES, slot);
+    compute_chunk(emitter, (xg_tile){.pointer = tile.pointer}, xg_affine(algebra, slot, lanes, 0),
+                  by_lines(matrix, false), xg_scale_add(algebra, line, 1, first_row),
+                  xg_affine(algebra, chunk, lanes, 0));
   }
 }
 

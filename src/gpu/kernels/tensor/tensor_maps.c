@@ -3,6 +3,7 @@
 // The offset of an element is worked out symbolically. Its row and its column must each add one
 // stride to it. Whatever else it holds (batch dimensions in any order, heads that share their keys,
 // the start of a dynamic slice) is a multiple of some stride too, and becomes one more coordinate.
+// Rows that come in groups take two coordinates: the row within its group, and the group.
 #include "gpu/kernels/elemental/regions.h"
 #include "gpu/kernels/tensor/warpgroups.h"
 
@@ -42,12 +43,19 @@ static xg_index shifted_index(xg_algebra *algebra, xg_elemental *emitter,
   return xg_shift_index(algebra, index, 1, starts.at);
 }
 
+static const xg_shape *shape_of(const xg_mapped_matrix *matrix) {
+  return (matrix->view ? matrix->view : matrix->array)->shape;
+}
+
 static xg_expression offset_in_input(xg_algebra *algebra, const xg_section *section,
                                      xg_elemental *emitter, const xg_mapped_matrix *matrix,
                                      xg_corner element) {
   const xg_instruction *array = matrix->array;
-  xg_index index = xg_matrix_index(algebra, array->shape, matrix->axes, element.batch, element.row,
-                                   element.column);
+  xg_index index = xg_matrix_index(algebra, shape_of(matrix), matrix->axes, element.batch,
+                                   element.row, element.column);
+  for (const xg_instruction *view = matrix->view; view && view->operand_count > 0;
+       view = view->operands[0])
+    if (xg_is_view(view)) index = xg_view_operand_index(algebra, view, index);
   for (; !xg_node_of(section, array)->is_input; array = array->operands[0])
     index = xg_is_view(array) ? xg_view_operand_index(algebra, array, index)
                               : shifted_index(algebra, emitter, array, index);
@@ -70,24 +78,41 @@ typedef struct {
   int64_t size, stride;
 } axis;
 typedef struct {
-  axis rows, columns, batch;
+  axis rows, columns, batch, groups;
+  int64_t row_divisor;  // By which the offset divides a row, if it does.
   int64_t first_element;
 } strided_matrix;
 
+enum { WITHIN_MATRIX = 1 };
+
+static int64_t find_row_divisor(xg_expression offset) {
+  for (int i = 0; i < offset->term_count; i++) {
+    const xg_atom *atom = offset->terms[i].atom;
+    if (atom->tags && (atom->kind == XG_ATOM_QUOTIENT || atom->kind == XG_ATOM_MODULO))
+      return atom->number;
+  }
+  return 0;
+}
+
 static bool find_strides(xg_section *section, const xg_mapped_matrix *matrix,
                          strided_matrix *out_strided) {
-  enum { WITHIN_MATRIX = 1 };
   xg_algebra *algebra = &section->algebra;
-  const xg_shape *shape = matrix->array->shape;
+  const xg_shape *shape = shape_of(matrix);
   strided_matrix strided = {
       .rows.size = xg_axis_size(section->arena, shape, matrix->axes.rows),
       .columns.size = xg_axis_size(section->arena, shape, matrix->axes.columns)};
-  xg_corner element = {.row = xg_unknown(algebra, strided.rows.size, WITHIN_MATRIX, NULL)};
+  strided.groups.size = matrix->group_rows ? strided.rows.size / matrix->group_rows : 1;
+  strided.rows.size /= strided.groups.size;
+  xg_expression row = xg_unknown(algebra, strided.rows.size, WITHIN_MATRIX, NULL);
+  xg_expression group = xg_unknown(algebra, strided.groups.size, WITHIN_MATRIX, NULL);
+  xg_corner element = {.row = xg_scale_add(algebra, group, strided.rows.size, row)};
   element.column = xg_unknown(algebra, strided.columns.size, WITHIN_MATRIX, NULL);
   element.batch =
       xg_unknown(algebra, xg_axis_size(section->arena, shape, matrix->axes.batch), 0, NULL);
   xg_expression offset = offset_in_input(algebra, section, NULL, matrix, element);
-  strided.rows.stride = take_stride(algebra, &offset, element.row);
+  strided.rows.stride = take_stride(algebra, &offset, row);
+  strided.groups.stride = take_stride(algebra, &offset, group);
+  strided.row_divisor = find_row_divisor(offset);
   strided.columns.stride = take_stride(algebra, &offset, element.column);
   strided.first_element = offset->low;
   int64_t stride = xg_common_factor(offset, 0);
@@ -102,20 +127,48 @@ static bool fits_map(axis along, int bytes) {
          along.stride * bytes % XG_VECTOR_BYTES == 0 && along.stride * bytes >> STRIDE_BITS == 0;
 }
 
+static bool lay_out(xg_section *section, xg_mapped_matrix *matrix) {
+  strided_matrix strided;
+  if (!input_behind_slices(section, matrix->array)) return false;
+  if (!find_strides(section, matrix, &strided)) {
+    int64_t divisor = strided.row_divisor;
+    if (!matrix->view || divisor == 0 || strided.rows.size % divisor != 0) return false;
+    matrix->group_rows = divisor;
+    if (!find_strides(section, matrix, &strided) || strided.columns.stride != 1) return false;
+  }
+  bool flips = matrix->is_column_major = strided.columns.stride != 1;
+  axis along = flips ? strided.rows : strided.columns,
+       across = flips ? strided.columns : strided.rows;
+  int bytes = xg_type_bytes(matrix->array->shape->type);
+  return along.stride == 1 && along.size <= INT32_MAX - MOST_BOX_LINES && fits_map(across, bytes) &&
+         (!matrix->group_rows || fits_map(strided.groups, bytes)) &&
+         (strided.batch.size == 1 || fits_map(strided.batch, bytes)) &&
+         strided.first_element * bytes % XG_VECTOR_BYTES == 0;
+}
+
 bool xg_lay_out_matrix(xg_section *section, const xg_instruction *array, xg_matrix_dimensions axes,
                        xg_mapped_matrix *out_matrix) {
   *out_matrix = (xg_mapped_matrix){.array = array, .axes = axes};
-  strided_matrix strided;
-  if (!input_behind_slices(section, array) || !find_strides(section, out_matrix, &strided))
-    return false;
-  bool flips = strided.columns.stride != 1;
-  axis along = flips ? strided.rows : strided.columns,
-       across = flips ? strided.columns : strided.rows;
-  int bytes = xg_type_bytes(array->shape->type);
-  out_matrix->is_column_major = flips;
-  return along.stride == 1 && along.size <= INT32_MAX - MOST_BOX_LINES && fits_map(across, bytes) &&
-         (strided.batch.size == 1 || fits_map(strided.batch, bytes)) &&
-         strided.first_element * bytes % XG_VECTOR_BYTES == 0;
+  return lay_out(section, out_matrix);
+}
+
+bool xg_lay_out_view(xg_section *section, const xg_instruction *array, const xg_instruction *view,
+                     xg_mapped_matrix *out_matrix) {
+  static const int64_t dimensions[] = {0, 1, 2};
+  xg_matrix_dimensions axes = {{1, dimensions}, {1, dimensions + 1}, {1, dimensions + 2}};
+  *out_matrix = (xg_mapped_matrix){.array = array, .view = view, .axes = axes};
+  return lay_out(section, out_matrix);
+}
+
+bool xg_can_map_rows(const xg_mapped_matrix *matrix, int rows) {
+  int64_t group = matrix->group_rows;
+  if (matrix->is_column_major)
+    return rows * xg_type_bytes(matrix->array->shape->type) % XG_SWIZZLE_BYTES == 0;
+  return group == 0 || group % rows == 0 || rows % group == 0;
+}
+
+static int rank_of(const xg_mapped_matrix *matrix) {
+  return 2 + (matrix->group_rows != 0) + (matrix->batch_stride != 0);
 }
 
 void xg_map_matrix(xg_section *section, xg_mapped_matrix *matrix, int rows, int columns) {
@@ -124,15 +177,16 @@ void xg_map_matrix(xg_section *section, xg_mapped_matrix *matrix, int rows, int 
   bool flips = matrix->is_column_major;
   int bytes = xg_type_bytes(matrix->array->shape->type);
   axis axes[] = {flips ? strided.rows : strided.columns, flips ? strided.columns : strided.rows,
-                 strided.batch};
+                 matrix->group_rows ? strided.groups : strided.batch, strided.batch};
   matrix->box_lines = flips ? columns : rows;
   matrix->first_element = strided.first_element;
   matrix->batch_stride = strided.batch.stride;
   assert(matrix->box_lines <= MOST_BOX_LINES);
-  xg_plan_tensor_map map = {.offset = strided.first_element * bytes,
-                            .rank = matrix->batch_stride ? 3 : 2,
-                            .box = {XG_SWIZZLE_BYTES / bytes, matrix->box_lines, 1}};
+  int lines = (int)(matrix->group_rows ? xg_min(matrix->group_rows, rows) : matrix->box_lines);
+  int box[] = {XG_SWIZZLE_BYTES / bytes, lines, matrix->box_lines / lines, 1};
+  xg_plan_tensor_map map = {.offset = strided.first_element * bytes, .rank = rank_of(matrix)};
   for (int i = 0; i < map.rank; i++) {
+    map.box[i] = box[i];
     map.dimensions[i] = axes[i].size;
     map.byte_strides[i] = axes[i].stride * bytes;
   }
@@ -156,13 +210,20 @@ void xg_copy_tile(xg_elemental *emitter, xg_swizzled_tile tile, const xg_mapped_
   assert(flips == matrix->is_column_major &&
          (flips ? tile.columns : tile.rows) == matrix->box_lines);
   int panel_length = XG_SWIZZLE_BYTES / xg_type_bytes(tile.pointer.type);
-  xg_value at[3] = {0};
-  at[1] = xg_materialize(emitter, flips ? corner.column : corner.row, 0, XG_S32);
-  if (matrix->batch_stride) at[2] = batch_coordinate(emitter, matrix, corner.batch);
+  xg_value at[XG_MAX_TENSOR_MAP_RANK] = {0};
+  xg_expression line = flips ? corner.column : corner.row;
+  if (matrix->group_rows) {
+    at[2] =
+        xg_materialize(emitter, xg_quotient(emitter->algebra, line, matrix->group_rows), 0, XG_S32);
+    line = xg_modulo(emitter->algebra, line, matrix->group_rows);
+  }
+  at[1] = xg_materialize(emitter, line, 0, XG_S32);
+  if (matrix->batch_stride)
+    at[rank_of(matrix) - 1] = batch_coordinate(emitter, matrix, corner.batch);
   for (int place = 0; place < (flips ? tile.rows : tile.columns); place += panel_length) {
     xg_expression first = xg_affine(emitter->algebra, flips ? corner.row : corner.column, 1, place);
     at[0] = xg_materialize(emitter, first, 0, XG_S32);
-    xg_copy_box(kernel, (xg_box){matrix->map, matrix->batch_stride ? 3 : 2, at, NULL},
+    xg_copy_box(kernel, (xg_box){matrix->map, rank_of(matrix), at, NULL},
                 xg_swizzled_address(kernel, tile), mbarrier);
     tile.pointer.displacement += tile.panel_bytes;
   }

@@ -116,6 +116,10 @@ xg_swizzled_tile xg_swizzled_transpose(xg_swizzled_tile tile);
 static inline xg_value xg_swizzled_address(xg_kernel *kernel, xg_swizzled_tile tile) {
   return xg_address(kernel, tile.pointer, xg_s32(kernel, 0));
 }
+// The whole block computes a row-major tile through the elemental emitter, for what TMA cannot
+// read. It takes a proxy fence and a barrier before wgmma may read it.
+void xg_fill_swizzled_tile(xg_elemental *emitter, xg_swizzled_tile tile, const xg_matrix *matrix,
+                           xg_expression first_row);
 
 // Tensor maps.
 
@@ -126,8 +130,10 @@ int xg_add_tensor_map(xg_section *section, const xg_node *input, xg_plan_tensor_
 // A batch of matrices that TMA reads in place. It is zero past the edges of each.
 typedef struct {
   const xg_instruction *array;
+  const xg_instruction *view;  // See xg_lay_out_view. Or NULL.
   xg_matrix_dimensions axes;
   bool is_column_major;
+  int64_t group_rows;  // Unless zero, rows come in groups of so many, which have a stride too.
   int map, box_lines;
   int64_t first_element, batch_stride;  // A stride of zero means a map without a batch.
 } xg_mapped_matrix;
@@ -136,6 +142,12 @@ typedef struct {
 // have one stride each, and all is aligned. Says which way it lies, and describes no map yet.
 bool xg_lay_out_matrix(xg_section *section, const xg_instruction *array, xg_matrix_dimensions axes,
                        xg_mapped_matrix *out_matrix);
+// The same for a [batches, rows, columns] view in the body of a hero, whose parameter stands for
+// the array. Its rows may come in groups, as those of the queries that share their keys do.
+bool xg_lay_out_view(xg_section *section, const xg_instruction *array, const xg_instruction *view,
+                     xg_mapped_matrix *out_matrix);
+// Whether tiles of so many rows are whole panels, and never straddle a group unevenly.
+bool xg_can_map_rows(const xg_mapped_matrix *matrix, int rows);
 // Adds the map for tiles of this size. A tile has at most 256 lines.
 void xg_map_matrix(xg_section *section, xg_mapped_matrix *matrix, int rows, int columns);
 
@@ -160,5 +172,12 @@ void xg_write_sums(xg_kernel *kernel, xg_registers sums, xg_sums values);
 // s32 `accumulates` is not zero.
 void xg_start_product(xg_kernel *kernel, xg_registers sums, xg_swizzled_tile left,
                       xg_swizzled_tile right, xg_value accumulates);
+
+// Chains two products: the sums of one, rounded to 16 bits, are the left operand of the next.
+xg_registers xg_new_left_registers(xg_kernel *kernel, int columns);
+void xg_round_into_registers(xg_kernel *kernel, xg_registers left, xg_sums values, xg_type type);
+// sums[m][n] += left[m][k] * right[n][k]
+void xg_start_chained_product(xg_kernel *kernel, xg_registers sums, xg_registers left,
+                              xg_swizzled_tile right);
 
 #endif

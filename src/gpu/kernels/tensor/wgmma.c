@@ -2,6 +2,7 @@
 //
 // Within a panel, the 16-byte chunk c of line l lies at chunk c ^ l % 8. That is a pattern of
 // address bits, which TMA and wgmma both apply, so nothing here computes it.
+#include "gpu/kernels/tensor/internal.h"
 #include "gpu/kernels/tensor/warpgroups.h"
 
 static bool is_fp8(xg_type type) { return type == XG_F8E4M3FN || type == XG_F8E5M2; }
@@ -118,5 +119,30 @@ void xg_start_product(xg_kernel *kernel, xg_registers sums, xg_swizzled_tile lef
     xg_wgmma_operand left_slice = slice_of(kernel, left, first_left, i);
     xg_wgmma(kernel, sums, left_slice, slice_of(kernel, right, first_right, i),
              i == 0 ? accumulates : xg_s32(kernel, 1));
+  }
+}
+
+xg_registers xg_new_left_registers(xg_kernel *kernel, int columns) {
+  return xg_declare_registers(kernel, XG_U32, XG_WARPGROUP_ROWS * columns / XG_WARPGROUP_SIZE / 2);
+}
+
+// As for mma.sync, a left operand is held as sums are, two entries to a register.
+void xg_round_into_registers(xg_kernel *kernel, xg_registers left, xg_sums values, xg_type type) {
+  for (int i = 0; i < left.count; i++) {
+    xg_value pair = xg_rounded_pair(kernel, values, i % 2, i / 2 * 2, type), halves[2];
+    for (int half = 0; half < 2; half++) halves[half] = xg_pair_element(kernel, pair, half);
+    xg_write_register(kernel, left, i, xg_pack_word(kernel, halves));
+  }
+}
+
+void xg_start_chained_product(xg_kernel *kernel, xg_registers sums, xg_registers left,
+                              xg_swizzled_tile right) {
+  int slices = right.columns / xg_fragment_depth(right.pointer.type);
+  assert(right.rows == 2 * sums.count && left.count == slices * XG_LEFT_REGISTERS);
+  xg_value first = describe_tile(kernel, right);
+  for (int i = 0; i < slices; i++) {
+    xg_wgmma_operand left_slice = {right.pointer.type, .registers = &left,
+                                   .first_register = i * XG_LEFT_REGISTERS};
+    xg_wgmma(kernel, sums, left_slice, slice_of(kernel, right, first, i), xg_s32(kernel, 1));
   }
 }
