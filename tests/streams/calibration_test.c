@@ -34,7 +34,7 @@ static const char odd_device[] =
     "memory_latency 700\nl2_read_bandwidth 3000\nl2_write_bandwidth 2000\nmemory_bandwidth 900\n"
     "turnaround_share 0.3\natomic_rate 20\natomic_slice_time 1\natomic_sector_time 4\n"
     "launch_time 2000\ndependent_launch_saving 500\ncooperative_launch_time 900\n"
-    "condition_time 6000\nblock_rate 1\n";
+    "condition_time 6000\nblock_rate 1\ncluster_barrier_time 400\nlibrary_16_bit_rate 200e3\n";
 
 START_TEST(the_probes_recover_the_clocks_parameters) {
   const char *models[] = {"h200", "t4", write_scratch("odd", odd_device, strlen(odd_device))};
@@ -61,7 +61,11 @@ START_TEST(the_probes_recover_the_clocks_parameters) {
   ASSERT_RECOVERED(atomic_sector_time, 1.05);
   ASSERT_RECOVERED(launch_time, 1.1);
   ASSERT_RECOVERED(cooperative_launch_time, 1.05);
-  if (played.compute_capability >= 90) ASSERT_RECOVERED(dependent_launch_saving, 1.05);
+  ASSERT_RECOVERED(library_16_bit_rate, 1.05);
+  if (played.compute_capability >= 90) {
+    ASSERT_RECOVERED(dependent_launch_saving, 1.05);
+    ASSERT_RECOVERED(cluster_barrier_time, 1.1);
+  }
   // The clock adds other causes to these: a chase's own instructions, the fence that follows the
   // setting of a condition, L2's limit on requests, and the few places for blocks on a small GPU.
   ASSERT_RECOVERED(l2_latency, 1.25);

@@ -43,15 +43,19 @@ static double tensor_operations_per_cycle(const xg_data_sheet *sheet) {
 }
 
 // Tensor cores that are faster than mma.sync on an H200 need newer instructions to reach their
-// peak. Others reach it with mma.sync, so a probe of that also tells how fast cuBLAS is.
+// peak. Others reach it with mma.sync, whose probe also sees what a cheaper card has halved.
+double xg_tensor_operations_per_second(const xg_device_parameters *device) {
+  double peak = tensor_operations_per_cycle(xg_nearest_data_sheet((int)device->compute_capability));
+  if (peak <= xg_h200_parameters.mma_operations) peak = device->mma_operations;
+  return peak * xg_cycles_per_second(device);
+}
+
 static void fill_products(xg_device_parameters *device, const xg_data_sheet *sheet) {
   const xg_device_parameters *h200 = &xg_h200_parameters;
   double cycles = xg_cycles_per_second(device) / xg_cycles_per_second(h200);
-  double peak = tensor_operations_per_cycle(sheet);
-  fill(&device->mma_operations, fmin(peak, h200->mma_operations));
-  if (peak <= h200->mma_operations) peak = device->mma_operations;
-  peak /= tensor_operations_per_cycle(xg_find_data_sheet((int)h200->compute_capability));
-  fill(&device->library_16_bit_rate, h200->library_16_bit_rate * cycles * peak);
+  fill(&device->mma_operations, fmin(tensor_operations_per_cycle(sheet), h200->mma_operations));
+  double tensor = xg_tensor_operations_per_second(device) / xg_tensor_operations_per_second(h200);
+  fill(&device->library_16_bit_rate, h200->library_16_bit_rate * tensor);
   fill(&device->library_f32_rate,
        h200->library_f32_rate * cycles * device->fma_lanes / h200->fma_lanes);
   // Where f64 is fast at all, tensor cores double its rate.
@@ -80,8 +84,7 @@ xg_device_parameters xg_model_from_data_sheet(const xg_data_sheet *sheet) {
 
 xg_status xg_complete_device_model(xg_device_parameters *parameters) {
   if (parameters->compute_capability > 0) {
-    const xg_data_sheet *sheet =
-        xg_nearest_data_sheet((int)fmin(parameters->compute_capability, INT32_MAX));
+    const xg_data_sheet *sheet = xg_nearest_data_sheet((int)parameters->compute_capability);
     if (!sheet) return xg_invalid("compute_capability must be at least 75");
     fill_from_sheet(parameters, sheet);
   }

@@ -12,4 +12,7 @@ xg_device_parameters xg_model_from_data_sheet(const xg_data_sheet *sheet);
 // that architecture, scaled to whatever size is given. Without one they are the H200's.
 xg_status xg_complete_device_model(xg_device_parameters *parameters);
 
+// The 16-bit peak of a complete model.
+double xg_tensor_operations_per_second(const xg_device_parameters *device);
+
 #endif

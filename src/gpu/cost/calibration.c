@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "core/base/data_sheets.h"
+#include "core/base/device_models.h"
 
 static void adopt_size(xg_arena *arena, xg_target *target, const xg_device_parameters *device) {
   xg_resize_target(arena, target, (int)device->multiprocessors, xg_peak_bytes_per_second(device),
@@ -34,9 +34,12 @@ static void calibrate_rates(xg_cost_table *costs, const xg_cost_table *h200,
   costs->issue_share = h200->issue_share * issued_lanes(device) /
                        issued_lanes(&xg_h200_parameters) * xg_h200_parameters.fma_lanes /
                        sheet->fma_lanes;
-  costs->tensor_operations_per_second =
-      h200->tensor_operations_per_second * RATIO(library_16_bit_rate);
-  costs->mma_share = h200->mma_share * cycles * RATIO(mma_operations) / RATIO(library_16_bit_rate);
+  costs->tensor_operations_per_second = xg_tensor_operations_per_second(device);
+  double tensor = costs->tensor_operations_per_second / h200->tensor_operations_per_second;
+  costs->mma_share = h200->mma_share * cycles * RATIO(mma_operations) / tensor;
+  costs->library_share = h200->library_share * RATIO(library_16_bit_rate) / tensor;
+  // The same limit on power holds back cuBLAS's wgmma and ours.
+  costs->wgmma_share = h200->wgmma_share * costs->library_share / h200->library_share;
   costs->l1_bytes_per_second = h200->l1_bytes_per_second * cycles * RATIO(l1_passes);
   costs->l2_bytes_per_second = h200->l2_bytes_per_second * RATIO(l2_read_bandwidth);
   costs->atomic_sectors_per_second = h200->atomic_sectors_per_second * RATIO(atomic_rate);

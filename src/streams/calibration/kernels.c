@@ -43,7 +43,12 @@ static void keep_results(xg_text *ptx, int count) {
 #define ADDRESS_WITHIN_MASK \
   "  and.b32 %offset, %offset, %first;\n  mad.wide.u32 %address, %offset, 1, %memory;\n"
 
-// Launches.
+// A loop of as many trips as the second parameter says.
+#define BEGIN_TRIPS "again:\n  .pragma \"nounroll\";\n"
+#define END_TRIPS \
+  "  sub.u32 %first, %first, 1;\n  setp.ne.u32 %holds, %first, 0;\n  @%holds bra again;\n"
+
+// Launches and barriers.
 
 static void print_launch_kernels(xg_text *ptx, int architecture) {
   xg_text_append(
@@ -54,6 +59,16 @@ static void print_launch_kernels(xg_text *ptx, int architecture) {
   xg_text_append(ptx,
                  "  ld.global.f32 %r0, [%address];\n  add.f32 %r0, %r0, 1.0;\n"
                  "  st.global.f32 [%address], %r0;\n");
+  end_kernel(ptx);
+}
+
+static void print_barrier_kernels(xg_text *ptx, int architecture) {
+  if (architecture < 90) return;
+  begin_kernel(ptx, "block_barrier");
+  xg_text_append(ptx, BEGIN_TRIPS "  bar.sync 0;\n" END_TRIPS);
+  end_kernel(ptx);
+  begin_kernel(ptx, "cluster_barrier");
+  xg_text_append(ptx, BEGIN_TRIPS "  barrier.cluster.arrive;\n  barrier.cluster.wait;\n" END_TRIPS);
   end_kernel(ptx);
 }
 
@@ -152,12 +167,10 @@ static void print_arithmetic_kernel(xg_text *ptx, arithmetic_kernel kernel) {
   draw_registers(ptx, "r", CHAINS);
   draw_registers(ptx, "factor", 6);
   for (int i = 0; i < CHAINS; i++) print_for_chain(ptx, kernel.before, i);
-  xg_text_append(ptx, "again:\n  .pragma \"nounroll\";\n");
+  xg_text_append(ptx, BEGIN_TRIPS);
   for (int i = 0; i < XG_PROBE_TRIP_INSTRUCTIONS; i++)
     print_for_chain(ptx, kernel.step, i % CHAINS);
-  xg_text_append(ptx,
-                 "  sub.u32 %first, %first, 1;\n  setp.ne.u32 %holds, %first, 0;\n"
-                 "  @%holds bra again;\n");
+  xg_text_append(ptx, END_TRIPS);
   for (int i = 0; i < CHAINS; i++) print_for_chain(ptx, kernel.after, i);
   keep_results(ptx, CHAINS);
   end_kernel(ptx);
@@ -188,6 +201,7 @@ static void print_arithmetic_kernels(xg_text *ptx, int architecture) {
 void xg_print_probe_kernels(xg_text *ptx, int architecture) {
   print_preamble(ptx, architecture);
   print_launch_kernels(ptx, architecture);
+  print_barrier_kernels(ptx, architecture);
   print_stream_kernels(ptx);
   print_chase_kernel(ptx);
   print_atomic_kernel(ptx);

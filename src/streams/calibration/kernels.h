@@ -25,6 +25,8 @@ static inline int xg_probe_mma_operations(int architecture) {
 //   copy       (memory, mask, distance)    half of a block's bytes are read, and written so far on
 //   chase      (memory, mask, loads)       each load waits for the last, and reads another line
 //   atomic     (memory, mask, stride)      thread i adds to the float at i * stride
+//   block_barrier, cluster_barrier
+//              (nothing, trips)            one barrier in each trip. From sm_90 on.
 //   fma, logic, special, double, shuffle, mma
 //              (word, trips)               eight independent chains of one instruction
 void xg_print_probe_kernels(xg_text *ptx, int architecture);

@@ -5,7 +5,7 @@
 
 #include "core/base/data_sheets.h"
 #include "streams/calibration/kernels.h"
-#include "streams/calibration/stopwatch.h"
+#include "streams/calibration/library.h"
 
 enum {
   WARP_THREADS = 32,
@@ -15,6 +15,8 @@ enum {
   LOOP_INSTRUCTIONS = 3,  // The count, its test and the branch.
   WARM_UP_LAUNCHES = 64,  // With all their trials, a third of a second.
   CHAIN_LAUNCHES = 50,
+  CLUSTER_BLOCKS = 8,
+  BARRIERS = 128,
   CHASED_LOADS = 512,
   CHASED_L2_BYTES = 64 << 10,
   EMPTY_BLOCKS = 100000,
@@ -82,10 +84,14 @@ static xg_probe_launch arithmetic_launch(const prober *self, const char *kernel)
       .parameters = {self->watch.memory, TRIPS}};
 }
 
-// An idle GPU runs at a fraction of its clock. This also gives the memory its random contents.
+static xg_status randomize_memory(xg_stopwatch *watch) {
+  return xg_launch_probe(watch, stream_over(watch, "write", watch->memory_bytes));
+}
+
+// An idle GPU runs at a fraction of its clock.
 static xg_status warm_up(prober *self) {
   xg_stopwatch *watch = &self->watch;
-  XG_TRY(xg_launch_probe(watch, stream_over(watch, "write", watch->memory_bytes)));
+  XG_TRY(randomize_memory(watch));
   return xg_time_unit(watch, chain_launches, arithmetic_launch(self, "fma"), WARM_UP_LAUNCHES,
                       &(double){0});
 }
@@ -226,6 +232,23 @@ static xg_status probe_block_rate(prober *self) {
   return XG_OK;
 }
 
+static xg_status probe_cluster_barrier(prober *self) {
+  if (self->hardware->architecture < 90) return XG_OK;
+  xg_probe_launch launch = {"block_barrier", CLUSTER_BLOCKS, WARP_THREADS, {0}, {0}};
+  double block = 0, cluster = 0;
+  XG_TRY(xg_time_unit(&self->watch, launch_trips, launch, BARRIERS, &block));
+  launch.kernel = "cluster_barrier";
+  launch.attributes.cluster_blocks = CLUSTER_BLOCKS;
+  return note_difference(self, xg_time_unit(&self->watch, launch_trips, launch, BARRIERS, &cluster),
+                         &cluster, &block, &self->found->cluster_barrier_time);
+}
+
+// The atomics have left sums in memory, which as f16 may be infinite.
+static xg_status probe_library(prober *self) {
+  XG_TRY(randomize_memory(&self->watch));
+  return xg_probe_library_rate(&self->watch, &self->found->library_16_bit_rate);
+}
+
 static xg_status read_size(xg_scope *scope, xg_device_parameters *found) {
   const xg_hardware *hardware = &scope->executor->hardware;
   const struct {
@@ -253,8 +276,8 @@ static xg_status read_size(xg_scope *scope, xg_device_parameters *found) {
 
 static xg_status probe(xg_scope *scope, xg_device_parameters *found) {
   static xg_status (*const probes[])(prober *) = {
-      warm_up,       probe_arithmetic, probe_bandwidths, probe_latencies,
-      probe_atomics, probe_chains,     probe_block_rate};
+      warm_up,      probe_arithmetic, probe_bandwidths,      probe_latencies, probe_atomics,
+      probe_chains, probe_block_rate, probe_cluster_barrier, probe_library};
   XG_TRY(read_size(scope, found));
   prober self = {.hardware = &scope->executor->hardware, .found = found};
   xg_status status = xg_stopwatch_open(scope, &self.watch);

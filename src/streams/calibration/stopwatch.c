@@ -82,13 +82,18 @@ xg_status xg_launch_probe(xg_stopwatch *watch, xg_probe_launch launch) {
   return launch_from(watch, watch->kernels, launch);
 }
 
-// The first launch warms the caches, and keeps the device busy while the host queues the second.
-static xg_status time_replay(xg_stopwatch *watch, CUgraphExec graph, float *out_milliseconds) {
+static xg_status queue_graph(xg_stopwatch *watch, const void *graph) {
+  return XG_CUDA(watch->scope, cuGraphLaunch, *(const CUgraphExec *)graph, watch->stream);
+}
+
+// The first run warms the caches, and keeps the device busy while the host queues the second.
+static xg_status time_second_run(xg_stopwatch *watch, xg_probe_queuer *queue, const void *subject,
+                                 float *out_milliseconds) {
   xg_scope *scope = watch->scope;
   CUstream stream = watch->stream;
-  XG_TRY(XG_CUDA(scope, cuGraphLaunch, graph, stream));
+  XG_TRY(queue(watch, subject));
   XG_TRY(XG_CUDA(scope, cuEventRecord, watch->start, stream));
-  XG_TRY(XG_CUDA(scope, cuGraphLaunch, graph, stream));
+  XG_TRY(queue(watch, subject));
   XG_TRY(XG_CUDA(scope, cuEventRecord, watch->end, stream));
   XG_TRY(xg_scope_synchronize(scope, stream));
   XG_TRY(xg_scope_check_cancelled(scope));
@@ -100,19 +105,31 @@ static int compare_floats(const void *left, const void *right) {
   return (x > y) - (x < y);
 }
 
+static xg_status take_median(float milliseconds[TRIALS], double *out_nanoseconds) {
+  qsort(milliseconds, TRIALS, sizeof *milliseconds, compare_floats);
+  *out_nanoseconds = 1e6 * milliseconds[TRIALS / 2];
+  if (*out_nanoseconds > 0) return XG_OK;
+  return xg_fail(XG_CAUSE_DEVICE, "more work took no more time; is the GPU in other use?");
+}
+
+xg_status xg_time_whole(xg_stopwatch *watch, xg_probe_queuer *queue, const void *subject,
+                        double *out_nanoseconds) {
+  float milliseconds[TRIALS];
+  for (int i = 0; i < TRIALS; i++) XG_TRY(time_second_run(watch, queue, subject, &milliseconds[i]));
+  return take_median(milliseconds, out_nanoseconds);
+}
+
 // The two take turns, so that a drifting clock slows both alike.
 static xg_status time_difference(xg_stopwatch *watch, const CUgraphExec graphs[2],
                                  double *out_nanoseconds) {
   float differences[TRIALS];
   for (int trial = 0; trial < TRIALS; trial++) {
     float milliseconds[2] = {0};
-    for (int i = 0; i < 2; i++) XG_TRY(time_replay(watch, graphs[i], &milliseconds[i]));
+    for (int i = 0; i < 2; i++)
+      XG_TRY(time_second_run(watch, queue_graph, &graphs[i], &milliseconds[i]));
     differences[trial] = milliseconds[1] - milliseconds[0];
   }
-  qsort(differences, TRIALS, sizeof *differences, compare_floats);
-  *out_nanoseconds = 1e6 * differences[TRIALS / 2];
-  if (*out_nanoseconds > 0) return XG_OK;
-  return xg_fail(XG_CAUSE_DEVICE, "twice the work took no longer; is the GPU in other use?");
+  return take_median(differences, out_nanoseconds);
 }
 
 typedef struct {

@@ -1,4 +1,4 @@
-// Times work as a graph, the way that programs run. Every time is the difference between two
+// Times work as a graph, the way that programs run. A time is mostly the difference between two
 // amounts of the same work, so that the costs of the graph, of its events and of starting and
 // draining the device all cancel.
 #ifndef XG_STREAMS_CALIBRATION_STOPWATCH_H
@@ -38,5 +38,10 @@ xg_status xg_time_unit(xg_stopwatch *watch, xg_probe_work *work, xg_probe_launch
                        int64_t units, double *out_nanoseconds);
 // The same for a trip of a WHILE node that holds `count_trip`.
 xg_status xg_time_loop_trip(xg_stopwatch *watch, double *out_nanoseconds);
+
+// What something takes that is so long that no fixed cost matters. `queue` puts it on the stream.
+typedef xg_status xg_probe_queuer(xg_stopwatch *watch, const void *subject);
+xg_status xg_time_whole(xg_stopwatch *watch, xg_probe_queuer *queue, const void *subject,
+                        double *out_nanoseconds);
 
 #endif

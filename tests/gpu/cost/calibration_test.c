@@ -27,6 +27,7 @@ START_TEST(rows_follow_their_parameters) {
   slow.memory_bandwidth /= 2;
   slow.issue_rate /= 3;
   slow.mma_operations /= 4;
+  slow.library_16_bit_rate /= 7;
   slow.block_rate /= 5;
   slow.launch_time *= 6;
   xg_target usual = calibrated(xg_h200_parameters), slower = calibrated(slow);
@@ -34,6 +35,7 @@ START_TEST(rows_follow_their_parameters) {
   ASSERT_NEAR(slower.costs->memory_share, usual.costs->memory_share / 2);
   ASSERT_NEAR(slower.costs->issue_share, usual.costs->issue_share / 3);
   ASSERT_NEAR(slower.costs->mma_share, usual.costs->mma_share / 4);
+  ASSERT_NEAR(slower.costs->library_share, usual.costs->library_share / 7);
   ASSERT_NEAR(slower.costs->block_start_seconds, usual.costs->block_start_seconds * 5);
   ASSERT_NEAR(slower.costs->launch_seconds, usual.costs->launch_seconds * 6);
   ck_assert_uint_ne(xg_hash_device(&slower), xg_hash_device(&usual));
