@@ -60,37 +60,37 @@ class Simulator:
         self._driver = ctypes.CDLL(str((build / "libxlagpu-sim.so").resolve()))
         self._driver.xg_sim_control.restype = ctypes.POINTER(Control)
         self._control = self._driver.xg_sim_control().contents
-        self._call("cuInit", 0)
-        self._call("cuCtxSetCurrent", self._handle("cuDevicePrimaryCtxRetain", 0))
+        self.call("cuInit", 0)
+        self.call("cuCtxSetCurrent", self.handle("cuDevicePrimaryCtxRetain", 0))
 
-    def _call(self, name: str, *arguments: object) -> None:
+    def call(self, name: str, *arguments: object) -> None:
         result = self._driver[name](*arguments)
         if result != 0:
             sys.exit(f"the simulator's {name} failed with error {result}")
 
-    def _handle(self, name: str, *arguments: object) -> ctypes.c_void_p:
+    def handle(self, name: str, *arguments: object) -> ctypes.c_void_p:
         handle = ctypes.c_void_p()
-        self._call(name, ctypes.pointer(handle), *arguments)
+        self.call(name, ctypes.pointer(handle), *arguments)
         return handle
 
     def weighted_instructions(self, launch: Launch) -> int:
-        module = self._handle("cuModuleLoadData", launch.ptx.encode())
-        function = self._handle("cuModuleGetFunction", module, launch.kernel.encode())
-        self._call(
+        module = self.handle("cuModuleLoadData", launch.ptx.encode())
+        function = self.handle("cuModuleGetFunction", module, launch.kernel.encode())
+        self.call(
             "cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes
         )
         buffers = []
         for size in map(ctypes.c_size_t, launch.buffer_bytes):
-            buffers.append(self._handle("cuMemAlloc_v2", size))
-            self._call("cuMemsetD8Async", buffers[-1], FINITE_BYTE, size, None)
+            buffers.append(self.handle("cuMemAlloc_v2", size))
+            self.call("cuMemsetD8Async", buffers[-1], FINITE_BYTE, size, None)
         table = (ctypes.c_void_p * len(buffers))(*(ctypes.addressof(item) for item in buffers))
         self._control.clear_counters()
         shape = (*launch.grid, *launch.block, launch.shared_bytes)
-        self._call("cuLaunchKernel", function, *shape, None, table, None)
-        self._call("cuStreamSynchronize", None)
+        self.call("cuLaunchKernel", function, *shape, None, table, None)
+        self.call("cuStreamSynchronize", None)
         totals = Totals()
         self._control.get_counters(totals)
         for buffer in buffers:
-            self._call("cuMemFree_v2", buffer)
-        self._call("cuModuleUnload", module)
+            self.call("cuMemFree_v2", buffer)
+        self.call("cuModuleUnload", module)
         return int(totals.weighted_instructions)

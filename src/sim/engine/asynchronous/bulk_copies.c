@@ -101,7 +101,7 @@ static xg_sim_completion deliver(xg_sim_warp *warp, uint32_t lane, const xg_sim_
     xg_sim_raise(warp, lane, XG_SIM_FAULT_ILLEGAL_INSTRUCTION,
                  "the mbarrier of a bulk copy must be in the block that it writes to");
   xg_sim_completion end = xg_sim_end_of_phase(mbarrier);
-  xg_sim_check_issue(warp, xg_sim_chunks_of(&destination), true);
+  xg_sim_check_issue(warp, 1, xg_sim_chunks_of(&destination), true);
   xg_sim_hold_for_writing(machine, xg_sim_chunks_of(&destination), end);
   xg_sim_forget_ordinary_accesses(&destination);
   if (moves_data(warp, box))
@@ -134,7 +134,7 @@ void xg_sim_bulk_load(xg_sim_warp *warp, const xg_sim_instruction *instruction, 
 static xg_sim_access stage_source(xg_sim_warp *warp, uint32_t lane, const xg_sim_box *box,
                                   xg_sim_bulk_operands which) {
   xg_sim_access source = locate_shared(warp, lane, box, operand_of(warp, which, lane), false);
-  xg_sim_check_issue(warp, xg_sim_chunks_of(&source), false);
+  xg_sim_check_issue(warp, 1, xg_sim_chunks_of(&source), false);
   if (moves_data(warp, box))
     exchange(staging(warp->machine), &source, box->map.swizzle_bytes, false);
   return source;

@@ -101,13 +101,14 @@ static void read_matrix(xg_sim_warp *warps, bool is_a, uint8_t (*out_rows)[XG_SI
   matrix_chunks found;
   find_chunks(warps, layout, is_a ? instruction->form.rows / TILE : instruction->form.column_tiles,
               &found);
-  uint32_t share = is_a ? found.count / XG_SIM_WARPGROUP_WARPS : found.count;
-  for (size_t index = 0; index < XG_SIM_WARPGROUP_WARPS; index++) {
-    const uint32_t *own = found.addresses + (is_a ? index * share : 0);
-    xg_sim_check_issue(&warps[index], (xg_sim_chunks){&found.span, own, share}, false);
+  xg_sim_chunks all = {&found.span, found.addresses, found.count};
+  if (!is_a) xg_sim_check_issue(warps, XG_SIM_WARPGROUP_WARPS, all, false);
+  for (size_t index = 0; is_a && index < XG_SIM_WARPGROUP_WARPS; index++) {
+    uint32_t share = found.count / XG_SIM_WARPGROUP_WARPS;
+    xg_sim_chunks own = {&found.span, found.addresses + index * share, share};
+    xg_sim_check_issue(&warps[index], 1, own, false);
   }
-  xg_sim_hold_for_reading(warps->machine,
-                          (xg_sim_chunks){&found.span, found.addresses, found.count},
+  xg_sim_hold_for_reading(warps->machine, all,
                           end_of_groups(warps, warps->asynchronous->committed_products + 1));
   if (!warps->machine->is_sampled) copy_rows(&found, layout.is_transposed, out_rows);
 }

@@ -12,30 +12,28 @@ static const char *name_work(uint64_t key) {
   return xg_sim_subject_of(key) == XG_SIM_PRODUCTS ? "wgmma" : "copy";
 }
 
-// What was last found to be known. Neighbouring chunks mostly want the same.
-typedef struct {
-  xg_sim_knowledge write, reads;
-} settled;
-
 static void require_known(const xg_sim_warp *warp, const xg_sim_access *access, uint32_t lane,
-                          uint32_t address, xg_sim_knowledge wanted, const char *verbs[2]) {
+                          uint32_t address, xg_sim_knowledge wanted, const char *verb,
+                          const char *other_verb) {
   uint64_t missing;
   if (!xg_sim_knows(warp, lane, wanted, &missing))
     xg_sim_raise(warp, lane, XG_SIM_FAULT_RACE,
                  "data race: it %s %s, which an asynchronous %s %s, and no wait orders the two",
-                 verbs[0], xg_sim_name_place(warp, access, address).text, name_work(missing),
-                 verbs[1]);
+                 verb, xg_sim_name_place(warp, access, address).text, name_work(missing),
+                 other_verb);
 }
 
-XG_SIM_INLINE void check_chunk(const xg_sim_warp *warp, const xg_sim_access *access, uint32_t lane,
-                               uint32_t address, bool writes, settled *known) {
-  __auto_type chunk = &in_flight(access->owner)->chunks[address / XG_SIM_CHUNK_BYTES];
-  if (chunk->write != known->write)
-    require_known(warp, access, lane, address, known->write = chunk->write,
-                  (const char *[]){writes ? "writes" : "reads", "writes"});
-  if (writes && chunk->reads != known->reads)
-    require_known(warp, access, lane, address, known->reads = chunk->reads,
-                  (const char *[]){"writes", "reads"});
+static xg_sim_chunk *chunk_at(const xg_sim_block *block, uint32_t address) {
+  return &block->asynchronous->in_flight.chunks[address / XG_SIM_CHUNK_BYTES];
+}
+
+static void check_chunk(const xg_sim_warp *warp, const xg_sim_access *access, uint32_t lane,
+                        uint32_t address, bool writes) {
+  const xg_sim_chunk *chunk = chunk_at(access->owner, address);
+  if (chunk->write)
+    require_known(warp, access, lane, address, chunk->write, writes ? "writes" : "reads", "writes");
+  if (writes && chunk->reads)
+    require_known(warp, access, lane, address, chunk->reads, "writes", "reads");
 }
 
 void xg_sim_check_not_in_flight(const xg_sim_warp *warp, const xg_sim_access *access,
@@ -44,7 +42,7 @@ void xg_sim_check_not_in_flight(const xg_sim_warp *warp, const xg_sim_access *ac
   for (uint32_t done = 0; done < access->length; done += step)
     for (uint32_t other = 0; other < lanes; other++)
       check_chunk(warp, access, access->lane + done / access->size + other,
-                  (uint32_t)access->address + done, writes, &(settled){0});
+                  (uint32_t)access->address + done, writes);
 }
 
 static void require_fence(const xg_sim_warp *warp, const xg_sim_access *access, uint64_t address,
@@ -92,26 +90,37 @@ XG_SIM_INLINE uint32_t chunk_address(xg_sim_chunks chunks, uint32_t index) {
                           : (uint32_t)chunks.access->address + index * XG_SIM_CHUNK_BYTES;
 }
 
-void xg_sim_check_issue(const xg_sim_warp *warp, xg_sim_chunks chunks, bool writes) {
+XG_SIM_INLINE bool has_ordinary_accesses(const xg_sim_page *page, uint32_t byte, bool with_reads) {
+  if (!page || !page->has_history) return false;
+  const uint64_t *uses = page->uses[byte / 64];
+  uint64_t used = uses[XG_SIM_STORED] | uses[XG_SIM_UPDATED] | (with_reads ? uses[XG_SIM_READ] : 0);
+  return used & xg_sim_word_mask(byte, byte + XG_SIM_CHUNK_BYTES);
+}
+
+void xg_sim_check_issue(const xg_sim_warp *warps, int warp_count, xg_sim_chunks chunks,
+                        bool writes) {
   const xg_sim_access *access = chunks.access;
-  settled known = {0};
-  uint64_t fenced_warp = UINT64_MAX;
+  xg_sim_chunk passed = {0};  // Neighbouring chunks mostly want the same.
+  uint64_t fenced_warps[XG_SIM_WARPGROUP_WARPS] = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
   for (uint32_t index = 0; index < chunks.count; index++) {
-    uint32_t address = chunk_address(chunks, index), byte = address % XG_SIM_PAGE_BYTES;
-    check_chunk(warp, access, access->lane, address, writes, &known);
+    uint32_t address = chunk_address(chunks, index);
+    const xg_sim_chunk *chunk = chunk_at(access->owner, address);
+    if (chunk->write != passed.write || (writes && chunk->reads != passed.reads)) {
+      for (int warp = 0; warp < warp_count; warp++)
+        check_chunk(&warps[warp], access, access->lane, address, writes);
+      passed = *chunk;
+    }
     const xg_sim_page *page = access->owner->pages[address / XG_SIM_PAGE_BYTES];
-    if (!page || !page->has_history) continue;
-    const uint64_t *uses = page->uses[byte / 64];
-    uint64_t used = uses[XG_SIM_STORED] | uses[XG_SIM_UPDATED] | (writes ? uses[XG_SIM_READ] : 0);
-    if (used & xg_sim_word_mask(byte, byte + XG_SIM_CHUNK_BYTES))
-      check_ordinary_accesses(warp, access, page, address, writes, &fenced_warp);
+    if (!has_ordinary_accesses(page, address % XG_SIM_PAGE_BYTES, writes)) continue;
+    for (int warp = 0; warp < warp_count; warp++)
+      check_ordinary_accesses(&warps[warp], access, page, address, writes, &fenced_warps[warp]);
   }
 }
 
 static xg_sim_knowledge with_completion(xg_sim_machine *machine, xg_sim_in_flight *work,
                                         xg_sim_knowledge reads, xg_sim_completion end) {
   uint64_t hash = xg_hash_combine((uintptr_t)reads, end.key);
-  __auto_type recent = &work->additions[hash % XG_LENGTH(work->additions)];
+  xg_sim_addition *recent = &work->additions[hash % XG_LENGTH(work->additions)];
   if (recent->before != reads || recent->completion.key != end.key ||
       recent->completion.time != end.time) {
     recent->before = reads;
@@ -125,7 +134,7 @@ void xg_sim_hold_for_reading(xg_sim_machine *machine, xg_sim_chunks chunks, xg_s
   xg_sim_in_flight *work = in_flight(chunks.access->owner);
   xg_sim_knowledge before = NULL, after = NULL;
   for (uint32_t index = 0; index < chunks.count; index++) {
-    __auto_type chunk = &work->chunks[chunk_address(chunks, index) / XG_SIM_CHUNK_BYTES];
+    xg_sim_chunk *chunk = chunk_at(chunks.access->owner, chunk_address(chunks, index));
     if (!after || chunk->reads != before)
       after = with_completion(machine, work, before = chunk->reads, end);
     chunk->reads = after;
@@ -136,7 +145,7 @@ void xg_sim_hold_for_writing(xg_sim_machine *machine, xg_sim_chunks chunks, xg_s
   xg_sim_in_flight *work = in_flight(chunks.access->owner);
   xg_sim_knowledge write = with_completion(machine, work, NULL, end);
   for (uint32_t index = 0; index < chunks.count; index++) {
-    __auto_type chunk = &work->chunks[chunk_address(chunks, index) / XG_SIM_CHUNK_BYTES];
+    xg_sim_chunk *chunk = chunk_at(chunks.access->owner, chunk_address(chunks, index));
     chunk->write = write;
     chunk->reads = NULL;
   }
@@ -174,11 +183,11 @@ void xg_sim_check_global_fences(const xg_sim_warp *warp, const xg_sim_access *ac
 
 void xg_sim_check_nothing_in_flight(const xg_sim_warp *last) {
   xg_sim_block *block = last->block;
-  settled known = {0};
+  xg_sim_chunk known = {0};
   for (uint32_t index = 0; index < XG_SIM_SHARED_END / XG_SIM_CHUNK_BYTES; index++) {
-    __auto_type chunk = &in_flight(block)->chunks[index];
+    const xg_sim_chunk *chunk = &in_flight(block)->chunks[index];
     if (chunk->write == known.write && chunk->reads == known.reads) continue;
-    known = (settled){chunk->write, chunk->reads};
+    known = *chunk;
     uint64_t missing;
     bool is_written = xg_sim_includes(block->known_at_exit, NULL, known.write, &missing);
     if (is_written && xg_sim_includes(block->known_at_exit, NULL, known.reads, &missing)) continue;

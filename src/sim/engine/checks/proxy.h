@@ -18,15 +18,19 @@ typedef struct {
   uint32_t time;
 } xg_sim_completion;
 
-typedef struct xg_sim_in_flight {
-  struct {
-    xg_sim_knowledge write, reads;
-  } chunks[XG_SIM_SHARED_END / XG_SIM_CHUNK_BYTES];
-  // Recent additions to `reads`. Repeating one gives the same tree, so chunks compare by address.
-  struct {
-    xg_sim_knowledge before, after;
-    xg_sim_completion completion;
-  } additions[16];
+typedef struct {
+  xg_sim_knowledge write, reads;
+} xg_sim_chunk;
+
+typedef struct {
+  xg_sim_knowledge before, after;
+  xg_sim_completion completion;
+} xg_sim_addition;
+
+typedef struct {
+  xg_sim_chunk chunks[XG_SIM_SHARED_END / XG_SIM_CHUNK_BYTES];
+  // The latest. Repeating one gives the same tree, so chunks can be compared by address.
+  xg_sim_addition additions[16];
 } xg_sim_in_flight;
 
 // For an ordinary access to shared memory. `lanes` in a row may use the same bytes.
@@ -45,8 +49,9 @@ static inline xg_sim_chunks xg_sim_chunks_of(const xg_sim_access *access) {
   return (xg_sim_chunks){access, NULL, access->length / XG_SIM_CHUNK_BYTES};
 }
 
-// Whether the access's thread may issue work that uses the chunks.
-void xg_sim_check_issue(const xg_sim_warp *warp, xg_sim_chunks chunks, bool writes);
+// Checks that the access's lane may issue work that uses the chunks, in each of up to four warps.
+void xg_sim_check_issue(const xg_sim_warp *warps, int warp_count, xg_sim_chunks chunks,
+                        bool writes);
 // Records such work.
 void xg_sim_hold_for_reading(xg_sim_machine *machine, xg_sim_chunks chunks, xg_sim_completion end);
 void xg_sim_hold_for_writing(xg_sim_machine *machine, xg_sim_chunks chunks, xg_sim_completion end);

@@ -101,7 +101,7 @@ static uint32_t lanes_in(const xg_sim_request *request, xg_sim_space space) {
 
 // Adds bytes to what the block has fetched.
 static void count_fetch(const xg_sim_warp *warp, uint64_t address, uint32_t length, bool stores) {
-  enum { STRETCH_SECTORS = 8 };
+  enum { STRETCH_SECTORS = 32 };
   xg_sim_machine *machine = warp->machine;
   uint32_t *stretch = NULL;  // A bit for each byte.
   for (uint64_t end = address + length; address < end; address += length) {
