@@ -1,8 +1,8 @@
 """Holds the clock to measured times of hand-written kernels that use wgmma and TMA.
 
 FOLDER has the kernels, probes/gemm.cu and probes/attention.cu, and their times on an H200,
-h200/recipes.txt, whose lines are "problem | macros | microseconds". Each form is compiled with nvcc,
-and runs at full size as a sample.
+h200/recipes.txt, whose lines are "problem | macros | microseconds". Each form is compiled with
+nvcc, and runs at full size as a sample.
 """
 
 from __future__ import annotations

@@ -138,9 +138,10 @@ double xg_sim_start_copy(const xg_device_parameters *device, const xg_sim_segmen
 }
 
 void xg_sim_end_copy(const xg_device_parameters *device, xg_sim_pending_work *pending,
-                     double engine, double served, double latency) {
-  pending->copy_reads.end = fmax(engine, served) + device->copy_release_time;
-  pending->copies.end = fmax(engine, served) + latency;
+                     double engine, double served, double latency, bool stores) {
+  double end = fmax(engine, served);
+  if (stores) end = pending->copy_reads.end = end + device->copy_release_time;
+  pending->copies.end = end + latency;
 }
 
 xg_device_parameters xg_sim_throttle(const xg_device_parameters *device, double wgmma_cycles,

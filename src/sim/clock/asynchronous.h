@@ -61,7 +61,7 @@ double xg_sim_start_copy(const xg_device_parameters *device, const xg_sim_segmen
                          double *engine, double time);
 // `served` is when the queues have served the copy, and `latency` is that of its route.
 void xg_sim_end_copy(const xg_device_parameters *device, xg_sim_pending_work *pending,
-                     double engine, double served, double latency);
+                     double engine, double served, double latency, bool stores);
 
 // The device at the frequency that its limit on power leaves it, for a kernel that would take
 // `seconds` at the full one.

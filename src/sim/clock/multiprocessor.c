@@ -226,13 +226,15 @@ static void arrive(multiprocessor *self, warp *arriving, const xg_sim_segment *s
 
 static void copy(multiprocessor *self, warp *worker, const xg_sim_segment *segment, double time) {
   double served = xg_sim_start_copy(self->device, segment, &self->copy_engine, time), latency = 0;
+  bool stores = false;
   if (segment->transfer_count) {
     const xg_sim_transfer *transfer = &worker->schedule->transfers[segment->first_transfer];
     const xg_sim_route *route = &self->surroundings->routes[transfer->buffer][transfer->kind];
+    stores = transfer->kind != XG_SIM_GLOBAL_READ;
     latency = loaded_latency(self, route, served);
     served = use_queues(self, route, transfer, 1, served);
   }
-  xg_sim_end_copy(self->device, &worker->pending, self->copy_engine, served, latency);
+  xg_sim_end_copy(self->device, &worker->pending, self->copy_engine, served, latency, stores);
   resume(self, worker, time);
 }
 

@@ -15,9 +15,10 @@ static const engine_case hopper = {
 #define SET_UP(count) INIT("bars", count) PROXY_FENCE "bar.sync 0;"
 #define ARRIVE(bar) "mbarrier.arrive.shared.b64 _, [" bar "];"
 #define EXPECT(bytes) "@%first mbarrier.arrive.expect_tx.shared.b64 _, [bars], " #bytes ";"
-#define AWAIT(bar, parity)                                               \
-  "{again: mbarrier.try_wait.parity.shared.b64 %p9, [" bar "], " #parity \
-  ";"                                                                    \
+#define AWAIT(bar, parity) AWAIT_PHASE(bar, #parity)
+#define AWAIT_PHASE(bar, parity)                                        \
+  "{again: mbarrier.try_wait.parity.shared.b64 %p9, [" bar "], " parity \
+  ";"                                                                   \
   "@!%p9 bra again;}"
 #define SIGNALS ".mbarrier::complete_tx::bytes"
 #define LOAD_FROM(source, bytes)                                                          \
