@@ -197,7 +197,6 @@ static void number_block(const tracer *self, const xg_sim_block_trace *block,
 
 static void arrive(const tracer *self, traced_block *block, const xg_sim_warp *warp,
                    const xg_sim_instruction *barrier, uint32_t mask) {
-  if (warp->live & ~mask & ~warp->waiting) return;  // The warp arrives with its last lanes.
   uint32_t number = xg_sim_row(warp, barrier->operands[1])[xg_sim_first_lane(mask)];
   if (number >= XG_SIM_BARRIERS) return;
   if (!warp->block->barriers[number].arrived)
@@ -223,8 +222,7 @@ static void join_phase(const tracer *self, traced_block *block, xg_sim_warp_trac
 }
 
 static void meet_cluster(const tracer *self, traced_block *block, const xg_sim_warp *warp,
-                         bool waits, uint32_t mask) {
-  if (warp->live & ~mask & ~warp->waiting) return;
+                         bool waits) {
   xg_sim_warp_trace *trace = &block->trace.warps[warp->index];
   join_phase(self, block, trace, UINT32_MAX, block->cluster_phases[warp->index],
              (xg_sim_event){trace->length, .kind = waits ? XG_SIM_WAIT : XG_SIM_CLUSTER_ARRIVAL});
@@ -249,6 +247,8 @@ static void observe_action(tracer *self, traced_block *block, const xg_sim_warp 
                            const xg_sim_instruction *instruction, uint32_t mask) {
   self->conflicts_before = warp->machine->counters.bank_conflicts;
   poll *last_poll = &block->polls[warp->index];
+  // A warp arrives at a barrier with its last lanes, which until then may be polling.
+  if (instruction->action >= XG_SIM_WARP_BARRIER && warp->live & ~mask & ~warp->waiting) return;
   switch (instruction->action) {
     case XG_SIM_LOAD:
       if (instruction->form.scope)
@@ -262,8 +262,8 @@ static void observe_action(tracer *self, traced_block *block, const xg_sim_warp 
         number_block(self, &block->trace, warp, instruction, mask);
       break;
     case XG_SIM_BARRIER: arrive(self, block, warp, instruction, mask); break;
-    case XG_SIM_CLUSTER_ARRIVE: meet_cluster(self, block, warp, false, mask); break;
-    case XG_SIM_CLUSTER_WAIT: meet_cluster(self, block, warp, true, mask); break;
+    case XG_SIM_CLUSTER_ARRIVE: meet_cluster(self, block, warp, false); break;
+    case XG_SIM_CLUSTER_WAIT: meet_cluster(self, block, warp, true); break;
     case XG_SIM_STORE: break;
     default: return;
   }

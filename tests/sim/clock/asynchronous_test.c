@@ -32,7 +32,7 @@ static double nanoseconds_of(loop work, int trips) {
                           .dynamic_shared_bytes = 4 * STAGE_BYTES,
                           .attributes = work.attributes,
                           .parameters = &data,
-                          .sampled_blocks = 1};
+                          .sampled_blocks = 2};
   xg_sim_occupancy occupancy = {.blocks = work.blocks,
                                 .warps = (int)xg_ceil_divide(work.threads, 32),
                                 .registers = 128,
@@ -138,7 +138,7 @@ START_TEST(a_sample_pays_for_each_barrier_between_blocks) {
                   MULTIPROCESSORS,
                   256,
                   {.is_cooperative = true}};
-  assert_near(nanoseconds_per_trip(in_grid), 910, 0.25);
+  assert_near(nanoseconds_per_trip(in_grid), 910, 0.2);
 }
 END_TEST
 
