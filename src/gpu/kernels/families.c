@@ -2,23 +2,24 @@
 #include "gpu/kernels/analysis/family.h"
 
 // Of equally cheap proposals the first wins.
-#define XG_FAMILIES(X)   \
-  X(loop)                \
-  X(resident)            \
-  X(transpose)           \
-  X(row)                 \
-  X(column)              \
-  X(tiled_convolution)   \
-  X(direct_convolution)  \
-  X(attention)           \
-  X(warpgroup_attention) \
-  X(thin)                \
-  X(library_product)     \
-  X(warpgroup_product)   \
-  X(warp_product)        \
-  X(scan)                \
-  X(sort)                \
-  X(topk)                \
+#define XG_FAMILIES(X)     \
+  X(loop)                  \
+  X(resident)              \
+  X(transpose)             \
+  X(row)                   \
+  X(column)                \
+  X(tiled_convolution)     \
+  X(warpgroup_convolution) \
+  X(direct_convolution)    \
+  X(attention)             \
+  X(warpgroup_attention)   \
+  X(thin)                  \
+  X(library_product)       \
+  X(warpgroup_product)     \
+  X(warp_product)          \
+  X(scan)                  \
+  X(sort)                  \
+  X(topk)                  \
   X(scatter)
 
 #define XG_AS_DECLARATION(name) extern const xg_family xg_##name##_family;

@@ -1,4 +1,5 @@
-// Convolutions against the reference, each on the family that its row names.
+// Convolutions against the reference, each on the family that its row names. Those that TMA loads
+// are in warpgroup_convolution_test.c.
 #include "gpu/target/tuning.h"
 #include "support/run.h"
 #include "support/test.h"
@@ -134,9 +135,14 @@ static const char *text_of(const convolution_case *row) {
                          row->input, row->kernel, row->output, row->attributes);
 }
 
+static test_run run_on_warps(const char *text, test_options options) {
+  if (!options.disabled_pass) options.disabled_pass = "hopper";
+  return run_text(text, options);
+}
+
 START_TEST(convolutions_match_the_reference) {
   const convolution_case *row = &cases[_i];
-  test_run run = run_text(text_of(row), row->options);
+  test_run run = run_on_warps(text_of(row), row->options);
   ck_assert_int_eq(count_fusions(run.module, row->family ? row->family : "loop"), 1);
 }
 END_TEST
@@ -183,7 +189,7 @@ static const struct {
 };
 
 START_TEST(consumers_are_fused) {
-  test_run run = run_text(consumers[_i].text, (test_options){.runs = 2});
+  test_run run = run_on_warps(consumers[_i].text, (test_options){.runs = 2});
   ck_assert_int_eq(count_fusions(run.module, consumers[_i].family), 1);
   ck_assert_int_eq(count_fusions(run.module, NULL), 1);
 }
@@ -191,7 +197,7 @@ END_TEST
 
 // The first has channels first, and so do its bias and the second.
 START_TEST(transposes_cancel_between_convolutions) {
-  test_run run = run_text(
+  test_run run = run_on_warps(
       "ENTRY main { x = bf16[2,16,6,8] parameter(0) w = bf16[16,16,3,3] parameter(1)\n"
       " b = bf16[16] parameter(2) bias = bf16[2,16,6,8] broadcast(b), dimensions={1}\n"
       " y = bf16[2,16,6,8] convolution(x, w), window={size=3x3 pad=1_1x1_1}, "
@@ -255,7 +261,7 @@ START_TEST(a_strided_gradient_multiplies_no_zeros) {
   static const convolution_case row = {
       TILED, "bf16[2,16,16,128]", "bf16[2,8,8,32]", "bf16[3,3,128,32]",
       .attributes = "window={size=3x3 pad=2_1x2_1 lhs_dilate=2x2}, dim_labels=b01f_01oi->b01f"};
-  test_run run = run_text(text_of(&row), row.options);
+  test_run run = run_on_warps(text_of(&row), row.options);
   if (run.work.launches) ck_assert_int_eq(run.work.tensor_operations, 2L * 128 * 128 * 32 * 9);
 }
 END_TEST
@@ -271,10 +277,10 @@ START_TEST(every_offered_tiling_is_right_and_free_of_conflicts) {
   for (int multiprocessors = 2; multiprocessors <= 128; multiprocessors *= 64) {
     xg_tuning tuning = {.arena = &test_arena};
     xg_compiler_options compiler = {0};
-    XG_ASSERT_OK(xg_target_describe(90, &compiler.target));
+    XG_ASSERT_OK(xg_target_describe(80, &compiler.target));
     compiler.target.multiprocessors = multiprocessors;
     compiler.target.tuning = &tuning;
-    test_options options = {.compiler = &compiler};
+    test_options options = {.architecture = 80, .compiler = &compiler};
     compile_text(text_of(&tuned_cases[_i]), options, XG_STAGE_PLAN);
     ck_assert_int_eq(tuning.choices.count, 1);
     xg_choice *choice = tuning.choices.items[0];

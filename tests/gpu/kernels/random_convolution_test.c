@@ -1,10 +1,11 @@
 // Seeded random convolutions against the reference: any order, window, grouping, type and tiling.
-#include "core/base/random.h"
-#include "gpu/target/tuning.h"
-#include "support/run.h"
+#include <string.h>
+
+#include "gpu/kernels/convolution/convolution.h"
+#include "support/small_device.h"
 #include "support/test.h"
 
-enum { SEEDS = 60, MOST_SPATIAL = 3 };
+enum { SEEDS = 50, WARPGROUP_SEEDS = 40, MOST_SPATIAL = 3, MOST_WEIGHTS = 1000 };
 
 static xg_random generator;
 
@@ -19,10 +20,14 @@ typedef struct {
   int second_place;
 } array;
 
-static void lay_out(array *self, const char *names, int rank, const char *type) {
+typedef enum { SECOND_NAME_LAST, SHUFFLED, FIRST_NAME_LAST } order_kind;
+static order_kind any_order(void) { return below(2) ? SECOND_NAME_LAST : SHUFFLED; }
+
+static void lay_out(array *self, const char *names, int rank, const char *type, order_kind kind) {
   int order[2 + MOST_SPATIAL];
   for (int i = 0; i < rank + 2; i++) order[i] = i == 0 ? 0 : i == rank + 1 ? 1 : i + 1;
-  for (int i = below(2) ? 0 : rank + 1; i > 0; i--) {
+  if (kind == FIRST_NAME_LAST) order[0] = 1, order[rank + 1] = 0;
+  for (int i = kind == SHUFFLED ? rank + 1 : 0; i > 0; i--) {
     int other = below(i + 1), moved = order[other];
     order[other] = order[i];
     order[i] = moved;
@@ -37,22 +42,34 @@ static void lay_out(array *self, const char *names, int rank, const char *type) 
   self->shape = xg_arena_printf(&test_arena, "%s[%s]", type, self->shape);
 }
 
+typedef struct {
+  const char *type;
+  int rank, groups, batch, channels, features;  // The last three are those of one group.
+  bool groups_batch;
+  bool is_gradient;  // Its window is nearly the whole input.
+  bool suits_tma;
+  order_kind input_order, kernel_order;
+} convolution;
+
 // Also sets the spatial sizes.
-static const char *random_window(int rank, array *input, array *kernel, array *output) {
+static const char *random_window(const convolution *drawn, array *input, array *kernel,
+                                 array *output) {
   static const char *const keys[] = {"size",       "stride",     "pad",
                                      "lhs_dilate", "rhs_dilate", "rhs_reversal"};
   const char *values[XG_LENGTH(keys)] = {"", "", "", "", "", ""}, *window = "";
-  bool is_gradient = seldom();
+  int rank = drawn->rank;
+  bool is_gradient = drawn->is_gradient, sums_pixels = drawn->suits_tma && is_gradient;
   for (int i = 0; i < rank; i++) {
     int length = rank == 1 ? PICK(17, 40, 64) : rank == 2 ? PICK(4, 7, 8, 12) : PICK(3, 4);
     int stride = seldom() ? PICK(2, 3) : 1, spread = seldom() ? PICK(2, 2, 3) : 1;
     int dilation = seldom() ? 2 : 1, low = PICK(-1, 0, 0, 1, 2), high = PICK(0, 0, 1, 2);
+    if (drawn->suits_tma && (stride > 1 || dilation > 1 || is_gradient)) spread = 1;
     int reach = (length - 1) * spread + low + high, most = reach / dilation + 1;
     int size = (int)(is_gradient ? xg_max(1, most - below(3)) : xg_min(most, PICK(1, 2, 3, 3, 6)));
     input->sizes[2 + i] = length;
     kernel->sizes[2 + i] = size;
     output->sizes[2 + i] = (reach - (size - 1) * dilation) / stride + 1;
-    int numbers[] = {size, stride, low, spread, dilation, seldom()};
+    int numbers[] = {size, stride, low, spread, dilation, !sums_pixels && seldom()};
     for (int key = 0; key < XG_LENGTH(keys); key++)
       values[key] = xg_arena_printf(&test_arena, "%s%s%d", values[key], i ? "x" : "", numbers[key]);
     values[2] = xg_arena_printf(&test_arena, "%s_%d", values[2], high);
@@ -75,19 +92,17 @@ static const char *random_consumers(const array *output, int rank, const char *t
                          type, type, output->sizes[1], others);
 }
 
-static const char *random_module(void) {
-  static const char *const types[] = {"bf16", "f16", "f32"};
-  const char *type = types[below(XG_LENGTH(types))];
-  int rank = PICK(1, 2, 2, 2, 3), groups = seldom() ? PICK(2, 3, 8) : 1;
-  int batch = PICK(1, 2, 3, 8), channels = groups == 8 ? PICK(1, 2) : PICK(3, 8, 12, 16, 32);
-  int features = groups * (groups == 8 ? PICK(1, 2) : PICK(5, 8, 24, 36, 72));
-  int batch_groups = below(2) ? groups : 1, feature_groups = groups / batch_groups;
-  array input = {.sizes = {batch * batch_groups, channels * feature_groups}};
-  array kernel = {.sizes = {channels, features}}, output = {.sizes = {batch, features}};
-  const char *window = random_window(rank, &input, &kernel, &output);
-  lay_out(&input, "bf012", rank, type);
-  lay_out(&kernel, "io012", rank, type);
-  lay_out(&output, "bf012", rank, type);
+static const char *random_module(convolution drawn) {
+  int rank = drawn.rank, features = drawn.groups * drawn.features;
+  int batch_groups = drawn.groups_batch ? drawn.groups : 1,
+      feature_groups = drawn.groups / batch_groups;
+  array input = {.sizes = {drawn.batch * batch_groups, drawn.channels * feature_groups}};
+  array kernel = {.sizes = {drawn.channels, features}}, output = {.sizes = {drawn.batch, features}};
+  const char *type = drawn.type;
+  const char *window = random_window(&drawn, &input, &kernel, &output);
+  lay_out(&input, "bf012", rank, type, drawn.input_order);
+  lay_out(&kernel, "io012", rank, type, drawn.kernel_order);
+  lay_out(&output, "bf012", rank, type, any_order());
   return xg_arena_printf(
       &test_arena,
       "max { a = %s[] parameter(0) b = %s[] parameter(1) ROOT c = maximum(a, b) }\n"
@@ -98,23 +113,60 @@ static const char *random_module(void) {
       output.labels, feature_groups, batch_groups, random_consumers(&output, rank, type));
 }
 
-// Fewer multiprocessors make large tiles, and depths that are not split, worth offering.
+static convolution start_drawing(int seed) {
+  static const char *const types[] = {"bf16", "f16", "f32"};
+  generator = (xg_random){(uint64_t)seed};
+  convolution drawn = {.type = types[below(XG_LENGTH(types))]};
+  drawn.rank = PICK(1, 2, 2, 2, 3);
+  drawn.batch = PICK(1, 2, 3, 8);
+  drawn.groups_batch = below(2);
+  drawn.input_order = any_order();
+  drawn.kernel_order = any_order();
+  return drawn;
+}
+
+static test_run run_on(convolution drawn, int architecture, xg_convolution_runner runner) {
+  small_device device = {architecture, PICK(1, 2, 4, 100), (int)runner, &generator};
+  return run_on_small_device(random_module(drawn), device, XG_CONVOLUTION_RUNNER_CHOICE,
+                             (xg_pass_options){0});
+}
+
 START_TEST(random_convolutions_match_the_reference) {
-  generator = (xg_random){(uint64_t)_i};
-  const char *text = random_module();
-  xg_tuning tuning = {.arena = &test_arena};
-  xg_compiler_options compiler = {0};
-  XG_ASSERT_OK(xg_target_describe(PICK(75, 80, 90, 90, 120), &compiler.target));
-  compiler.target.multiprocessors = PICK(1, 1, 4, 100);
-  compiler.target.tuning = &tuning;
-  test_options options = {.architecture = compiler.target.architecture, .compiler = &compiler};
-  compile_text(text, options, XG_STAGE_PLAN);
-  for (int i = 0; i < tuning.choices.count; i++)
-    tuning.choices.items[i]->chosen = below(tuning.choices.items[i]->count);
-  ck_assert_int_gt(run_text(text, options).results.count, 0);
+  convolution drawn = start_drawing(_i);
+  drawn.groups = seldom() ? PICK(2, 3, 8) : 1;
+  drawn.channels = drawn.groups == 8 ? PICK(1, 2) : PICK(3, 8, 12, 16, 32);
+  drawn.features = drawn.groups == 8 ? PICK(1, 2) : PICK(5, 8, 24, 36, 72);
+  drawn.is_gradient = seldom();
+  test_run run = run_on(drawn, PICK(75, 80, 90, 90, 120), XG_CONVOLVE_BY_WARPS);
+  ck_assert_int_gt(run.results.count, 0);
+}
+END_TEST
+
+START_TEST(warpgroups_take_all_that_tma_can_load) {
+  convolution drawn = start_drawing(_i);
+  int channels = PICK(8, 16, 16, 72);
+  drawn.suits_tma = true;
+  drawn.groups = seldom() ? 2 : 1;
+  drawn.features = PICK(8, 24, 72);
+  drawn.is_gradient = below(3) == 0;
+  drawn.groups_batch |= drawn.is_gradient || drawn.rank == MOST_SPATIAL;
+  if (drawn.is_gradient) {
+    drawn.type = "bf16";
+    drawn.input_order = FIRST_NAME_LAST;
+    drawn.batch = channels;
+    drawn.channels = PICK(2, 5);
+  } else {
+    drawn.input_order = SECOND_NAME_LAST;
+    if (strcmp(drawn.type, "f32") == 0) drawn.kernel_order = FIRST_NAME_LAST;
+    drawn.batch = channels * drawn.features > MOST_WEIGHTS ? 1 : PICK(2, 3, 7);
+    drawn.channels = channels;
+  }
+  test_run run = run_on(drawn, 90, XG_CONVOLVE_BY_WARPGROUPS);
+  if (run.plan->architecture == 90) ck_assert_int_eq(count_fusions(run.module, "convolution"), 0);
 }
 END_TEST
 
 XG_TEST_SUITE(random_convolution, cases) {
   tcase_add_loop_test(cases, random_convolutions_match_the_reference, 0, SEEDS);
+  tcase_add_loop_test(cases, warpgroups_take_all_that_tma_can_load, SEEDS, SEEDS + WARPGROUP_SEEDS);
 }

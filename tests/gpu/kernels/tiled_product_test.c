@@ -1,14 +1,7 @@
 // Tiled products against the reference. A small device makes small products take every form that
 // large ones take on a real one.
-#include <string.h>
-
-#include "core/base/random.h"
-#include "core/text/printer.h"
-#include "gpu/cost/table.h"
 #include "gpu/kernels/product/product.h"
-#include "gpu/kernels/tensor/tiling.h"
-#include "gpu/target/tuning.h"
-#include "support/run.h"
+#include "support/small_device.h"
 #include "support/test.h"
 
 #define FORMAT(...) xg_arena_printf(&test_arena, __VA_ARGS__)
@@ -77,60 +70,20 @@ static const char *text_of(const product *self) {
       consumers_of(self, result, right, numbers));
 }
 
-typedef struct {
-  int architecture, multiprocessors;
-  xg_product_runner runner;
-  xg_random *tiles;  // Draws them, if set.
-} device;
-
-// Answers the tuner's questions, until the answers raise no new ones.
-static test_run run_on(const char *text, device wanted) {
+static test_run run_on(const char *text, small_device device) {
   static const char *const disabled[] = {"thin-products", "product-epilogues"};
-  xg_tuning tuning = {.arena = &test_arena};
-  xg_compiler_options compiler = {
-      .passes = {.disabled = disabled, .disabled_count = XG_LENGTH(disabled)}};
-  xg_target *target = &compiler.target;
-  XG_ASSERT_OK(xg_target_describe(runnable_architecture(wanted.architecture), target));
-  double share = (double)wanted.multiprocessors / target->multiprocessors;
-  xg_resize_target(&test_arena, target, wanted.multiprocessors,
-                   share * target->costs->bytes_per_second, 1 << 16);
-  target->tuning = &tuning;
-  test_options options = {.compiler = &compiler, .runs = 2};
-  for (int answered = -1; answered < tuning.choices.count;) {
-    answered = tuning.choices.count;
-    compile_text(text, options, XG_STAGE_PLAN);
-    for (int i = answered; i < tuning.choices.count; i++) {
-      xg_choice *choice = tuning.choices.items[i];
-      if (strcmp(choice->kind, XG_PRODUCT_RUNNER_CHOICE) == 0)
-        choice->chosen = (int)wanted.runner;
-      else if (wanted.tiles)
-        choice->chosen = (int)xg_random_below(wanted.tiles, choice->count);
-      else if (strcmp(choice->kind, XG_PERSISTENCE_CHOICE) == 0)
-        choice->chosen = true;
-    }
-  }
-  return run_text(text, options);
-}
-
-static void assert_prints(const test_run *run, const char *part) {
-  xg_text text = {0};
-  xg_module_print(&text, run->module);
-  const char *printed = FORMAT("%s", strstr(xg_text_string(&text), "ENTRY"));
-  xg_text_release(&text);
-  ck_assert_msg(strstr(printed, part), "no %s in\n%.3000s", part, printed);
+  return run_on_small_device(text, device, XG_PRODUCT_RUNNER_CHOICE,
+                             (xg_pass_options){disabled, .disabled_count = XG_LENGTH(disabled)});
 }
 
 #define HOPPER(multiprocessors) \
   { 90, multiprocessors, XG_RUN_BY_WARPGROUPS, NULL }
 #define WARPS(architecture, multiprocessors) \
   { architecture, multiprocessors, XG_RUN_BY_WARPS, NULL }
-#define PERSISTENT "epilogue_warpgroups"
-#define SPLIT "counter_bytes"
-#define ONE_TILE "\"splits\":1}"
 
 static const struct {
   product product;
-  device device;
+  small_device device;
   const char *form;  // Of the one kernel.
 } cases[] = {
     {{"bf16", "bf16", 1, 100, 72, 88, .consumers = PLAIN}, HOPPER(8), ONE_TILE},
@@ -172,8 +125,8 @@ START_TEST(random_products_match_the_reference) {
   drawn.has_rows_minor = below(&generator, 3) == 0;
   drawn.has_depth_minor = below(&generator, 3) != 0;
   drawn.consumers = (consumer)below(&generator, CONSUMER_COUNT);
-  device wanted = HOPPER(1 << below(&generator, 5));
-  if (below(&generator, 4) == 0) wanted = (device)WARPS(80, wanted.multiprocessors);
+  small_device wanted = HOPPER(1 << below(&generator, 5));
+  if (below(&generator, 4) == 0) wanted = (small_device)WARPS(80, wanted.multiprocessors);
   wanted.tiles = &generator;
   ck_assert_int_gt(run_on(text_of(&drawn), wanted).results.count, 0);
 }
@@ -188,7 +141,7 @@ START_TEST(tensor_maps_read_views_in_place) {
       " m = bf16[3,40,128] reshape(l)\n h = bf16[3,40,56] slice(m), slice={[0:3],[0:40],[64:120]}\n"
       " ROOT d = bf16[3,72,56] dot(x, h), lhs_batch_dims={1}, rhs_batch_dims={0}, "
       "lhs_contracting_dims={2}, rhs_contracting_dims={1} }",
-      (device)HOPPER(4));
+      (small_device)HOPPER(4));
   if (run.plan->architecture == 90) ck_assert_int_eq(run.plan->main.step_count, 1);
 }
 END_TEST
@@ -199,7 +152,7 @@ START_TEST(weights_are_dequantized_on_the_way_to_their_tile) {
       " s = bf16[80] parameter(2)\n b = bf16[96,80] broadcast(s), dimensions={1}\n"
       " c = bf16[96,80] convert(q)\n w = multiply(c, b)\n"
       " ROOT d = bf16[48,80] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
-      (device)WARPS(80, 4));
+      (small_device)WARPS(80, 4));
   if (run.plan->architecture == 80) ck_assert_int_eq(run.plan->main.step_count, 1);
 }
 END_TEST
@@ -216,7 +169,7 @@ END_TEST
 
 static const struct {
   const char *product, *sizes;
-  device device;
+  small_device device;
 } ragged[] = {
     {RAGGED_ROWS("bf16", "[5,40,72]", "1"), "3, 0, 140, 64, 21", HOPPER(2)},
     {RAGGED_ROWS("f16", "[5,72,40]", "2"), "0, -7, 129, 1000, 5", HOPPER(3)},

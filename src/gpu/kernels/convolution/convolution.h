@@ -1,7 +1,8 @@
 // Convolutions that are worth a kernel of their own. Each becomes a fusion that holds only the
-// convolution, and is the hero of one of two families:
+// convolution, and is a hero of one of two kinds:
 //
-//  - *tiled*: an implicit matrix product on tensor cores;
+//  - *tiled*: an implicit matrix product on tensor cores, for which a family of warps (mma.sync)
+//    and one of warpgroups (wgmma and TMA) compete;
 //  - *direct*: a few results in each thread's registers, for depthwise convolutions and for types
 //    that tensor cores lack.
 //
@@ -15,8 +16,13 @@
 
 extern const xg_family xg_tiled_convolution_family, xg_direct_convolution_family;
 
-// Chooses a tiled convolution's tiles, as its hero's configuration.
-const xg_backend_config *xg_choose_tiling(xg_arena *arena, const xg_target *target,
-                                          const xg_instruction *convolution);
+// The tuner may overrule the cost model. Warps still take what TMA cannot load.
+#define XG_CONVOLUTION_RUNNER_CHOICE "convolution runner"
+typedef enum {
+  XG_CONVOLVE_BY_CHEAPEST,
+  XG_CONVOLVE_BY_WARPS,
+  XG_CONVOLVE_BY_WARPGROUPS,
+  XG_CONVOLUTION_RUNNER_COUNT
+} xg_convolution_runner;
 
 #endif

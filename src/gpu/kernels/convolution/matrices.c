@@ -1,5 +1,7 @@
 #include "gpu/kernels/convolution/matrices.h"
 
+#include "gpu/kernels/convolution/tiled.h"
+
 static xg_expression interleave(xg_algebra *algebra, xg_interleaving order, xg_expression line) {
   if (order.run == 1) return line;
   xg_expression pass = xg_quotient(algebra, line, order.lines_per_pass);
@@ -134,43 +136,15 @@ static int64_t steps_per_tap(const xg_operand_layout *layout) {
   return xg_channel_count(layout->problem) / layout->tiling->depth;
 }
 
-static xg_value has_last_tap(xg_elemental *emitter, const xg_convolution_part *part, int spatial) {
-  const xg_convolution_problem *problem = part->problem;
-  int64_t last = (problem->depth.sizes[spatial] - 1) * problem->phases_along[spatial];
-  int64_t phases = problem->numbers->window[spatial].size - last;
-  return xg_emit_is_within(emitter, part->phase.at[spatial], phases).values[0];
-}
-
 xg_value xg_count_steps(xg_elemental *emitter, const xg_implicit_product *product) {
-  xg_kernel *kernel = emitter->kernel;
   const xg_operand_layout *layout = product->layout;
-  if (!skips_steps(layout)) return xg_s32(kernel, layout->tiling->steps);
-  xg_value count = xg_s32(kernel, steps_per_tap(layout));
-  for (int i = 0; i < layout->problem->rank; i++) {
-    xg_value last = xg_cast(kernel, has_last_tap(emitter, &product->part, i), XG_S32);
-    count = xg_multiply(kernel, count,
-                        xg_add_integer(kernel, last, layout->problem->depth.sizes[i] - 1));
-  }
-  return count;
+  return skips_steps(layout) ? xg_count_kept_steps(emitter, &product->part, steps_per_tap(layout))
+                             : xg_s32(emitter->kernel, layout->tiling->steps);
 }
 
-// Puts the missing taps back in, from the fastest dimension on. The slowest just ends early.
 xg_expression xg_renumber_step(xg_elemental *emitter, const xg_implicit_product *product,
                                xg_expression kept) {
-  xg_kernel *kernel = emitter->kernel;
   const xg_operand_layout *layout = product->layout;
   if (!skips_steps(layout)) return kept;
-  const xg_digits *depth = &layout->problem->depth;
-  xg_value step = xg_materialize(emitter, kept, 0, XG_S32);
-  int64_t tap_steps = steps_per_tap(layout);
-  for (int i = layout->problem->rank - 1; i > 0; i--) {
-    int64_t taps = depth->sizes[depth->order[i]];
-    if (taps == 1) continue;
-    xg_value is_whole = has_last_tap(emitter, &product->part, depth->order[i]);
-    xg_value gaps = xg_divide_integer(kernel, step, (taps - 1) * tap_steps);
-    xg_value later = xg_add(kernel, step, xg_multiply_integer(kernel, gaps, tap_steps));
-    step = xg_select(kernel, is_whole, step, later);
-    tap_steps *= taps;
-  }
-  return xg_bind(emitter, step, layout->tiling->steps);
+  return xg_renumber_kept_step(emitter, &product->part, steps_per_tap(layout), kept);
 }

@@ -1,4 +1,4 @@
-// The two matrices that the tiled kernel multiplies. They exist only as index arithmetic in the
+// The two matrices that the warps multiply. They exist only as index arithmetic in the
 // fills, with zeros for the padding.
 #ifndef XG_GPU_KERNELS_CONVOLUTION_MATRICES_H
 #define XG_GPU_KERNELS_CONVOLUTION_MATRICES_H

@@ -21,6 +21,16 @@ int xg_add_tensor_map(xg_section *section, const xg_node *input, xg_plan_tensor_
   return section->tensor_maps.count - 1;
 }
 
+int64_t xg_take_stride(xg_algebra *algebra, xg_expression *offset, xg_expression variable) {
+  for (int i = 0; i < (*offset)->term_count && variable->term_count > 0; i++) {
+    xg_term term = (*offset)->terms[i];
+    if (term.atom != variable->terms[0].atom) continue;
+    *offset = xg_scale_add(algebra, variable, -term.factor, *offset);
+    return term.factor;
+  }
+  return 0;
+}
+
 static const xg_node *input_behind_slices(const xg_section *section, const xg_instruction *array) {
   const xg_node *node = xg_node_of(section, array);
   while (!node->is_input &&
@@ -62,17 +72,6 @@ static xg_expression offset_in_input(xg_algebra *algebra, const xg_section *sect
   return xg_linearize(algebra, index, xg_dimensions(array->shape));
 }
 
-// Takes a variable's term out of the offset, and returns its factor.
-static int64_t take_stride(xg_algebra *algebra, xg_expression *offset, xg_expression variable) {
-  for (int i = 0; i < (*offset)->term_count && variable->term_count > 0; i++) {
-    xg_term term = (*offset)->terms[i];
-    if (term.atom != variable->terms[0].atom) continue;
-    *offset = xg_scale_add(algebra, variable, -term.factor, *offset);
-    return term.factor;
-  }
-  return 0;
-}
-
 // In elements. The batch is whatever is left.
 typedef struct {
   int64_t size, stride;
@@ -110,10 +109,10 @@ static bool find_strides(xg_section *section, const xg_mapped_matrix *matrix,
   element.batch =
       xg_unknown(algebra, xg_axis_size(section->arena, shape, matrix->axes.batch), 0, NULL);
   xg_expression offset = offset_in_input(algebra, section, NULL, matrix, element);
-  strided.rows.stride = take_stride(algebra, &offset, row);
-  strided.groups.stride = take_stride(algebra, &offset, group);
+  strided.rows.stride = xg_take_stride(algebra, &offset, row);
+  strided.groups.stride = xg_take_stride(algebra, &offset, group);
   strided.row_divisor = find_row_divisor(offset);
-  strided.columns.stride = take_stride(algebra, &offset, element.column);
+  strided.columns.stride = xg_take_stride(algebra, &offset, element.column);
   strided.first_element = offset->low;
   int64_t stride = xg_common_factor(offset, 0);
   strided.batch = (axis){stride ? (offset->high - offset->low) / stride + 1 : 1, stride};

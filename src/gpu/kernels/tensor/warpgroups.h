@@ -126,6 +126,8 @@ void xg_fill_swizzled_tile(xg_elemental *emitter, xg_swizzled_tile tile, const x
 // Makes the map a parameter of the section's kernel, and returns its number for xg_copy_box. It
 // gets the swizzle of these tiles, and the buffer and type of the input.
 int xg_add_tensor_map(xg_section *section, const xg_node *input, xg_plan_tensor_map map);
+// Takes a variable's term out of an offset, and returns its factor.
+int64_t xg_take_stride(xg_algebra *algebra, xg_expression *offset, xg_expression variable);
 
 // A batch of matrices that TMA reads in place. It is zero past the edges of each.
 typedef struct {

@@ -71,8 +71,8 @@ static xg_instruction *arrange(xg_computation *computation, xg_instruction *oper
 }
 
 xg_instruction *xg_build_channels_last(xg_computation *computation,
-                                       const xg_instruction *convolution,
-                                       xg_convolution_form form) {
+                                       const xg_instruction *convolution, xg_convolution_form form,
+                                       bool needs_depth_last) {
   xg_arena *arena = xg_arena_of(computation);
   xg_convolution_problem problem = xg_describe_convolution(convolution, false);
   xg_convolution_attributes *numbers = xg_arena_copy(arena, problem.numbers, sizeof *numbers);
@@ -97,10 +97,13 @@ xg_instruction *xg_build_channels_last(xg_computation *computation,
     int64_t channels = padded_channels(input);
     operands[0] = pad_with_zeros(computation, operands[0], *input.channel, channels);
     operands[1] = pad_with_zeros(computation, operands[1], *kernel.other, channels);
-    if (!is_in_vectors(problem.kernel, *kernel.channel)) kernel = swap_roles(kernel);
+    if (!is_in_vectors(problem.kernel, *kernel.channel) && !needs_depth_last)
+      kernel = swap_roles(kernel);
   }
   operands[0] = arrange(computation, operands[0], input);
-  operands[1] = arrange(computation, operands[1], kernel);
+  operands[1] = needs_depth_last ? xg_build_transpose(computation, operands[1],
+                                                      move_channel_last(arena, swap_roles(kernel)))
+                                 : arrange(computation, operands[1], kernel);
 
   bool is_good = xg_fastest_dimension(problem.output) == *output.other && is_gradient;
   xg_list order = is_good || sizes[*output.channel] < XG_FEW_CHANNELS

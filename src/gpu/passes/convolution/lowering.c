@@ -79,6 +79,14 @@ static xg_convolution_form choose_form(const xg_target *target, const xg_instruc
   return is_tiled && is_large && problem.groups == 1 ? XG_CONVOLUTION_PADDED : XG_CONVOLUTION_PLAIN;
 }
 
+// wgmma transposes only 16-bit weights. A small convolution would not repay a launch that does.
+static bool warpgroups_need_depth_last(const xg_target *target,
+                                       const xg_convolution_problem *problem) {
+  return target->has_warpgroups && problem->kernel->type == XG_F32 &&
+         !xg_is_weight_gradient(problem) && xg_channel_count(problem) >= XG_FEW_CHANNELS &&
+         xg_multiplication_count(problem) >= LEAST_PADDED_MULTIPLICATIONS;
+}
+
 typedef struct {
   const xg_target *target;
   xg_arena arena;
@@ -113,8 +121,10 @@ static xg_instruction *rearrange(xg_computation *computation, xg_instruction *in
   if (!family) return NULL;
   self->has_convolutions = true;
   xg_convolution_problem problem = xg_describe_convolution(instruction, true);
-  xg_instruction *result = xg_build_channels_last(computation, instruction,
-                                                  choose_form(self->target, instruction, family));
+  xg_convolution_form form = choose_form(self->target, instruction, family);
+  bool needs_depth_last = family == &xg_tiled_convolution_family && form != XG_CONVOLUTION_DOT &&
+                          warpgroups_need_depth_last(self->target, &problem);
+  xg_instruction *result = xg_build_channels_last(computation, instruction, form, needs_depth_last);
   return xg_is_weight_gradient(&problem) ? result : keep_sinking(self, result);
 }
 
@@ -123,10 +133,7 @@ static xg_instruction *build_hero(xg_computation *computation, xg_instruction *c
   if (convolution->opcode != XG_OPCODE_CONVOLUTION) return NULL;
   const xg_family *family = choose_family(target, convolution);
   if (!family) return NULL;
-  xg_fusion_attributes attributes = {.family = family->name};
-  if (family == &xg_tiled_convolution_family)
-    attributes.config = xg_choose_tiling(xg_arena_of(computation), target, convolution);
-  return xg_build_hero(computation, convolution, attributes);
+  return xg_build_hero(computation, convolution, (xg_fusion_attributes){.family = family->name});
 }
 
 xg_status xg_lower_convolutions(xg_module *module, void *target) {

@@ -20,9 +20,11 @@ typedef enum {
   XG_CONVOLUTION_DOT
 } xg_convolution_form;
 // The same convolution, or its dot, between transposes that put each array's channels last in
-// memory. Padding makes whole vectors of them.
+// memory. Padding makes whole vectors of them. The kernel has its output features last, or its
+// input features, which it must with `needs_depth_last`.
 xg_instruction *xg_build_channels_last(xg_computation *computation,
-                                       const xg_instruction *convolution, xg_convolution_form form);
+                                       const xg_instruction *convolution, xg_convolution_form form,
+                                       bool needs_depth_last);
 // In a weight gradient the input's batch and feature have changed places.
 bool xg_is_weight_gradient(const xg_convolution_problem *problem);
 
