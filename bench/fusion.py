@@ -1,8 +1,9 @@
 """Compares the fusion strategies on each module, and XLA:GPU where JAX is installed.
 
-Each module gets a report page, and all figures go into one JSON file. Beside XLA, both compilers
-make machine code for an H100, and harness/traffic.py counts what they made. The exit status is 1
-if the strategies' results differ.
+Each module gets a report page, and all figures go into one JSON file. The simulator's clock predicts
+each strategy's time on an H200, with a page of its own. Beside XLA, both compilers make machine code
+for an H100, and harness/traffic.py counts what they made. The exit status is 1 if the strategies'
+results differ.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ FIGURES = {
     "bytes": ("MB moved", 1e6, 1.0),
     "temp_bytes": ("temporary MB", 1e6, 1e6),
 }
+SAMPLED_BLOCKS = 8
 LARGEST_RATIO = 10  # So that no one module carries a mean.
 
 
@@ -79,7 +81,7 @@ def mean_ratios(results: list[Statistics]) -> Figures:
 
 def strategy_row(workload: str, strategy: Statistics, baseline: Statistics) -> list[object]:
     if "kernels" not in strategy:
-        return [workload, strategy["name"], "not compiled", *["-"] * 8]
+        return [workload, strategy["name"], "not compiled", *["-"] * 9]
     key = "measured_ms" if "measured_ms" in strategy else "estimated_ms"
     return [
         workload,
@@ -93,6 +95,7 @@ def strategy_row(workload: str, strategy: Statistics, baseline: Statistics) -> l
         f"{strategy['compile_ms']:.0f}",
         f"{strategy[key]:.3g} {key.removesuffix('_ms')}",
         ratio(baseline[key], strategy[key]) if key in baseline else "-",
+        f"{strategy['predicted_ms']:.3g}" if "predicted_ms" in strategy else "-",
     ]
 
 
@@ -103,7 +106,8 @@ def print_strategies(results: list[Statistics]) -> None:
         for result in results
         for index, strategy in enumerate(result["strategies"])
     ]
-    print_table([*titles, "peak", "compile ms", "run ms", "speed-up"], rows, text_columns=3)
+    titles += ["peak", "compile ms", "run ms", "speed-up", "H200 ms, predicted"]
+    print_table(titles, rows, text_columns=3)
 
 
 def print_against_xla(results: list[Statistics], means: Figures) -> None:
@@ -124,9 +128,18 @@ def find_xla() -> Xla | None:
         return None
 
 
+def add_predictions(build: Path, path: Path, strategies: list[Statistics]) -> None:
+    report = f"--report={build / 'bench' / path.stem}.predicted.html"
+    predicted = Command(build, "h200").statistics(path, report, f"--sample={SAMPLED_BLOCKS}")
+    for strategy, timed in zip(strategies, predicted["strategies"], strict=True):
+        if "predicted_ms" in timed:
+            strategy["predicted_ms"] = timed["predicted_ms"]
+
+
 def measure(command: Command, xla: Xla | None, path: Path, runs: int) -> Statistics:
     report = f"--report={command.build / 'bench' / path.stem}.html"
     compared = command.statistics(path, report, tolerated_status=RESULTS_DIFFER)
+    add_predictions(command.build, path, compared["strategies"])
     result = {"name": path.stem, "arch": compared["arch"], "strategies": compared["strategies"]}
     if xla and (theirs := measure_xla(xla, path, runs)):
         result |= {"xla": theirs, "ours": measure_ours(command, path, runs)}

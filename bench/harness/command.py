@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,11 +24,13 @@ class Command:
     """The xla-gpu-run of one build folder."""
 
     build: Path
+    model: str = ""  # The GPU whose times the simulator predicts, if any.
 
     def run(self, module: Path, *flags: str, tolerated_status: int = 0) -> str:
         """Returns what it prints. Ends the benchmark with its message if it fails."""
         words = [str(self.build / "xla-gpu-run"), str(module), "--no-cache", *flags]
-        ended = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+        environment = os.environ | ({"XLA_GPU_SIM_MODEL": self.model} if self.model else {})
+        ended = subprocess.run(words, env=environment, capture_output=True, text=True, errors="replace", check=False)
         if ended.returncode not in (0, tolerated_status):
             sys.exit(f"{' '.join(words)} ended with status {ended.returncode}:\n{ended.stderr}")
         return ended.stdout
