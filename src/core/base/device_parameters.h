@@ -20,13 +20,13 @@
   X(memory_bus_bits,         6016,  "bits",   "data sheet") \
   /* What one multiprocessor does in a cycle. */ \
   X(issue_rate,              3.6,   "warps",  "probe: fma") \
-  X(warp_issue_cycles,       1.6,   "cycles", "fit: the mean between one warp's instructions") \
+  X(warp_issue_cycles,       1.7,   "cycles", "fit: the mean between one warp's instructions") \
   X(fma_lanes,               128,   "lanes",  "data sheet") \
   X(logic_lanes,             64,    "lanes",  "probe: funnel shift") \
   X(special_lanes,           16,    "lanes",  "probe: ex2") \
   X(double_lanes,            64,    "lanes",  "probe: f64 fma") \
   X(mma_operations,          2141,  "16-bit", "probe: mma.sync") \
-  X(mma_issue_cycles,        2.7,   "cycles", "fit: for which an mma keeps other instructions from issuing") \
+  X(mma_issue_cycles,        4,     "cycles", "fit: for which an mma keeps other instructions from issuing") \
   X(l1_passes,               1,     "128 B",  "probe: shuffle") \
   X(link_bytes,              64,    "B",      "published: between L1 and L2") \
   X(lines_in_flight,         165,   "lines",  "fit: that L1 can be waiting for") \
@@ -47,7 +47,7 @@
   /* How well work overlaps. */ \
   X(serial_share,            0.6,   "",       "fit: of a warp's issuing and its chain, how much adds") \
   X(contention_share,        0.89,  "",       "fit: of a wait for a pipe, the part that adds") \
-  X(straggling_share,        0.23,  "",       "fit: how far the slowest neighbour lags behind a block") \
+  X(straggling_share,        0.8,   "",       "fit: how far the slowest neighbour lags behind a block") \
   X(interference,            0.49,  "",       "fit: how much longer a pipe takes that others keep busy") \
   X(load_register_share,     0.43,  "",       "fit: of a thread's registers, the part for loads in flight") \
   X(loaded_latency,          0.58,  "",       "fit: the part by which latency grows as memory nears its peak") \
@@ -68,7 +68,7 @@
   X(atomic_rate,             105,   "1/ns",   "probe: spread over L2") \
   X(atomic_slice_time,       0.62,  "ns",     "probe: within 512 bytes") \
   X(atomic_sector_time,      1.7,   "ns",     "probe: on one address") \
-  X(swap_time,               10,    "ns",     "fit: that each rival adds to a compare-and-swap") \
+  X(swap_time,               21,    "ns",     "fit: that each rival adds to a compare-and-swap") \
   /* wgmma, bulk copies and clusters. */ \
   X(wgmma_operations,        3800,  "16-bit", "fit: the data sheet has 4,096") \
   X(power_throttle,          0.15,  "",       "fit: of the frequency, the part lost while wgmma is always busy") \
@@ -84,20 +84,20 @@
   X(dependent_launch_saving, 220,   "ns",     "probe: chain") \
   X(cooperative_launch_time, 390,   "ns",     "probe: chain, beyond a plain launch") \
   X(dispatch_time,           950,   "ns",     "fit: between launches on several streams") \
-  X(condition_time,          3100,  "ns",     "probe: a WHILE node's trip, less its kernel") \
+  X(condition_time,          3400,  "ns",     "probe: a WHILE node's trip, less its kernel") \
   X(block_rate,              1.64,  "1/ns",   "probe: empty blocks") \
   X(block_turnover,          474,   "ns",     "fit: from a block's end to the start of its successor") \
   /* cuBLAS and cuFFT. */ \
-  X(library_time,            2900,  "ns",     "fit: of the least call") \
+  X(library_time,            3100,  "ns",     "fit: of the least call") \
   X(library_memory_share,    0.9,   "",       "fit: of memory's bandwidth") \
   X(library_16_bit_rate,     800e3, "1/ns",   "probe: a large product") \
   X(library_f32_rate,        50e3,  "1/ns",   "data sheet: three quarters of the peak") \
   X(library_f64_rate,        50e3,  "1/ns",   "data sheet: three quarters of the peak") \
   X(library_stage_time,      75,    "ns",     "fit: 128 bytes of a contraction, up to 16-bit types") \
   X(library_wide_stage_time, 300,   "ns",     "fit: the same for wider types") \
-  X(library_split_time,      2500,  "ns",     "fit: what splitting a contraction adds") \
+  X(library_split_time,      3300,  "ns",     "fit: what splitting a contraction adds") \
   X(library_split_share,     0.35,  "",       "fit: of the rate, with a split contraction") \
-  X(solve_row_time,          300,   "ns",     "fit: one row of a triangular solve") \
+  X(solve_row_time,          340,   "ns",     "fit: one row of a triangular solve") \
   X(solve_matrix_time,       0.33,  "ns",     "fit: one matrix of a batch")
 // clang-format on
 

@@ -36,7 +36,7 @@ static void **find_launch(xg_arena *scratch, xg_sim_launch_history *history,
 
 static xg_sim_prediction predict(xg_arena *arena, xg_arena *scratch, xg_sim_clock *clock,
                                  known_launch *known, const void *parameters) {
-  int count = known->profile.buffer_count + 1;
+  int count = known->profile.buffer_count;
   xg_sim_visit *visits = xg_sim_list_visits(scratch, &known->profile, parameters);
   xg_sim_memory_traffic traffic = xg_sim_visit_l2(&clock->l2, &clock->device, visits, count);
   uint8_t *key = XG_NEW_ARRAY(scratch, uint8_t, count + 1);

@@ -19,15 +19,14 @@ typedef xg_sim_route route_set[XG_SIM_GLOBAL_KINDS];
 
 xg_sim_visit *xg_sim_list_visits(xg_arena *arena, const xg_sim_profile *profile,
                                  const void *parameters) {
-  xg_sim_visit *visits = XG_NEW_ARRAY(arena, xg_sim_visit, profile->buffer_count + 1);
-  visits[profile->buffer_count] =
-      (xg_sim_visit){profile->code_address, .extent = 1, .read_bytes = 1};
+  xg_sim_visit *visits = XG_NEW_ARRAY(arena, xg_sim_visit, profile->buffer_count);
   for (int i = 0; i < profile->buffer_count; i++) {
     const xg_sim_buffer_profile *buffer = &profile->buffers[i];
     const double *bytes = buffer->distinct_bytes;
     visits[i] = (xg_sim_visit){
         .address = buffer->buffer.address,
         .extent = buffer->extent,
+        .user = profile->code_address,
         .read_bytes = fmax(bytes[XG_SIM_GLOBAL_READ], bytes[XG_SIM_GLOBAL_UPDATE]),
         .written_bytes = fmax(bytes[XG_SIM_GLOBAL_WRITE], bytes[XG_SIM_GLOBAL_UPDATE])};
     int word = buffer->buffer.parameter_word;
@@ -66,12 +65,20 @@ static double share_past_l1(const xg_device_parameters *device, xg_sim_occupancy
   return fmin(bytes * device->multiprocessors / buffer->l2_bytes[XG_SIM_GLOBAL_READ], 1);
 }
 
+// Of a buffer's requests, the share that the given bytes make up.
+static double share_of_reads(const xg_sim_buffer_profile *buffer, double bytes) {
+  return fmin(bytes / fmax(buffer->l2_bytes[XG_SIM_GLOBAL_READ], 1), 1);
+}
+
 // All of a wave's blocks wait for a line that one of them is fetching, from L2 or from memory.
 static double read_latency(const xg_device_parameters *device, xg_sim_occupancy occupancy,
-                           double past_l1, double first_share, double missed_share) {
+                           const xg_sim_buffer_profile *buffer, double past_l1,
+                           double missed_share) {
   double first_wave = fmin(1 / count_waves(device, occupancy), 1);
   double from_l2 = fmax(past_l1, first_wave);
-  double from_memory = missed_share * fmax(first_share, first_wave);
+  double from_memory =
+      missed_share * share_of_reads(buffer, fmax(buffer->distinct_bytes[XG_SIM_GLOBAL_READ],
+                                                 first_wave * buffer->first_read_bytes));
   return from_l2 * device->l2_latency + from_memory * (device->memory_latency - device->l2_latency);
 }
 
@@ -84,7 +91,7 @@ static double atomics_time(const xg_device_parameters *device, xg_sim_occupancy 
   each = fmax(each, device->atomic_sector_time / ceil(span / XG_SIM_SECTOR_BYTES));
   double words = span / sizeof(uint32_t), swaps_of_word = buffer->swaps / words;
   double threads =
-      fmin((double)occupancy.blocks, device->multiprocessors * occupancy.resident_blocks) *
+      fmin(buffer->updating_blocks, device->multiprocessors * occupancy.resident_blocks) *
       occupancy.warps * XG_SIM_LANES;
   double rivals = fmin(swaps_of_word, threads / words);
   return fmax(updates * each, swaps_of_word * (device->l2_latency + rivals * device->swap_time));
@@ -109,18 +116,17 @@ static void find_routes(const xg_device_parameters *device, xg_sim_occupancy occ
                         double memory_time, route_set routes) {
   const double *l2_bytes = buffer->l2_bytes;
   double past_l1 = share_past_l1(device, occupancy, buffer);
-  double first_share =
-      buffer->distinct_bytes[XG_SIM_GLOBAL_READ] / fmax(l2_bytes[XG_SIM_GLOBAL_READ], 1);
+  double first_share = share_of_reads(buffer, buffer->distinct_bytes[XG_SIM_GLOBAL_READ]);
   xg_sim_route *read = &routes[XG_SIM_GLOBAL_READ], *update = &routes[XG_SIM_GLOBAL_UPDATE];
   *read = route_to_l2(device, device->l2_read_bandwidth, past_l1);
-  read->latency = read_latency(device, occupancy, past_l1, fmin(first_share, 1),
-                               first_share > 0 ? visit->missed_share : 0);
-  double line_latency = device->l2_latency + fmin(first_share, 1) * visit->missed_share *
+  read->latency = read_latency(device, occupancy, buffer, past_l1, visit->missed_share);
+  double line_latency = device->l2_latency + first_share * visit->missed_share *
                                                  (device->memory_latency - device->l2_latency);
   read->per_line[XG_SIM_MISS_QUEUE] = past_l1 * line_latency / device->lines_in_flight;
-  if (buffer->buffer.is_copied_in) share_copies(device, fmin(first_share, 1), read);
+  if (buffer->buffer.is_copied_in) share_copies(device, first_share, read);
   if (!xg_sim_is_device_address(visit->address)) read->latency = device->host_latency;
-  *update = routes[XG_SIM_GLOBAL_WRITE] = route_to_l2(device, device->l2_write_bandwidth, 1);
+  routes[XG_SIM_GLOBAL_WRITE] = route_to_l2(device, device->l2_write_bandwidth, 1);
+  *update = route_to_l2(device, device->l2_read_bandwidth, 1);
   update->per_sector[XG_SIM_ATOMICS_QUEUE] =
       per_sector(atomics_time(device, occupancy, buffer), l2_bytes[XG_SIM_GLOBAL_UPDATE]);
   if (buffer->buffer.is_copied_out) memory_time /= device->copy_memory_share;
@@ -286,10 +292,7 @@ xg_sim_prediction xg_sim_predict_kernel(const xg_device_parameters *device,
                                         xg_sim_memory_traffic traffic) {
   xg_sim_occupancy occupancy = profile->occupancy;
   predictor self = {.blocks = ceil((double)occupancy.blocks / device->multiprocessors)};
-  double code_delay =
-      visits[profile->buffer_count].missed_share * (device->memory_latency - device->l2_latency);
   self.around = (xg_sim_surroundings){
-      .fetch_time = device->fetch_share * (device->l2_latency + code_delay),
       .straggling_share = count_waves(device, occupancy) > 1 ? device->straggling_share : 0,
       .device = device,
       .profile = profile,
@@ -312,8 +315,8 @@ xg_sim_prediction xg_sim_predict_kernel(const xg_device_parameters *device,
         bytes[XG_SIM_GLOBAL_WRITE] + bytes[XG_SIM_GLOBAL_UPDATE];
   }
   find_floor(&self, &prediction);
-  prediction.seconds = (device->launch_time + device->first_fetches * code_delay) * 1e-9 +
-                       fmax(run_grid(&self) * 1e-9, prediction.floor_seconds);
+  prediction.seconds =
+      device->launch_time * 1e-9 + fmax(run_grid(&self) * 1e-9, prediction.floor_seconds);
   explain(&self, &prediction);
   xg_arena_release(&self.arena);
   return prediction;

@@ -6,8 +6,7 @@
 #include "sim/clock/l2.h"
 #include "sim/clock/profile.h"
 
-// One visit for each of the profile's buffers, as a launch with these parameters places them, and a
-// last one for its code.
+// One visit for each of the profile's buffers, as a launch with these parameters places them.
 xg_sim_visit *xg_sim_list_visits(xg_arena *arena, const xg_sim_profile *profile,
                                  const void *parameters);
 

@@ -25,9 +25,14 @@ static double surviving_share(const xg_device_parameters *device, const xg_sim_r
   return sum / POINTS;
 }
 
-// Extents come from samples, so two that begin together are taken to be the same bytes.
+// Extents come from samples, so two that begin together are taken to be the same. But where two
+// kernels each use only a part of one, the parts are taken to be unrelated.
 static double common_bytes(const xg_sim_resident *resident, const xg_sim_visit *visit) {
-  if (resident->address == visit->address) return fmin(resident->bytes, bytes_of(visit));
+  if (resident->address == visit->address) {
+    double density = fmax(resident->density, bytes_of(visit) / visit->extent);
+    return fmin(resident->bytes, bytes_of(visit)) *
+           (resident->user == visit->user ? 1 : fmin(density, 1));
+  }
   double offset = (double)(int64_t)(visit->address - resident->address);
   double overlap = fmin(resident->extent, offset + visit->extent) - fmax(offset, 0);
   if (overlap <= 0) return 0;
@@ -68,8 +73,11 @@ static void admit(xg_sim_l2 *l2, const xg_device_parameters *device, const doubl
       l2->residents[kept++] = l2->residents[i];
   l2->launches++;
   for (int i = 0; i < count; i++)
-    l2->residents[kept++] = (xg_sim_resident){visits[i].address, visits[i].extent,
-                                              bytes_of(&visits[i]), launch_bytes, l2->launches};
+    l2->residents[kept++] =
+        (xg_sim_resident){visits[i].address,    visits[i].extent,
+                          bytes_of(&visits[i]), bytes_of(&visits[i]) / fmax(visits[i].extent, 1),
+                          launch_bytes,         l2->launches,
+                          visits[i].user};
   l2->count = kept;
 }
 

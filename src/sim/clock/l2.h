@@ -10,13 +10,15 @@ typedef struct {
   double extent;
   double read_bytes, written_bytes;  // Distinct ones.
   double missed_share;               // Of those, the part that L2 lacked. An output.
+  uint64_t user;                     // Tells kernels apart.
 } xg_sim_visit;
 
 typedef struct {
   uint64_t address;
-  double extent, bytes;
-  double launch_bytes;  // All that its launch used.
-  uint64_t launch;
+  double extent, bytes;  // The bytes that no later launch has used.
+  double density;        // Of all that its launch used, in the extent.
+  double launch_bytes;   // All that its launch used.
+  uint64_t launch, user;
 } xg_sim_resident;
 
 enum { XG_SIM_MOST_RESIDENTS = 1024 };

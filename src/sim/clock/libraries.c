@@ -57,7 +57,7 @@ xg_sim_prediction xg_sim_predict_call(const xg_device_parameters *device, xg_sim
   double arithmetic = copies ? 0 : call.operations / arithmetic_rate(device, &call);
   double serial = serial_time(device, &call, arithmetic);
   double least = copies ? device->launch_time : passes * device->library_time;
-  double time = least + hypot(fmax(arithmetic, serial), bytes);
+  double time = least + cbrt(pow(fmax(arithmetic, serial), 3) + pow(bytes, 3));
   double floor = fmax(arithmetic, fmax(memory, cache));
   const char *bound = floor == arithmetic ? (call.uses_tensor_cores ? "tensor" : "fma")
                       : floor == memory   ? "memory"

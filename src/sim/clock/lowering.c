@@ -11,6 +11,8 @@
 
 // ptxas turns a branch over so few instructions into guards.
 enum { MOST_GUARDED_INSTRUCTIONS = 16 };
+// And it unrolls a loop of so few, unless it is told not to.
+enum { MOST_UNROLLED_INSTRUCTIONS = 100 };
 
 static double pipe_lanes(const xg_device_parameters *device, xg_sim_pipe pipe) {
   switch (pipe) {
@@ -115,6 +117,7 @@ static void lower_access(const xg_device_parameters *device, const xg_sim_instru
   xg_sim_form form = instruction->form;
   lowered->pipe = XG_SIM_L1_PIPE;
   lowered->latency = form.space == XG_SIM_PARAMETER ? 0 : (float)device->l1_latency;
+  if (form.space == XG_SIM_PARAMETER) lowered->issues = 1;
   if (form.flags & XG_SIM_IN_CLUSTER) lowered->latency = (float)device->cluster_latency;
   if (instruction->action != XG_SIM_ATOMIC || form.space != XG_SIM_SHARED ||
       !xg_sim_is_float(form.type))
@@ -253,6 +256,19 @@ static void guard_skipped_accesses(const xg_sim_instruction *branch, int positio
     if (lowered[i].pipe == XG_SIM_L1_PIPE) lowered[i].branch_guard = branch->guard;
 }
 
+static bool closes_unrolled_loop(const xg_sim_program *program, const xg_sim_lowered *lowered,
+                                 int position) {
+  const xg_sim_instruction *branch = &program->instructions[position];
+  if (branch->action != XG_SIM_BRANCH || branch->immediate > position ||
+      position - branch->immediate > MOST_UNROLLED_INSTRUCTIONS)
+    return false;
+  for (int64_t i = branch->immediate; i < position; i++)
+    if (program->instructions[i].heads_rolled_loop || lowered[i].ends_block || lowered[i].polls ||
+        lowered[i].is_asynchronous)
+      return false;
+  return true;
+}
+
 const xg_sim_lowered *xg_sim_lower(xg_arena *arena, const xg_sim_program *program,
                                    const xg_device_parameters *device) {
   int count = program->instruction_count;
@@ -263,6 +279,7 @@ const xg_sim_lowered *xg_sim_lower(xg_arena *arena, const xg_sim_program *progra
   for (int i = 0; i < count; i++) fold(program, facts, has_absorbed, lowered, i);
   for (int i = 0; i < count; i++) {
     guard_skipped_accesses(&program->instructions[i], i, lowered);
+    lowered[i].is_unrolled = closes_unrolled_loop(program, lowered, i);
     lowered[i].polls = polls(program, i);
     lowered[i].issue_cycles =
         (float)(lowered[i].pipe == XG_SIM_TENSOR_PIPE

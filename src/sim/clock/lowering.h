@@ -30,6 +30,7 @@ typedef struct {
   uint8_t operand_count, first_result, result_count;  // The other operands are sources.
   bool polls;            // A load that is repeated until another block has stored.
   bool ends_block;       // ptxas moves nothing past it: a branch that it keeps, or a wait.
+  bool is_unrolled;      // A loop's branch, which ends a block only once in several trips.
   bool is_asynchronous;  // It ends a block too, in its own way.
 } xg_sim_lowered;
 

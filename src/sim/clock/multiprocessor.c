@@ -25,7 +25,6 @@ typedef struct {
   warp *warps;
   meeting *meetings;
   int live_warps;
-  bool is_in_first_wave;
   double end;
 } block;
 
@@ -115,7 +114,6 @@ static void resume(multiprocessor *self, warp *resumed, double time) {
   slot->end = later(slot->end, time);
   self->end = later(self->end, time);
   if (--slot->live_warps > 0 || self->started_blocks == self->block_count) return;
-  slot->is_in_first_wave = false;
   start_block(self, slot, slot->end + self->device->block_turnover);
 }
 
@@ -135,8 +133,6 @@ static double use_pipes(multiprocessor *self, const warp *worker, const xg_sim_s
   }
   double alone = scale * segment->cycles_alone;
   alone += self->device->interference * self->rivals * crowding / later(end, self->cycle);
-  if (worker->block->is_in_first_wave)
-    alone += share * segment->new_instructions * self->surroundings->fetch_time;
   return later(end, time + alone + self->device->contention_share * (start - time));
 }
 
@@ -161,7 +157,7 @@ static double use_queues(multiprocessor *self, const xg_sim_route *route,
 static double loaded_latency(const multiprocessor *self, const xg_sim_route *route, double time) {
   double busy = later(self->busy[XG_SIM_L2_QUEUE], self->busy[XG_SIM_MEMORY_QUEUE]);
   double elapsed = later(busy, time + self->device->memory_latency);
-  return route->latency * (1 + self->device->loaded_latency * busy / elapsed);
+  return route->latency + self->device->loaded_latency * busy / elapsed;
 }
 
 // For work that ran from `start` to `end`. Returns when the warp can go on.
@@ -285,8 +281,7 @@ double xg_sim_run_multiprocessor(const xg_sim_surroundings *surroundings,
   for (int i = 0; i < slots; i++) {
     block *slot = XG_NEW(&arena, block);
     *slot = (block){.warps = XG_NEW_ARRAY(&arena, warp, occupancy.warps),
-                    .meetings = XG_NEW_ARRAY(&arena, meeting, meetings),
-                    .is_in_first_wave = true};
+                    .meetings = XG_NEW_ARRAY(&arena, meeting, meetings)};
     for (int j = 0; j < occupancy.warps; j++)
       slot->warps[j] =
           (warp){.block = slot, .quarter = (i * occupancy.warps + j) % XG_SIM_QUARTERS};

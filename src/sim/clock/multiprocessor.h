@@ -26,8 +26,7 @@ typedef struct {
   const xg_sim_route (*routes)[XG_SIM_GLOBAL_KINDS];  // By buffer.
   double slowdowns[XG_SIM_QUEUE_COUNT];               // One over this multiprocessor's share.
   double block_interval;                              // The least between two blocks' starts.
-  double fetch_time;        // For an instruction that is new to the multiprocessor.
-  double straggling_share;  // Zero if all blocks start together.
+  double straggling_share;                            // Zero if all blocks start together.
 } xg_sim_surroundings;
 
 static inline double xg_sim_queue_time(const xg_sim_route *route, const xg_sim_transfer *transfer,

@@ -102,8 +102,10 @@ static xg_sim_buffer_profile profile_buffer(const xg_sim_trace *trace,
     }
     buffer.distinct_bytes[kind] = distinct_bytes(&shared);
     buffer.extent = fmax(buffer.extent, fmax((double)shared.high, buffer.distinct_bytes[kind]));
-    if (kind == XG_SIM_GLOBAL_UPDATE)
-      buffer.update_span = fmax((double)(shared.high - shared.low), buffer.distinct_bytes[kind]);
+    if (kind == XG_SIM_GLOBAL_READ) buffer.first_read_bytes = shared.bytes;
+    if (kind != XG_SIM_GLOBAL_UPDATE) continue;
+    buffer.update_span = fmax((double)(shared.high - shared.low), buffer.distinct_bytes[kind]);
+    buffer.updating_blocks = shared.weight;
   }
   return buffer;
 }

@@ -19,12 +19,13 @@ typedef struct {
   double extent;                               // From its address to the last byte that is used.
   double distinct_bytes[XG_SIM_GLOBAL_KINDS];  // Whichever blocks use them.
   double l2_bytes[XG_SIM_GLOBAL_KINDS];        // As if no two blocks shared an L1.
-  double update_span, swaps;
+  double first_read_bytes;                     // That are new to the block that reads them.
+  double update_span, updating_blocks, swaps;
 } xg_sim_buffer_profile;
 
 typedef struct {
   xg_sim_occupancy occupancy;
-  uint64_t code_address;         // Any number that tells kernels apart, and is no buffer's.
+  uint64_t code_address;         // Tells kernels apart.
   xg_sim_block_profile *blocks;  // In the order of the grid, and then those that finish for others.
   int block_count, ordinary_count;
   xg_sim_buffer_profile *buffers;

@@ -1,13 +1,15 @@
 // Within a basic block, ptxas starts each global load as early as its address, earlier stores and
 // the supply of registers allow. So a block falls into stages: each waits for the loads of the one
-// before, starts its own, and does the work that needs no more. A stage takes as long as its chain
-// of dependent instructions or as issuing them, and somewhat longer, since no order is perfect.
+// before, starts its own, and does the work that needs no more. A warp issues in order, so a
+// stage takes the time of issuing it plus that of its longest chain: the fit found no overlap.
 #include "sim/clock/schedule.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "sim/clock/asynchronous.h"
+
+enum { UNROLLED_TRIPS = 4 };  // What ptxas usually chooses.
 
 typedef struct {
   uint32_t block;  // The run of a basic block that wrote it, counted over all warps.
@@ -18,7 +20,8 @@ typedef struct {
 
 typedef struct {
   float cycles[XG_SIM_PIPE_COUNT];
-  float chain, chain_to_loads, new_instructions;
+  float plain_issues;  // Of instructions other than mma, which holds a warp for its pipe's cycles.
+  float chain, chain_to_loads;
   uint32_t awaited_batch;
   int loaded_registers;
   bool polls;
@@ -31,14 +34,15 @@ struct xg_sim_scheduler {
   const xg_sim_program *program;
   const xg_sim_lowered *lowered;
   int load_registers;
-  value *values;        // By row.
-  uint32_t *last_warp;  // By position: the last warp to run it.
-  uint32_t warp, block, first_block;
+  value *values;  // By row.
+  uint32_t block, first_block;
 
   XG_VECTOR(stage) stages;  // Those past `stage_count` only keep their storage.
   uint32_t stage_count, first_open_stage, last_store_stage;
   float previous_chain;
-  uint32_t previous_stage;  // The last of that block. Earlier ones ended before it began.
+  uint32_t previous_stage;  // The last of the block before this one.
+  float previous_chain;
+  int trips;  // Of unrolled loops, in this block.
 
   uint32_t batches, awaited_batch;  // Before this block.
   uint32_t required_batch;          // By a wait for asynchronous copies.
@@ -57,8 +61,7 @@ xg_sim_scheduler *xg_sim_create_scheduler(xg_arena *scratch, const xg_device_par
       .program = program,
       .lowered = xg_sim_lower(scratch, program, device),
       .load_registers = (int)(trace->occupancy.registers * fmin(device->load_register_share, 1)),
-      .values = XG_NEW_ARRAY(scratch, value, program->register_bytes / XG_SIM_ROW_BYTES),
-      .last_warp = XG_NEW_ARRAY(scratch, uint32_t, program->instruction_count)};
+      .values = XG_NEW_ARRAY(scratch, value, program->register_bytes / XG_SIM_ROW_BYTES)};
   return self;
 }
 
@@ -79,18 +82,15 @@ static stage *open_stage(xg_sim_scheduler *self, uint32_t index) {
 
 static float cycles_alone(const xg_sim_scheduler *self, const stage *work) {
   const xg_device_parameters *device = self->device;
-  float issuing = work->cycles[XG_SIM_ISSUE_PIPE] * (float)device->warp_issue_cycles;
+  float issuing = work->plain_issues * (float)device->warp_issue_cycles;
   for (int pipe = XG_SIM_FMA_PIPE; pipe < XG_SIM_TENSOR_PIPE; pipe++)
     issuing = larger(issuing, work->cycles[pipe]);
-  issuing += work->cycles[XG_SIM_TENSOR_PIPE] + work->cycles[XG_SIM_L1_PIPE];
-  float longer = larger(issuing, work->chain);
-  return longer + (float)device->serial_share * (issuing + work->chain - longer);
+  return issuing + work->cycles[XG_SIM_TENSOR_PIPE] + work->cycles[XG_SIM_L1_PIPE] + work->chain;
 }
 
 static xg_sim_segment *add_segment(xg_sim_scheduler *self, const stage *work, float share,
                                    const xg_sim_transfer *transfers, int transfer_count) {
   xg_sim_segment segment = {.cycles_alone = share * cycles_alone(self, work),
-                            .new_instructions = share * work->new_instructions,
                             .first_transfer = (uint32_t)self->transfers.count,
                             .transfer_count = (uint32_t)transfer_count};
   for (int pipe = 0; pipe < XG_SIM_PIPE_COUNT; pipe++)
@@ -123,6 +123,7 @@ static xg_sim_segment *end_block(xg_sim_scheduler *self) {
   self->previous_stage = self->stage_count - 1;
   self->previous_chain = cycles_alone(self, &self->stages.items[self->previous_stage]);
   self->stage_count = self->first_open_stage = self->last_store_stage = 0;
+  self->trips = 0;
   self->block++;
   return &self->segments.items[self->segments.count - 1];
 }
@@ -260,12 +261,11 @@ static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event 
     if (start.batch > work->awaited_batch) work->awaited_batch = start.batch;
     work->chain = larger(work->chain, start.ready);
     work->cycles[XG_SIM_ISSUE_PIPE] += lowered->issue_cycles;
+    if (lowered->pipe != XG_SIM_TENSOR_PIPE) work->plain_issues += lowered->issues;
     work->polls |= lowered->polls;
     work->cycles[lowered->pipe] += lowered->cycles;
     for (int i = 0; i < event_count && !lowered->is_asynchronous; i++)
       work->cycles[XG_SIM_L1_PIPE] += (float)events[i].passes / (float)self->device->l1_passes;
-    if (self->last_warp[position] != self->warp) work->new_instructions += lowered->issues;
-    self->last_warp[position] = self->warp;
   }
   for (int i = lowered->first_result; i < lowered->first_result + lowered->result_count; i++) {
     value *row = &self->values[operands[i] / XG_SIM_ROW_BYTES];
@@ -273,12 +273,12 @@ static void place(xg_sim_scheduler *self, uint32_t position, const xg_sim_event 
     if (operands[i] & XG_SIM_WIDE) row[1] = result;
   }
   if (lowered->is_asynchronous) finish_asynchronously(self, instruction, events, event_count);
+  if (lowered->is_unrolled && ++self->trips < UNROLLED_TRIPS) return;
   if (lowered->ends_block) finish_with(self, instruction, event_count ? events : NULL);
 }
 
 xg_sim_warp_schedule xg_sim_schedule_warp(xg_arena *arena, xg_sim_scheduler *self,
                                           const xg_sim_warp_trace *trace) {
-  self->warp++;
   self->first_block = ++self->block;
   self->batches = self->awaited_batch = self->required_batch = 0;
   self->commits.count = self->segments.count = self->transfers.count = 0;

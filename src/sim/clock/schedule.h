@@ -36,8 +36,7 @@ typedef enum {
 typedef struct {
   uint32_t awaited_batch, started_batch;  // Zero for none.
   float cycles[XG_SIM_PIPE_COUNT];
-  float cycles_alone;      // With the multiprocessor to itself.
-  float new_instructions;  // That the warp has not run before.
+  float cycles_alone;  // With the multiprocessor to itself.
   uint32_t first_transfer, transfer_count;
   union {
     uint32_t meeting, pending_groups;

@@ -212,6 +212,7 @@ static bool run_fill(const xg_sim_task *task, xg_sim_execution *execution) {
       execution,
       (xg_sim_call){.operands = {xg_sim_writing(fill->destination, (double)fill->size)}});
   if (!moves_data(fill->size)) return true;
+  if (xg_sim.clock) xg_sim_mark_written(xg_sim.memory, fill->destination, fill->size);
   memcpy(bytes, &fill->value, fill->element_size);
   for (uint64_t done = fill->element_size; done < fill->size; done *= 2)
     memcpy(bytes + done, bytes, xg_min((int64_t)done, (int64_t)(fill->size - done)));

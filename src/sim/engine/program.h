@@ -178,7 +178,8 @@ struct xg_sim_instruction {
   int32_t line;
   uint8_t action, operation, operand_count;
   bool guard_is_negated;
-  bool is_counted;  // Of the instructions that one statement decodes to, only one is.
+  bool is_counted;         // Of the instructions that one statement decodes to, only one is.
+  bool heads_rolled_loop;  // It follows `.pragma "nounroll"`.
   uint8_t weight, arithmetic;
 };
 

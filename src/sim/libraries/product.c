@@ -286,7 +286,7 @@ static xg_sim_call describe_call(const computation *work) {
                    reading(product, &product->c, work->c && product->c.address != d->address),
                    {d->address, xg_sim_matrix_bytes(d, product->batch_count),
                     reading(product, d, work->c && product->c.address == d->address).read_bytes,
-                    xg_sim_matrix_bytes(d, product->batch_count), 0}},
+                    xg_sim_matrix_bytes(d, product->batch_count), 0, 0}},
       .operations = 2 * parts * parts * results * (double)work->depth,
       .element_bytes = element_bytes,
       .uses_tensor_cores =

@@ -84,7 +84,7 @@ static xg_sim_call describe_call(const xg_sim_solve *solve) {
   return (xg_sim_call){
       .kind = XG_SIM_SOLVE_CALL,
       .operands = {xg_sim_reading(solve->a.address, batch * xg_sim_matrix_bytes(&solve->a, 1) / 2),
-                   {solve->b.address, bytes, bytes, bytes, 0}},
+                   {solve->b.address, bytes, bytes, bytes, 0, 0}},
       .operations =
           parts * parts * order * (double)solve->b.rows * (double)solve->b.columns * batch,
       .element_bytes = xg_sim_data_bytes(solve->a.type) / parts,

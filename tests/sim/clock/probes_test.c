@@ -163,6 +163,7 @@ START_TEST(streams_overlap_only_where_the_device_has_room) {
   probe pair[2];
   for (int i = 0; i < 2; i++)
     pair[i] = _i ? copy_of(256 * (size_t)MEBIBYTE) : (probe){"finish", 1, zeros(16), zeros(8), 200};
+  time_probe(pair[1]);
   double alone = time_probe(pair[0]);
   begin_capture(gpu.streams[0]);
   order_streams(gpu.streams[0], gpu.streams[1]);

@@ -251,10 +251,12 @@ static void read_directive(xg_sim_loader *loader) {
     xg_sim_skip_line(lexer);
     return;
   }
-  if (xg_sim_accept(lexer, ".pragma"))
+  if (xg_sim_accept(lexer, ".pragma")) {
+    loader->decoding.forbids_unrolling |= xg_sim_token_is(lexer->token, "\"nounroll\"");
     xg_sim_skip_statement(lexer);
-  else if (!xg_sim_read_declaration(loader, xg_sim_accept(lexer, ".extern")))
+  } else if (!xg_sim_read_declaration(loader, xg_sim_accept(lexer, ".extern"))) {
     xg_sim_refuse(lexer, "unknown directive '%.*s'", XG_SIM_SPELLING(lexer->token));
+  }
   xg_sim_expect(lexer, ";");
 }
 

@@ -61,6 +61,7 @@ typedef struct {
   int depth;               // Of braces and calls.
   xg_int_vector *returns;  // The branches out of the function being inlined; NULL in the kernel.
   xg_sim_instruction statement;  // The guard, line, form and weight of the one being decoded.
+  bool forbids_unrolling;        // Of the loop that the next instruction heads.
 } xg_sim_decoding;
 
 struct xg_sim_module {

@@ -14,6 +14,8 @@ xg_sim_instruction *xg_sim_emit(xg_sim_loader *loader, xg_sim_action action,
   xg_sim_instruction instruction = decoding->statement;
   instruction.action = (uint8_t)action;
   instruction.weight = 0;
+  instruction.heads_rolled_loop = decoding->forbids_unrolling;
+  decoding->forbids_unrolling = false;
   instruction.operand_count = (uint8_t)count;
   if (count) instruction.operands = XG_COPY_ARRAY(&loader->module->arena, operands, count);
   XG_PUSH(&decoding->arena, &decoding->instructions, instruction);
