@@ -1,8 +1,9 @@
 // How fast a GPU is, in one table. The simulator's clock takes every figure from it.
 //
 // The values here are an H200's. Each says where it came from: "data sheet" is NVIDIA's, "probe" a
-// kernel that measured that one thing, "published" a paper's microbenchmark, and "fit" the value
-// with which the clock best matches measured kernels (docs/clock.md).
+// kernel that measured that one thing, "published" a paper's microbenchmark, "assumed" a usual
+// figure that nothing here checks, and "fit" the value with which the clock best matches measured
+// kernels (docs/clock.md).
 #ifndef XG_CORE_BASE_DEVICE_PARAMETERS_H
 #define XG_CORE_BASE_DEVICE_PARAMETERS_H
 
@@ -20,49 +21,46 @@
   X(memory_bus_bits,         6016,  "bits",   "data sheet") \
   /* What one multiprocessor does in a cycle. */ \
   X(issue_rate,              3.6,   "warps",  "probe: fma") \
-  X(warp_issue_cycles,       1.7,   "cycles", "fit: the mean between one warp's instructions") \
+  X(warp_issue_cycles,       1.4,   "cycles", "fit: the mean between one warp's instructions") \
   X(fma_lanes,               128,   "lanes",  "data sheet") \
   X(logic_lanes,             64,    "lanes",  "probe: funnel shift") \
   X(special_lanes,           16,    "lanes",  "probe: ex2") \
   X(double_lanes,            64,    "lanes",  "probe: f64 fma") \
   X(mma_operations,          2141,  "16-bit", "probe: mma.sync") \
-  X(mma_issue_cycles,        4,     "cycles", "fit: for which an mma keeps other instructions from issuing") \
+  X(mma_issue_cycles,        7.6,   "cycles", "fit: for which an mma keeps other instructions from issuing") \
   X(l1_passes,               1,     "128 B",  "probe: shuffle") \
-  X(link_bytes,              64,    "B",      "published: between L1 and L2") \
-  X(lines_in_flight,         165,   "lines",  "fit: that L1 can be waiting for") \
+  X(link_bytes,              64,    "B",      "assumed: between L1 and L2") \
+  X(lines_in_flight,         198,   "lines",  "fit: that L1 can be waiting for") \
   /* Until an instruction's result can be used. */ \
-  X(arithmetic_latency,      4.5,   "cycles", "published") \
-  X(special_latency,         18,    "cycles", "published") \
-  X(mma_latency,             33,    "cycles", "published") \
-  X(l1_latency,              30,    "cycles", "published: shared memory too") \
-  X(branch_latency,          34,    "cycles", "fit") \
-  X(barrier_latency,         67,    "cycles", "fit") \
+  X(arithmetic_latency,      4.5,   "cycles", "assumed") \
+  X(special_latency,         18,    "cycles", "assumed") \
+  X(mma_latency,             33,    "cycles", "assumed") \
+  X(l1_latency,              30,    "cycles", "assumed: shared memory too") \
+  X(branch_latency,          32,    "cycles", "fit") \
+  X(barrier_latency,         56,    "cycles", "fit") \
   X(l2_latency,              147,   "ns",     "probe: pointer chase") \
   X(memory_latency,          362,   "ns",     "probe: pointer chase") \
-  X(host_latency,            1200,  "ns",     "published: PCIe") \
-  X(fence_latency,           321,   "ns",     "fit") \
-  X(poll_latency,            480,   "ns",     "fit: until another block's flag is seen") \
-  X(first_fetches,           0.21,  "reads",  "fit: of code and constants, before a kernel starts") \
-  X(fetch_share,             0.0015, "",       "fit: of a read's latency, for each instruction new to the SM") \
+  X(loaded_latency,          260,   "ns",     "fit: that a read waits in queues as L2 or memory nears its peak") \
+  X(host_latency,            1200,  "ns",     "assumed: PCIe") \
+  X(fence_latency,           510,   "ns",     "fit") \
+  X(poll_latency,            491,   "ns",     "fit: until another block's flag is seen") \
   /* How well work overlaps. */ \
-  X(serial_share,            0.6,   "",       "fit: of a warp's issuing and its chain, how much adds") \
-  X(contention_share,        0.89,  "",       "fit: of a wait for a pipe, the part that adds") \
-  X(straggling_share,        0.8,   "",       "fit: how far the slowest neighbour lags behind a block") \
-  X(interference,            0.49,  "",       "fit: how much longer a pipe takes that others keep busy") \
+  X(contention_share,        0.92,  "",       "fit: of a wait for a pipe, the part that adds") \
+  X(straggling_share,        0.9,   "",       "fit: how far the slowest neighbour lags behind a block") \
+  X(interference,            0.23,  "",       "fit: how much longer a pipe takes that others keep busy") \
   X(load_register_share,     0.43,  "",       "fit: of a thread's registers, the part for loads in flight") \
-  X(loaded_latency,          0.58,  "",       "fit: the part by which latency grows as memory nears its peak") \
-  X(burst_time,              188,   "ns",     "fit: the unused bandwidth that an SM can make up for") \
-  X(store_backlog,           177,   "ns",     "fit: how far stores may run ahead of memory") \
+  X(burst_time,              170,   "ns",     "fit: the unused bandwidth that an SM can make up for") \
+  X(store_backlog,           179,   "ns",     "fit: how far stores may run ahead of memory") \
   /* Caches and memory. */ \
   X(l1_bytes,                262144,"B",      "data sheet: shared memory included") \
-  X(l2_kept_bytes,           23e6,  "B",      "fit: all is still in L2 after so much other data") \
+  X(l2_kept_bytes,           18e6,  "B",      "fit: all is still in L2 after so much other data") \
   X(l2_lost_bytes,           58e6,  "B",      "fit: and none after so much") \
   X(l2_read_bandwidth,       8400,  "GB/s",   "probe: stream") \
   X(l2_write_bandwidth,      4670,  "GB/s",   "probe: stream") \
-  X(l2_request_rate,         130,   "1/ns",   "fit: requests for a line, however few its sectors") \
+  X(l2_request_rate,         215,   "1/ns",   "fit: requests for a line, however few its sectors") \
   X(memory_bandwidth,        4640,  "GB/s",   "probe: stream") \
   X(turnaround_share,        0.1,   "",       "probe: the time that equal reads and writes add") \
-  X(memory_request_share,    0.1,   "",       "fit: of a line's time, what even one sector takes") \
+  X(memory_request_share,    0.24,  "",       "fit: of a line's time, what even one sector takes") \
   X(host_bandwidth,          50,    "GB/s",   "data sheet: PCIe 5") \
   /* Atomics, for each sector that a warp updates. */ \
   X(atomic_rate,             105,   "1/ns",   "probe: spread over L2") \
@@ -80,13 +78,13 @@
   X(cluster_latency,         180,   "cycles", "estimate: another block's shared memory") \
   X(cluster_barrier_time,    200,   "ns",     "probe: beyond a block's barrier") \
   /* Launches. */ \
-  X(launch_time,             768,   "ns",     "fit: from one kernel's last store to the next one's start") \
+  X(launch_time,             830,   "ns",     "fit: from one kernel's last store to the next one's start") \
   X(dependent_launch_saving, 220,   "ns",     "probe: chain") \
   X(cooperative_launch_time, 390,   "ns",     "probe: chain, beyond a plain launch") \
   X(dispatch_time,           950,   "ns",     "fit: between launches on several streams") \
   X(condition_time,          3400,  "ns",     "probe: a WHILE node's trip, less its kernel") \
   X(block_rate,              1.64,  "1/ns",   "probe: empty blocks") \
-  X(block_turnover,          474,   "ns",     "fit: from a block's end to the start of its successor") \
+  X(block_turnover,          457,   "ns",     "fit: from a block's end to the start of its successor") \
   /* cuBLAS and cuFFT. */ \
   X(library_time,            3100,  "ns",     "fit: of the least call") \
   X(library_memory_share,    0.9,   "",       "fit: of memory's bandwidth") \

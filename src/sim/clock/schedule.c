@@ -41,7 +41,6 @@ struct xg_sim_scheduler {
   uint32_t stage_count, first_open_stage, last_store_stage;
   float previous_chain;
   uint32_t previous_stage;  // The last of the block before this one.
-  float previous_chain;
   int trips;  // Of unrolled loops, in this block.
 
   uint32_t batches, awaited_batch;  // Before this block.
