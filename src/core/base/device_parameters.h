@@ -21,7 +21,7 @@
   X(memory_bus_bits,         6016,  "bits",   "data sheet") \
   /* What one multiprocessor does in a cycle. */ \
   X(issue_rate,              3.6,   "warps",  "probe: fma") \
-  X(warp_issue_cycles,       1.4,   "cycles", "fit: the mean between one warp's instructions") \
+  X(warp_issue_cycles,       1.6,   "cycles", "fit: the mean between one warp's instructions") \
   X(fma_lanes,               128,   "lanes",  "data sheet") \
   X(logic_lanes,             64,    "lanes",  "probe: funnel shift") \
   X(special_lanes,           16,    "lanes",  "probe: ex2") \
@@ -40,27 +40,26 @@
   X(barrier_latency,         56,    "cycles", "fit") \
   X(l2_latency,              147,   "ns",     "probe: pointer chase") \
   X(memory_latency,          362,   "ns",     "probe: pointer chase") \
-  X(loaded_latency,          260,   "ns",     "fit: that a read waits in queues as L2 or memory nears its peak") \
+  X(loaded_latency,          395,   "ns",     "fit: that a read waits in queues as L2 or memory nears its peak") \
   X(host_latency,            1200,  "ns",     "assumed: PCIe") \
-  X(fence_latency,           510,   "ns",     "fit") \
-  X(poll_latency,            491,   "ns",     "fit: until another block's flag is seen") \
+  X(fence_latency,           500,   "ns",     "fit") \
+  X(poll_latency,            525,   "ns",     "fit: until another block's flag is seen") \
   /* How well work overlaps. */ \
-  X(contention_share,        0.92,  "",       "fit: of a wait for a pipe, the part that adds") \
-  X(straggling_share,        0.9,   "",       "fit: how far the slowest neighbour lags behind a block") \
-  X(interference,            0.23,  "",       "fit: how much longer a pipe takes that others keep busy") \
+  X(straggling_share,        0.85,  "",       "fit: how far the slowest neighbour lags behind a block") \
+  X(interference,            0.21,  "",       "fit: how much longer a pipe takes that others keep busy") \
+  X(drift_share,             0.02,  "",       "fit: of the time run, how far multiprocessors drift apart") \
   X(load_register_share,     0.43,  "",       "fit: of a thread's registers, the part for loads in flight") \
-  X(burst_time,              170,   "ns",     "fit: the unused bandwidth that an SM can make up for") \
   X(store_backlog,           179,   "ns",     "fit: how far stores may run ahead of memory") \
   /* Caches and memory. */ \
   X(l1_bytes,                262144,"B",      "data sheet: shared memory included") \
-  X(l2_kept_bytes,           18e6,  "B",      "fit: all is still in L2 after so much other data") \
-  X(l2_lost_bytes,           58e6,  "B",      "fit: and none after so much") \
+  X(l2_kept_bytes,           17e6,  "B",      "fit: all is still in L2 after so much other data") \
+  X(l2_lost_bytes,           57e6,  "B",      "fit: and none after so much") \
   X(l2_read_bandwidth,       8400,  "GB/s",   "probe: stream") \
   X(l2_write_bandwidth,      4670,  "GB/s",   "probe: stream") \
-  X(l2_request_rate,         215,   "1/ns",   "fit: requests for a line, however few its sectors") \
+  X(l2_request_rate,         229,   "1/ns",   "fit: requests for a line, however few its sectors") \
   X(memory_bandwidth,        4640,  "GB/s",   "probe: stream") \
   X(turnaround_share,        0.1,   "",       "probe: the time that equal reads and writes add") \
-  X(memory_request_share,    0.24,  "",       "fit: of a line's time, what even one sector takes") \
+  X(memory_request_share,    0.28,  "",       "fit: of a line's time, what even one sector takes") \
   X(host_bandwidth,          50,    "GB/s",   "data sheet: PCIe 5") \
   /* Atomics, for each sector that a warp updates. */ \
   X(atomic_rate,             105,   "1/ns",   "probe: spread over L2") \
@@ -78,13 +77,13 @@
   X(cluster_latency,         180,   "cycles", "estimate: another block's shared memory") \
   X(cluster_barrier_time,    200,   "ns",     "probe: beyond a block's barrier") \
   /* Launches. */ \
-  X(launch_time,             830,   "ns",     "fit: from one kernel's last store to the next one's start") \
+  X(launch_time,             818,   "ns",     "fit: from one kernel's last store to the next one's start") \
   X(dependent_launch_saving, 220,   "ns",     "probe: chain") \
   X(cooperative_launch_time, 390,   "ns",     "probe: chain, beyond a plain launch") \
   X(dispatch_time,           950,   "ns",     "fit: between launches on several streams") \
   X(condition_time,          3400,  "ns",     "probe: a WHILE node's trip, less its kernel") \
   X(block_rate,              1.64,  "1/ns",   "probe: empty blocks") \
-  X(block_turnover,          457,   "ns",     "fit: from a block's end to the start of its successor") \
+  X(block_turnover,          470,   "ns",     "fit: from a block's end to the start of its successor") \
   /* cuBLAS and cuFFT. */ \
   X(library_time,            3100,  "ns",     "fit: of the least call") \
   X(library_memory_share,    0.9,   "",       "fit: of memory's bandwidth") \

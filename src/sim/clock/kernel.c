@@ -55,13 +55,15 @@ static double count_waves(const xg_device_parameters *device, xg_sim_occupancy o
 }
 
 // Of a buffer's reads, the share that is left if each L1 keeps a small buffer for later blocks.
+// One that barely fits still serves the blocks that read it side by side.
 static double share_past_l1(const xg_device_parameters *device, xg_sim_occupancy occupancy,
                             const xg_sim_buffer_profile *buffer) {
   double bytes = buffer->distinct_bytes[XG_SIM_GLOBAL_READ];
   double l1_bytes = device->l1_bytes - (double)occupancy.resident_blocks * occupancy.shared_bytes;
-  if (buffer->buffer.is_copied_in || bytes == 0 || 2 * bytes > l1_bytes ||
+  if (buffer->buffer.is_copied_in || bytes == 0 || bytes > l1_bytes ||
       buffer->l2_bytes[XG_SIM_GLOBAL_WRITE] > 0)
     return 1;
+  if (2 * bytes > l1_bytes) return buffer->is_read_by_all ? 1.0 / occupancy.resident_blocks : 1;
   return fmin(bytes * device->multiprocessors / buffer->l2_bytes[XG_SIM_GLOBAL_READ], 1);
 }
 

@@ -133,7 +133,7 @@ static double use_pipes(multiprocessor *self, const warp *worker, const xg_sim_s
   }
   double alone = scale * segment->cycles_alone;
   alone += self->device->interference * self->rivals * crowding / later(end, self->cycle);
-  return later(end, time + alone + self->device->contention_share * (start - time));
+  return later(end, start + alone);
 }
 
 // Returns when the queues have served it. Multiprocessors drift apart, so one that has left a
@@ -145,8 +145,7 @@ static double use_queues(multiprocessor *self, const xg_sim_route *route,
     double service =
         share * xg_sim_queue_time(route, transfer, queue) * self->surroundings->slowdowns[queue];
     if (service == 0) continue;
-    double credit = queue < XG_SIM_L2_QUEUE ? 0 : self->device->burst_time;
-    credit = credit < self->busy[queue] ? credit : self->busy[queue];
+    double credit = queue < XG_SIM_L2_QUEUE ? 0 : self->device->drift_share * time;
     self->queues[queue] = later(self->queues[queue], time - credit) + service;
     self->busy[queue] += service;
     end = later(end, self->queues[queue]);

@@ -64,6 +64,7 @@ typedef struct {
   uint64_t first_index, last_index, low, high;
   double weight, bytes, most_bytes;
   bool are_alike;  // All use the same range.
+  bool is_indirect;
 } sharing;
 
 static void add_user(sharing *shared, uint64_t index, double weight, const xg_sim_block_use *use) {
@@ -74,6 +75,7 @@ static void add_user(sharing *shared, uint64_t index, double weight, const xg_si
   if (index > shared->last_index) shared->last_index = index;
   if (use->low < shared->low) shared->low = use->low;
   if (use->high > shared->high) shared->high = use->high;
+  shared->is_indirect |= use->is_indirect;
   shared->weight += weight;
   shared->bytes += weight * use->distinct_bytes;
   shared->most_bytes = fmax(shared->most_bytes, use->distinct_bytes);
@@ -86,7 +88,16 @@ static double distinct_bytes(const sharing *shared) {
   return fmin(shared->bytes, (double)(shared->high - shared->low) * shared->weight / between);
 }
 
-static xg_sim_buffer_profile profile_buffer(const xg_sim_trace *trace,
+// Indices come back to a line at random, and so find it only in the part of a table that L2 holds.
+static double refetched_bytes(const xg_device_parameters *device, const sharing *shared,
+                              double distinct) {
+  double held = (device->l2_kept_bytes + device->l2_lost_bytes) / 2;
+  return shared->is_indirect && distinct > held ? (shared->bytes - distinct) * (1 - held / distinct)
+                                                : 0;
+}
+
+static xg_sim_buffer_profile profile_buffer(const xg_device_parameters *device,
+                                            const xg_sim_trace *trace,
                                             const xg_sim_profile *profile, int index) {
   xg_sim_buffer_profile buffer = {.buffer = trace->buffers.items[index]};
   for (int kind = 0; kind < XG_SIM_GLOBAL_KINDS; kind++) {
@@ -102,7 +113,11 @@ static xg_sim_buffer_profile profile_buffer(const xg_sim_trace *trace,
     }
     buffer.distinct_bytes[kind] = distinct_bytes(&shared);
     buffer.extent = fmax(buffer.extent, fmax((double)shared.high, buffer.distinct_bytes[kind]));
-    if (kind == XG_SIM_GLOBAL_READ) buffer.first_read_bytes = shared.bytes;
+    buffer.distinct_bytes[kind] += refetched_bytes(device, &shared, buffer.distinct_bytes[kind]);
+    if (kind == XG_SIM_GLOBAL_READ) {
+      buffer.first_read_bytes = shared.bytes;
+      buffer.is_read_by_all = shared.are_alike && shared.users > 1;
+    }
     if (kind != XG_SIM_GLOBAL_UPDATE) continue;
     buffer.update_span = fmax((double)(shared.high - shared.low), buffer.distinct_bytes[kind]);
     buffer.updating_blocks = shared.weight;
@@ -140,6 +155,6 @@ xg_sim_profile xg_sim_create_profile(xg_arena *arena, const xg_device_parameters
   xg_arena_release(&scratch);
   profile.cycles[XG_SIM_TENSOR_PIPE] += profile.wgmma_cycles;
   for (int i = 0; i < profile.buffer_count; i++)
-    profile.buffers[i] = profile_buffer(trace, &profile, i);
+    profile.buffers[i] = profile_buffer(device, trace, &profile, i);
   return profile;
 }

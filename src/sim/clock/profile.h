@@ -17,8 +17,9 @@ typedef struct {
 typedef struct {
   xg_sim_buffer buffer;
   double extent;                               // From its address to the last byte that is used.
-  double distinct_bytes[XG_SIM_GLOBAL_KINDS];  // Whichever blocks use them.
+  double distinct_bytes[XG_SIM_GLOBAL_KINDS];  // Again, if L2 loses them between uses.
   double l2_bytes[XG_SIM_GLOBAL_KINDS];        // As if no two blocks shared an L1.
+  bool is_read_by_all;                         // From one end to the other.
   double first_read_bytes;                     // That are new to the block that reads them.
   double update_span, updating_blocks, swaps;
 } xg_sim_buffer_profile;

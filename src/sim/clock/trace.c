@@ -354,6 +354,7 @@ static void observe_global_request(tracer *self, traced_block *block, const xg_s
   }
   xg_sim_block_use *use = add_use(self, &block->trace, buffer, request, event,
                                   is_guess ? event->sectors * XG_SIM_SECTOR_BYTES : new_bytes);
+  use->is_indirect |= role & XG_SIM_USES_INDEX;
   if (is_guess) spread_over_buffer(self, buffer, use);
   if (role & XG_SIM_LOADS_INDEX && event->kind == XG_SIM_GLOBAL_READ && !request->form.scope)
     block->lacks_indices |= !xg_sim_check_written(self->memory, address, request->size, NULL);

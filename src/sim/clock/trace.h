@@ -60,8 +60,9 @@ typedef struct {
   uint64_t low, high;     // Offsets; `high` is past the last byte, and zero if nothing was used.
   double distinct_bytes;  // In the units that memory moves.
   double l2_bytes;
-  double swaps;    // Updates of single words by compare-and-swap.
-  bool is_spread;  // Its addresses are not known, and may be anywhere in that range.
+  double swaps;      // Updates of single words by compare-and-swap.
+  bool is_spread;    // Its addresses are not known, and may be anywhere in that range.
+  bool is_indirect;  // Through indices that the kernel has loaded.
 } xg_sim_block_use;
 
 typedef struct {
