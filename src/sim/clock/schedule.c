@@ -9,7 +9,10 @@
 
 #include "sim/clock/asynchronous.h"
 
-enum { UNROLLED_TRIPS = 4 };  // What ptxas usually chooses.
+enum {
+  UNROLLED_TRIPS = 4,         // What ptxas usually chooses.
+  PROLOGUE_INSTRUCTIONS = 2,  // It loads a stack pointer and a descriptor of global memory.
+};
 
 typedef struct {
   uint32_t block;  // The run of a basic block that wrote it, counted over all warps.
@@ -41,7 +44,7 @@ struct xg_sim_scheduler {
   uint32_t stage_count, first_open_stage, last_store_stage;
   float previous_chain;
   uint32_t previous_stage;  // The last of the block before this one.
-  int trips;  // Of unrolled loops, in this block.
+  int trips;                // Of unrolled loops, in this block.
 
   uint32_t batches, awaited_batch;  // Before this block.
   uint32_t required_batch;          // By a wait for asynchronous copies.
@@ -281,7 +284,8 @@ xg_sim_warp_schedule xg_sim_schedule_warp(xg_arena *arena, xg_sim_scheduler *sel
   self->first_block = ++self->block;
   self->batches = self->awaited_batch = self->required_batch = 0;
   self->commits.count = self->segments.count = self->transfers.count = 0;
-  double instructions = 0;
+  double instructions = PROLOGUE_INSTRUCTIONS;
+  open_stage(self, 0)->cycles[XG_SIM_ISSUE_PIPE] = PROLOGUE_INSTRUCTIONS;
   uint32_t ordinal = 0;
   int next_event = 0;
   for (int i = 0; i < trace->stretches.count; i++) {
