@@ -32,8 +32,9 @@ static const char *any_optional_pass(xg_random *random) {
   return is_required ? NULL : name;
 }
 
-// On a device this feeble, the cost model treats thousands of elements as it would millions.
-static void make_miniature(xg_target *target) {
+// On a device this feeble, the cost model treats thousands of elements as it would millions. Its
+// cuBLAS may be hopeless too, and its mma.sync, so that small products get every kind of kernel.
+static void make_miniature(xg_random *random, xg_target *target) {
   const double shrinkage = 2048;
   xg_resize_target(&test_arena, target, 2, target->costs->bytes_per_second / shrinkage,
                    target->cache_bytes / (int64_t)shrinkage);
@@ -44,6 +45,9 @@ static void make_miniature(xg_target *target) {
   costs->l1_bytes_per_second /= rest;
   costs->l2_bytes_per_second /= rest;
   costs->tile_copy_bytes_per_second /= rest;
+  costs->tile_copy_seconds /= rest;
+  if (!one_in(random, 3)) costs->library_start_seconds = 1;
+  if (!one_in(random, 3)) costs->warp_step_factor *= shrinkage;
   target->costs = costs;
 }
 
@@ -58,7 +62,7 @@ static void draw_setting(uint64_t seed, setting *drawn) {
   target->highest_precision = one_in(&random, 5);
   if (one_in(&random, 4)) target->stream_limit = 1;
   drawn->is_miniature = one_in(&random, 2);
-  if (drawn->is_miniature) make_miniature(target);
+  if (drawn->is_miniature) make_miniature(&random, target);
   if (one_in(&random, 3)) drawn->disabled_pass = any_optional_pass(&random);
   drawn->compiler.passes = (xg_pass_options){.disabled = &drawn->disabled_pass,
                                              .disabled_count = !!drawn->disabled_pass};

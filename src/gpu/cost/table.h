@@ -33,10 +33,10 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(warp_step_factor, NOT, 1.3)                                                                    \
   /* H200: wgmma reaches 805 of 989 TFLOP/s. */                                                    \
   X(wgmma_share, NOT, 0.81)                                                                        \
-  /* H200: TMA brings 85 GB/s from L2 to each multiprocessor, with tiles too small for wgmma. */   \
-  X(tile_copy_bytes_per_second, WITH_MULTIPROCESSORS, 0.335 * (instructions))                      \
-  /* H200: from the release of a stage until it is full again, as a ring of two shows. */          \
-  X(tile_copy_seconds, NOT, 1.1e-6)                                                                \
+  /* H200: TMA brings 105 GB/s from L2 to each multiprocessor, with tiles too small for wgmma. */  \
+  X(tile_copy_bytes_per_second, WITH_MULTIPROCESSORS, 0.41 * (instructions))                       \
+  /* H200: a ring of two refills a stage of 48 KiB in 1.1 us. This is the part before it flows. */ \
+  X(tile_copy_seconds, NOT, 0.65e-6)                                                               \
   /* Guess: the share of its issue slots that a scheduler fills from one warp. */                  \
   X(lone_warp_share, NOT, 0.35)                                                                    \
   /* H200: cuBLAS's large products reach 790 of 989 TFLOP/s. */                                    \

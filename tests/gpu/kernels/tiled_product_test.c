@@ -93,7 +93,7 @@ static const struct {
     {{"bf16", "bf16", 5, 260, 64, 16, false, true, COLUMNS}, HOPPER(4), PERSISTENT},
     {{"f32", "f32", 2, 150, 132, 20, false, true, ROWS}, HOPPER(2), PERSISTENT},
     {{"f8e4m3fn", "bf16", 1, 400, 144, 48, false, true, ALL}, HOPPER(2), PERSISTENT},
-    {{"s8", "s32", 1, 60, 52, 4000, false, true, RESIDUAL}, HOPPER(16), SPLIT},
+    {{"s8", "s32", 1, 20, 28, 24000, false, true, RESIDUAL}, HOPPER(16), SPLIT},
     {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
     {{"f32", "f32", 2, 50, 37, 45, .consumers = BIAS}, WARPS(90, 8), "warp_tile"},
     {{"f16", "f16", 1, 72, 40, 48, true, false, GATE}, WARPS(75, 2), "warp_tile"},

@@ -39,6 +39,7 @@ static const struct {
     {add_scatter, 4},
     {add_dot, 8},
     {add_layer, 4},
+    {add_wide_layer, 3},
     {add_attention, 2},
     {add_convolution, 4},
     {add_fft, 1},

@@ -1,5 +1,5 @@
-// Products as networks have them, at sizes of their own, so that thin products, library epilogues
-// and fused attention meet whatever comes before and after.
+// Products as networks have them, at sizes of their own, so that thin and tiled products, library
+// epilogues and fused attention meet whatever comes before and after.
 #include "random/generator/scope.h"
 
 static xg_type any_layer_type(scope *self) {
@@ -41,6 +41,20 @@ static value with_epilogue(scope *self, value product) {
   return moved(xg_build_binary(body, XG_OPCODE_MAXIMUM, product.instruction, zero), product);
 }
 
+// The weights are contracted along that dimension.
+static value any_dense_product(scope *self, value vectors, int64_t width, int64_t along) {
+  int64_t depth = sizes_of(vectors).items[1];
+  value weights = limited(
+      self,
+      any_weights(self, type_of(vectors), along ? XG_LIST(width, depth) : XG_LIST(depth, width)),
+      2);
+  xg_instruction *dot = xg_build_dot(
+      self->computation, any_product_type(self, vectors, weights, depth), vectors.instruction,
+      weights.instruction,
+      (xg_dot_attributes){.lhs_contracting = XG_LIST(1), .rhs_contracting = XG_LIST(along)});
+  return product_of(dot, vectors, weights, depth);
+}
+
 // One or two products of the same vectors.
 void add_layer(scope *self) {
   static const int64_t counts[] = {1, 1, 2, 3, 4, 8, 13, 16, 24, 40};
@@ -48,16 +62,57 @@ void add_layer(scope *self) {
   xg_type type = any_layer_type(self);
   int64_t count = ANY_OF(self, counts), depth = ANY_OF(self, widths), width = ANY_OF(self, widths);
   value vectors = limited(self, exact_operand_of(self, type, XG_LIST(count, depth)), 2);
-  for (int64_t siblings = 1 + one_in(self, 3); siblings > 0; siblings--) {
-    int64_t along = one_in(self, 3);
-    value weights = limited(
-        self, any_weights(self, type, along ? XG_LIST(width, depth) : XG_LIST(depth, width)), 2);
-    xg_instruction *dot = xg_build_dot(
-        self->computation, any_product_type(self, vectors, weights, depth), vectors.instruction,
-        weights.instruction,
-        (xg_dot_attributes){.lhs_contracting = XG_LIST(1), .rhs_contracting = XG_LIST(along)});
-    offer(self, with_epilogue(self, product_of(dot, vectors, weights, depth)));
+  for (int64_t siblings = 1 + one_in(self, 3); siblings > 0; siblings--)
+    offer(self, with_epilogue(self, any_dense_product(self, vectors, width, one_in(self, 3))));
+}
+
+// Its groups may be empty, negative, or reach past the rows. Either the rows are ragged, or for the
+// weights' gradient the depth.
+static void add_ragged_layer(scope *self, value vectors, int64_t width) {
+  xg_arena *arena = self->arena;
+  int64_t rows = sizes_of(vectors).items[0], depth = sizes_of(vectors).items[1];
+  int64_t groups = between(self, 1, 4), along = 1 + one_in(self, 2);
+  bool is_gradient = one_in(self, 3);
+  xg_list sizes = is_gradient  ? XG_LIST(rows, width)
+                  : along == 1 ? XG_LIST(groups, depth, width)
+                               : XG_LIST(groups, width, depth);
+  value right = limited(self, exact_operand_of(self, type_of(vectors), sizes), 2);
+  xg_instruction *counts = indices_of(self, XG_S32, XG_LIST(groups), rows / 2);
+  int64_t terms = is_gradient ? rows : depth;
+  const xg_shape *shape =
+      xg_array_shape(arena, any_product_type(self, vectors, right, terms),
+                     is_gradient ? XG_LIST(groups, depth, width) : XG_LIST(rows, width));
+  xg_instruction *dot = xg_append(self->computation, XG_OPCODE_RAGGED_DOT, shape,
+                                  XG_OPERANDS(vectors.instruction, right.instruction, counts));
+  xg_ragged_dot_attributes numbers = {
+      .dot = {.lhs_contracting = xg_list_copy(arena, XG_LIST(!is_gradient)),
+              .rhs_contracting = xg_list_copy(arena, XG_LIST(is_gradient ? 0 : along))},
+      .lhs_ragged = xg_list_range(arena, 0, 1),
+      .rhs_group = xg_list_range(arena, 0, !is_gradient)};
+  dot->attributes.ragged_dot = xg_arena_copy(arena, &numbers, sizeof numbers);
+  value product = product_of(dot, vectors, right, terms);
+  offer(self, is_gradient ? product : with_epilogue(self, product));
+}
+
+// More rows than a thin product has, in several tiles. Siblings may be joined, as a gate is.
+void add_wide_layer(scope *self) {
+  static const int64_t counts[] = {33, 64, 70, 136, 200}, widths[] = {8, 16, 24, 40, 72, 136};
+  xg_type type = any_layer_type(self);
+  int64_t count = ANY_OF(self, counts), depth = ANY_OF(self, widths), width = ANY_OF(self, widths);
+  value vectors = limited(self, exact_operand_of(self, type, XG_LIST(count, depth)), 2);
+  if (one_in(self, 4)) {
+    add_ragged_layer(self, vectors, width);
+    return;
   }
+  int64_t along = one_in(self, 2);
+  value result = with_epilogue(self, any_dense_product(self, vectors, width, along));
+  if (one_in(self, 3)) {
+    value gate = converted(self, any_dense_product(self, vectors, width, along), type_of(result));
+    result = computed(xg_build_binary(self->computation, XG_OPCODE_SUBTRACT, result.instruction,
+                                      gate.instruction),
+                      result.bound + gate.bound, result.accuracy.error + gate.accuracy.error);
+  }
+  offer(self, result);
 }
 
 // Scores are [heads, queries, keys]. A row that -infinity could cover whole gets a finite mask.

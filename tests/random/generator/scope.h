@@ -117,7 +117,7 @@ operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, ad
     add_scan, add_scan_operation, add_select_and_scatter, add_sort, add_top_k;
 operation add_gather, add_scatter;
 operation add_chain;
-operation add_layer, add_attention;
+operation add_layer, add_wide_layer, add_attention;
 operation add_dot, add_convolution, add_fft, add_linear_solve;
 operation add_while, add_recurrence, add_ragged_loop, add_conditional, add_call;
 void add_operations(scope *self, int count);

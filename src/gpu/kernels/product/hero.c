@@ -37,6 +37,7 @@ static xg_product_extent extent_of(xg_arena *arena, const xg_instruction *dot) {
       .result_type = dot->shape->type,
       .batch = xg_axis_size(arena, left, axes.batch),
       .parts = 1,
+      .allows_long_steps = true,
       .rows = xg_axis_size(arena, left, axes.rows),
       .columns = xg_axis_size(arena, dot->operands[1]->shape, axes_of(arena, dot, 1).rows),
       .depth = xg_axis_size(arena, left, axes.columns)};
@@ -44,6 +45,7 @@ static xg_product_extent extent_of(xg_arena *arena, const xg_instruction *dot) {
   extent.has_ragged_depth = dot->attributes.ragged_dot->rhs_group.count == 0;
   *(extent.has_ragged_depth ? &extent.batch : &extent.row_groups) =
       dot->operands[2]->shape->dimensions[0];
+  extent.reserved_bytes = xg_group_table_bytes(&extent);
   return extent;
 }
 

@@ -33,7 +33,7 @@ xg_padded_index xg_product_result_index(xg_algebra *algebra, const xg_work *work
 
 // ragged.c
 
-enum { XG_MOST_RAGGED_GROUPS = 1 << 16 };
+enum { XG_MOST_RAGGED_GROUPS = 1024 };  // Their table then leaves room for any tile.
 
 // Whether it has a matrix on the left, ragged in its first dimension, and one vector of sizes.
 bool xg_is_simple_ragged_dot(const xg_instruction *dot);
@@ -47,7 +47,12 @@ typedef struct {
   xg_expression row_slack, first_depth, depth_slack;
 } xg_product_place;
 
-void xg_locate_product(xg_elemental *emitter, xg_work *work);  // For xg_pipeline_code.
+// Where the groups lie. The whole block makes it first, or gets NULL if nothing is ragged.
+typedef struct xg_group_table xg_group_table;
+int64_t xg_group_table_bytes(const xg_product_extent *extent);
+xg_group_table *xg_tabulate_groups(xg_elemental *emitter);
+// For an xg_pipeline_code whose state is that table.
+void xg_locate_product(xg_elemental *emitter, xg_work *work);
 // The element exists only where the position and the slack, if any, are less than the length.
 xg_padded_index xg_limited_index(xg_algebra *algebra, xg_index index, xg_expression position,
                                  xg_expression slack, int64_t length);

@@ -49,7 +49,8 @@ static void emit(xg_elemental *emitter, const xg_section *section) {
   (void)section;
   xg_run_pipeline(emitter, &(xg_pipeline_code){.locate = xg_locate_product,
                                                .copy = copy,
-                                               .result_index = xg_product_result_index});
+                                               .result_index = xg_product_result_index,
+                                               .state = xg_tabulate_groups(emitter)});
 }
 
 const xg_family xg_warpgroup_product_family = {.name = "warpgroup_product",

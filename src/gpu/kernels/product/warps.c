@@ -122,7 +122,8 @@ static void emit(xg_elemental *emitter, const xg_section *section) {
   (void)section;
   xg_run_pipeline(emitter, &(xg_pipeline_code){.locate = xg_locate_product,
                                                .fill = fill,
-                                               .result_index = xg_product_result_index});
+                                               .result_index = xg_product_result_index,
+                                               .state = xg_tabulate_groups(emitter)});
 }
 
 const xg_family xg_warp_product_family = {.name = "product",

@@ -102,7 +102,7 @@ xg_work xg_locate_work(xg_elemental *emitter, const xg_pipeline_code *code, xg_v
   const xg_tiling *tiling = &config->tiling;
   int64_t across = tiling->extent.parts * tiling->column_tiles;
   xg_expression whole = xg_bind(emitter, number, tiling->tiles * tiling->splits);
-  xg_work work = {.tile = xg_modulo(algebra, whole, tiling->tiles)};
+  xg_work work = {.tile = xg_modulo(algebra, whole, tiling->tiles), .state = code->state};
   work.split = xg_quotient(algebra, whole, tiling->tiles);
   work.batch = xg_quotient(algebra, work.tile, tiling->row_tiles * across);
   xg_index place =

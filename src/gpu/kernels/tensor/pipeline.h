@@ -61,6 +61,7 @@ typedef struct {
   // In the consumers' shape, for a row and a column within the extent. Either may have lanes.
   xg_padded_index (*result_index)(xg_algebra *algebra, const xg_work *work, xg_expression row,
                                   xg_expression column);
+  void *state;  // Each work's, until `locate` changes it.
 } xg_pipeline_code;
 
 void xg_run_pipeline(xg_elemental *emitter, const xg_pipeline_code *code);

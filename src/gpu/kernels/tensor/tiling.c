@@ -13,17 +13,20 @@
 #include "gpu/target/tuning.h"
 
 enum {
-  STEP_BYTES = 64,  // Of depth.
   MOST_STAGES = 4,
   LEAST_SPLIT_STEPS = 4,
+  SHORT_STEP_BYTES = 64,
   OFFERED = 5,  // To the autotuner.
 };
 
+// A step has so many bytes of depth. Longer ones give small tiles enough bytes in flight.
 static const struct {
-  int rows, columns, warp_rows, warp_columns;
+  int rows, columns, warp_rows, warp_columns, step_bytes;
 } shapes[] = {
-    {128, 128, 64, 64}, {128, 64, 64, 32}, {64, 128, 32, 64}, {192, 64, 96, 32}, {256, 64, 64, 64},
-    {64, 64, 32, 32},   {128, 32, 32, 32}, {32, 128, 32, 32}, {128, 16, 32, 16}, {32, 32, 16, 16},
+    {128, 128, 64, 64, 64}, {128, 64, 64, 32, 64}, {64, 128, 32, 64, 64}, {192, 64, 96, 32, 64},
+    {256, 64, 64, 64, 64},  {64, 64, 32, 32, 64},  {128, 32, 32, 32, 64}, {32, 128, 32, 32, 64},
+    {128, 16, 32, 16, 64},  {32, 32, 16, 16, 64},  {64, 64, 32, 32, 128}, {32, 64, 16, 32, 128},
+    {32, 32, 16, 16, 256},
 };
 
 void xg_count_tiles(xg_tiling *tiling) {
@@ -71,11 +74,12 @@ xg_tiling xg_pick_tiling(const xg_target *target, const xg_instruction *subject,
 
 static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   const xg_cost_table *costs = target->costs;
-  double filled = (double)(tiling->rows + tiling->columns) * STEP_BYTES;
-  double loaded = (double)(tiling->warp_rows + tiling->warp_columns) * STEP_BYTES *
+  int step_bytes = tiling->depth * xg_type_bytes(tiling->extent.type);
+  double filled = (double)(tiling->rows + tiling->columns) * step_bytes;
+  double loaded = (double)(tiling->warp_rows + tiling->warp_columns) * step_bytes *
                   tiling->epilogue_threads / XG_WARP_SIZE;
   // The rate counts two operations for a product of 16-bit values, and TF32 takes twice as long.
-  double tensor = (double)tiling->rows * tiling->columns * STEP_BYTES /
+  double tensor = (double)tiling->rows * tiling->columns * step_bytes /
                   (costs->tensor_operations_per_second * costs->mma_share);
   double shared = (filled + loaded) / costs->l1_bytes_per_second;
   double cache = filled / costs->l2_bytes_per_second;
@@ -87,7 +91,13 @@ static double product_seconds(const xg_target *target, const xg_tiling *tiling) 
   double block = target->costs->pipeline_seconds + (double)xg_typical_steps(tiling) *
                                                        step_seconds(target, tiling) *
                                                        target->costs->warp_step_factor;
-  return block * (turns == 1 ? target->costs->lone_block_factor : (double)turns);
+  double throughput = block * (turns == 1 ? target->costs->lone_block_factor : (double)turns);
+  if (!tiling->extent.allows_long_steps) return throughput;
+  double step = (target->costs->block_phase_seconds +
+                 target->costs->memory_latency_seconds / (tiling->stages - 1)) /
+                2;
+  return fmax(throughput,
+              target->costs->pipeline_seconds + (double)xg_typical_steps(tiling) * step);
 }
 
 static xg_tiling derive_tiling(const xg_target *target, xg_product_extent extent, int shape,
@@ -98,7 +108,7 @@ static xg_tiling derive_tiling(const xg_target *target, xg_product_extent extent
                       .warp_rows = shapes[shape].warp_rows,
                       .warp_columns = shapes[shape].warp_columns,
                       .splits = splits,
-                      .depth = STEP_BYTES / xg_type_bytes(extent.type)};
+                      .depth = shapes[shape].step_bytes / xg_type_bytes(extent.type)};
   tiling.epilogue_threads =
       tiling.rows / tiling.warp_rows * (tiling.columns / tiling.warp_columns) * XG_WARP_SIZE;
   xg_count_tiles(&tiling);
@@ -118,8 +128,10 @@ xg_tiling xg_choose_warp_tiling(const xg_target *target, xg_product_extent exten
   xg_tiling candidates[XG_LENGTH(shapes)];
   int count = 0;
   for (int shape = 0; shape < XG_LENGTH(shapes); shape++) {
+    if (shapes[shape].step_bytes > SHORT_STEP_BYTES && !extent.allows_long_steps) continue;
     xg_tiling best = derive_tiling(target, extent, shape, 1);
-    if (xg_max(best.pipeline_bytes, best.result_bytes) >= target->shared_bytes_per_block ||
+    if (xg_max(best.pipeline_bytes + extent.reserved_bytes, best.result_bytes) >=
+            target->shared_bytes_per_block ||
         xg_columns_per_right(&best) < XG_FRAGMENT_ROWS)
       continue;
     int64_t most = xg_min(2 * target->multiprocessors / best.tiles, best.steps / LEAST_SPLIT_STEPS);

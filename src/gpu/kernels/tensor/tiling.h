@@ -15,7 +15,9 @@ typedef struct {
   // The rows come in so many groups, or none, whose sizes only the device knows. Each starts a new
   // row of tiles, and so does the rest.
   int64_t row_groups;
-  bool has_ragged_depth;  // The products of the batch divide the depth among them.
+  bool has_ragged_depth;   // The products of the batch divide the depth among them.
+  bool allows_long_steps;  // Warps may take more than 64 bytes of depth in a step.
+  int64_t reserved_bytes;  // Of shared memory, that the family takes before the pipeline starts.
 } xg_product_extent;
 
 typedef struct {

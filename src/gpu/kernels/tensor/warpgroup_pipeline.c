@@ -144,14 +144,14 @@ static void multiply_and_hand_on(xg_elemental *emitter, block *self, const xg_wo
   xg_mark_full(emitter, slot);
 }
 
-// Past the barrier every copy has landed and been read, so only the mbarriers need their memory.
+// Past the barrier every copy has landed and been read, so the tiles' memory is free.
 static void multiply_and_finish(xg_elemental *emitter, block *self, const xg_work *work) {
   xg_kernel *kernel = emitter->kernel;
   const xg_pipeline_config *config = emitter->section->config;
   multiply(emitter, self, work);
   xg_barrier(kernel);
   xg_reuse_shared_memory(kernel);
-  xg_shared_array(kernel, XG_U8, XG_SWIZZLE_PERIOD);
+  xg_shared_array(kernel, XG_U8, self->tiles[0].pointer.displacement);
   xg_sums sums[MOST_ROW_BLOCKS];
   XG_VECTOR(xg_variable) all = {0};
   for (int i = 0; i < row_blocks(self); i++) {

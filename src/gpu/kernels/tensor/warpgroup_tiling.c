@@ -18,6 +18,7 @@ enum {
   LEAST_PREFETCHED_PASSES = 3,
   MOST_PREFETCHED_PASSES = 16,
   MOST_EPILOGUE_GROUPS = 2,
+  MBARRIER_BYTES = 16 * (MOST_STAGES + 1),  // Of both rings.
   SPARE_SHARED_BYTES = 128,
   // Operations for one result. Longer code, such as a random generator, needs more warps than an
   // epilogue has, and would be compiled once for each lane.
@@ -52,7 +53,9 @@ static int64_t epilogue_passes(const xg_tiling *tiling) {
 static bool share_memory(const problem *self, xg_tiling *tiling) {
   bool is_persistent = tiling->epilogue_groups > 0;
   int64_t pass = xg_prefetched_bytes(self->consumers, tiling);
-  int64_t room = self->target->shared_bytes_per_block - XG_SWIZZLE_PERIOD - SPARE_SHARED_BYTES;
+  int64_t before_tiles =
+      xg_round_up(self->extent.reserved_bytes + MBARRIER_BYTES, XG_SWIZZLE_PERIOD);
+  int64_t room = self->target->shared_bytes_per_block - before_tiles - SPARE_SHARED_BYTES;
   int64_t epilogue = tiling->result_bytes + xg_staged_partial_bytes(self->consumers, tiling);
   int64_t ring = is_persistent ? room - epilogue - LEAST_PREFETCHED_PASSES * pass : room;
   // A persistent block may copy for the next tile too.
@@ -67,14 +70,25 @@ static bool share_memory(const problem *self, xg_tiling *tiling) {
   return tiling->stages >= LEAST_STAGES && left >= pass;
 }
 
+static double transfer_seconds(const xg_target *target, const xg_tiling *tiling) {
+  return (double)stage_bytes(tiling) * target->multiprocessors /
+         target->costs->tile_copy_bytes_per_second;
+}
+
+// From the release of a stage until it is full again.
+static double refill_seconds(const xg_target *target, const xg_tiling *tiling) {
+  return target->costs->tile_copy_seconds + transfer_seconds(target, tiling);
+}
+
+// One stage is being multiplied, and copies vary enough that half of another must be to spare.
 static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
+  const double unfilled_stages = 1.5;
   const xg_cost_table *costs = target->costs;
   // The rate counts two operations for a product of 16-bit values, and scales with the width.
   double tensor = (double)tiling->rows * tiling->columns * XG_SWIZZLE_BYTES /
                   (costs->tensor_operations_per_second * costs->wgmma_share);
-  double copies = (double)stage_bytes(tiling) / costs->tile_copy_bytes_per_second;
-  return fmax(fmax(tensor, copies) * target->multiprocessors,
-              costs->tile_copy_seconds / (tiling->stages - 1));
+  return fmax(fmax(tensor * target->multiprocessors, transfer_seconds(target, tiling)),
+              refill_seconds(target, tiling) / (tiling->stages - unfilled_stages));
 }
 
 // Blocks keep in step, so all move their results at once. One wave's may stay in the cache.
@@ -109,7 +123,7 @@ static double total_seconds(const problem *self, const xg_tiling *tiling) {
                                                             target->costs->l1_bytes_per_second;
   double products = (double)tiling->steps_per_split * step_seconds(target, tiling) + staging;
   double epilogue = epilogue_seconds(self, tiling);
-  double first = target->costs->tile_copy_seconds + products + epilogue;
+  double first = refill_seconds(target, tiling) + products + epilogue;
   if (tiling->epilogue_groups == 0)
     return first * (double)xg_ceil_divide(tiling->blocks, target->multiprocessors);
   double later = (double)(xg_ceil_divide(tiling->tiles, tiling->blocks) - 1);
