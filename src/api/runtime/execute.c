@@ -7,6 +7,19 @@ static _Thread_local xg_device *executing_device;
 
 xg_device *xg_executing_device(void) { return executing_device; }
 
+// The portable plan may not exist until a device turns out to need it.
+static xg_status load_either_plan(xg_executable *executable, xg_device *device, bool no_graphs,
+                                  xg_program **out_program) {
+  const xg_plan *plan = executable->contents.plan;
+  xg_program_options options = {.no_graphs = no_graphs};
+  xg_status status = xg_program_load(device->executor, plan, &options, out_program);
+  if (xg_status_cause(status) != XG_CAUSE_UNSUPPORTED || !executable->make_portable_plan)
+    return status;
+  xg_status_free(status);
+  XG_TRY(xg_complete_plan(executable, &plan));
+  return xg_program_load(device->executor, plan, &options, out_program);
+}
+
 static xg_status load_program(xg_executable *executable, xg_device *device,
                               const xg_run_options *options, xg_program **out_program) {
   bool no_graphs = options->flags & XG_RUN_NO_GRAPHS;
@@ -16,11 +29,7 @@ static xg_status load_program(xg_executable *executable, xg_device *device,
   }
   // Loading code may wait for the whole device, which would spoil a capture before it is refused.
   XG_TRY(xg_executor_check_stream(device->executor, options->stream));
-  const xg_plan *plan = executable->contents.plan;
-  if (xg_executor_hardware(device->executor)->architecture > plan->architecture)
-    XG_TRY(xg_complete_plan(executable, &plan));
-  XG_TRY(xg_program_load(device->executor, plan, &(xg_program_options){.no_graphs = no_graphs},
-                         out_program));
+  XG_TRY(load_either_plan(executable, device, no_graphs, out_program));
   xg_loaded_program *loaded = XG_NEW(&executable->arena, xg_loaded_program);
   *loaded =
       (xg_loaded_program){executable->programs, xg_device_retain(device), no_graphs, *out_program};

@@ -59,6 +59,8 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(lone_block_factor, NOT, 1.3)                                                                   \
   /* H200: a dependent kernel in a graph takes 1.1 us, its first load included. */                 \
   X(launch_seconds, NOT, 0.8e-6)                                                                   \
+  /* H200: an empty cooperative kernel takes 0.90 us, and an ordinary one 0.51. */                 \
+  X(cooperative_launch_seconds, NOT, 0.4e-6)                                                       \
   /* H200: the whole device starts 1,640 blocks a microsecond. */                                  \
   X(block_start_seconds, NOT, 0.61e-9)                                                             \
   /* H200: a trip of a WHILE node with one kernel takes 4.4 us. */                                 \

@@ -141,6 +141,7 @@ static xg_status describe_kernel(xg_arena *arena, const xg_kernel_source *source
       .name = xg_arena_printf(arena, "%s", source->name),
       .blocks = source->blocks,
       .threads = source->threads,
+      .attributes = source->attributes,
       .parameters = XG_NEW_ARRAY(arena, xg_plan_parameter, 1 + source->tensor_map_count),
       .parameter_count = 1 + source->tensor_map_count};
   out_kernel->parameters[0].kind = XG_PARAMETER_BUFFER_TABLE;

@@ -27,6 +27,7 @@ typedef struct {
   bool is_architecture_specific;  // For sm_90a.
   const xg_plan_tensor_map *tensor_maps;  // Its parameters after the table of buffers.
   int tensor_map_count;
+  xg_launch_attributes attributes;
   // Emits the body. Runs on any thread, so it must only read what `state` points to.
   void (*emit)(xg_kernel *kernel, const void *state);
   const void *state;

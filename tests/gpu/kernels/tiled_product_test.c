@@ -80,6 +80,7 @@ static test_run run_on(const char *text, small_device device) {
   { 90, multiprocessors, XG_RUN_BY_WARPGROUPS, NULL }
 #define WARPS(architecture, multiprocessors) \
   { architecture, multiprocessors, XG_RUN_BY_WARPS, NULL }
+#define SLICED "slice_rows"
 
 static const struct {
   product product;
@@ -93,7 +94,9 @@ static const struct {
     {{"bf16", "bf16", 5, 260, 64, 16, false, true, COLUMNS}, HOPPER(4), PERSISTENT},
     {{"f32", "f32", 2, 150, 132, 20, false, true, ROWS}, HOPPER(2), PERSISTENT},
     {{"f8e4m3fn", "bf16", 1, 400, 144, 48, false, true, ALL}, HOPPER(2), PERSISTENT},
-    {{"s8", "s32", 1, 20, 28, 24000, false, true, RESIDUAL}, HOPPER(16), SPLIT},
+    {{"s8", "s32", 1, 20, 28, 24000, false, true, RESIDUAL}, HOPPER(16), SLICED},
+    {{"bf16", "bf16", 1, 104, 40, 9000, true, false, GATE}, HOPPER(22), SLICED},
+    {{"f16", "f32", 1, 64, 64, 6000, true, false, ALL}, HOPPER(2), "\"splits\":2,\"scratch_bytes"},
     {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
     {{"f32", "f32", 2, 50, 37, 45, .consumers = BIAS}, WARPS(90, 8), "warp_tile"},
     {{"f16", "f16", 1, 72, 40, 48, true, false, GATE}, WARPS(75, 2), "warp_tile"},

@@ -81,6 +81,7 @@ typedef struct {
   int64_t scratch_bytes;  // Global memory, undefined at launch.
   int64_t counter_bytes;  // Global memory that is zero at launch, and that the kernel leaves zero.
   bool is_cancellable;    // It may run for long, so it reads the device's cancellation flag.
+  bool is_cooperative;    // Its blocks wait for one another. It must have its kernel to itself.
   int64_t shared_bytes;   // At most this much shared memory. Only general families must say.
   int resident_blocks;    // How many blocks must fit a multiprocessor at once, or zero.
   int registers;          // Roughly, of a thread. Zero if they follow from its copies.

@@ -30,7 +30,10 @@ double xg_library_product_seconds(const xg_target *target, const xg_instruction 
   double seconds = xg_gemm_seconds(&scratch, target, dot);
   double tensor = xg_tensor_core_seconds(&scratch, target, dot);
   xg_arena_release(&scratch);
-  if (dot->operands[0]->shape->type == XG_F32) return seconds;
+  enum { SMALLEST_GOOD_TILE = 128 * 64 };
+  bool fills_device =
+      xg_element_count(dot->shape) >= (int64_t)target->multiprocessors * SMALLEST_GOOD_TILE;
+  if (dot->operands[0]->shape->type == XG_F32 || !fills_device) return seconds;
   double bytes = (double)xg_shape_bytes(dot->shape);
   for (int side = 0; side < 2; side++) bytes += (double)xg_shape_bytes(dot->operands[side]->shape);
   return fmin(seconds, costs->launch_seconds + costs->library_start_seconds +

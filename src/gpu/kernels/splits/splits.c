@@ -68,6 +68,27 @@ xg_pointer xg_merged_slot(xg_elemental *emitter, const xg_merge *merge, xg_value
                     type);
 }
 
+// Returns the old value. The counter wraps to zero after the s32 `count`th.
+static xg_value increment(xg_kernel *kernel, xg_value address, xg_value count) {
+  xg_value operands[] = {address, xg_add_integer(kernel, count, -1)}, old;
+  xg_emit_assembly(kernel,
+                   (xg_assembly){"atom.relaxed.gpu.global.inc.u32 $0, [$1], $2;", 1,
+                                 (xg_type[]){XG_S32}, 2, operands, true},
+                   &old);
+  return old;
+}
+
+static xg_value counter_address(xg_elemental *emitter, xg_expression counter) {
+  return xg_address(emitter->kernel, emitter->counters,
+                    xg_materialize(emitter, counter, 0, XG_S32));
+}
+
+static void exit_unless(xg_kernel *kernel, xg_value condition) {
+  XG_IF(kernel, xg_not(kernel, condition)) {
+    xg_emit_assembly(kernel, (xg_assembly){.text = "exit;", .has_side_effects = true}, NULL);
+  }
+}
+
 // The barriers and the one thread's fences order every thread's stores before the ticket, and the
 // last block's loads after it. The counter wraps to zero with the last ticket.
 static xg_value takes_last_ticket(xg_elemental *emitter, xg_expression counter, xg_value count) {
@@ -75,16 +96,11 @@ static xg_value takes_last_ticket(xg_elemental *emitter, xg_expression counter, 
   xg_pointer is_last = xg_shared_array(kernel, XG_PRED, 1);
   xg_barrier(kernel);
   XG_IF(kernel, xg_emit_is_zero(emitter, emitter->thread)) {
-    xg_value last = xg_cast(kernel, xg_add_integer(kernel, count, -1), XG_U32), ticket;
-    xg_value operands[] = {
-        xg_address(kernel, emitter->counters, xg_materialize(emitter, counter, 0, XG_S32)), last};
+    xg_value address = counter_address(emitter, counter);
     xg_fence(kernel);
-    xg_emit_assembly(kernel,
-                     (xg_assembly){"atom.relaxed.gpu.global.inc.u32 $0, [$1], $2;", 1,
-                                   (xg_type[]){XG_U32}, 2, operands, true},
-                     &ticket);
+    xg_value taken = xg_add_integer(kernel, increment(kernel, address, count), 1);
     xg_fence(kernel);
-    xg_store(kernel, is_last, xg_s32(kernel, 0), xg_compare(kernel, XG_EQ, ticket, last));
+    xg_store(kernel, is_last, xg_s32(kernel, 0), xg_compare(kernel, XG_EQ, taken, count));
   }
   xg_barrier(kernel);
   return xg_load(kernel, is_last, xg_s32(kernel, 0));
@@ -100,9 +116,7 @@ static xg_value merge_if_last(xg_elemental *emitter, const xg_merge *merge, xg_e
                    xg_affine(emitter->algebra, node, 1, splits->first_counter));
   xg_value is_last = takes_last_ticket(emitter, counter, merge->count);
   if (splits->others_exit) {
-    XG_IF(kernel, xg_not(kernel, is_last)) {
-      xg_emit_assembly(kernel, (xg_assembly){.text = "exit;", .has_side_effects = true}, NULL);
-    }
+    exit_unless(kernel, is_last);
     is_last = xg_integer(kernel, XG_PRED, true);
   }
   XG_IF(kernel, is_last) {
@@ -162,4 +176,38 @@ void xg_merge_splits(xg_elemental *emitter, xg_split split, xg_merger *merger, v
   xg_merge all = {split, xg_s32(kernel, 0), xg_s32(kernel, 1), xg_s32(kernel, split.splits->count),
                   xg_integer(kernel, XG_PRED, true)};
   merge_if_last(emitter, &all, xg_number(emitter->algebra, 0), merger, state);
+}
+
+static xg_value read_counter(xg_kernel *kernel, xg_value address) {
+  xg_value count;
+  xg_emit_assembly(kernel,
+                   (xg_assembly){"ld.acquire.gpu.global.u32 $0, [$1];", 1, (xg_type[]){XG_S32}, 1,
+                                 &address, true},
+                   &count);
+  return count;
+}
+
+// Each split counts once when it arrives, and a merger again when it has seen all arrive. So the
+// counter cannot wrap while one still waits.
+void xg_await_splits(xg_elemental *emitter, xg_split split, int64_t mergers) {
+  xg_kernel *kernel = emitter->kernel;
+  const xg_splits *splits = split.splits;
+  assert(counters_per_tile(splits) == 1 && mergers <= splits->count);
+  xg_value merges = xg_emit_is_within(emitter, split.number, mergers).values[0];
+  xg_barrier(kernel);
+  XG_IF(kernel, xg_emit_is_zero(emitter, emitter->thread)) {
+    xg_value address =
+        counter_address(emitter, xg_affine(emitter->algebra, split.tile, 1, splits->first_counter));
+    xg_value total = xg_s32(kernel, splits->count + mergers);
+    xg_fence(kernel);
+    increment(kernel, address, total);
+    XG_IF(kernel, merges) {
+      XG_WHILE(kernel,
+               xg_compare_integer(kernel, XG_LT, read_counter(kernel, address), splits->count)) {
+      }
+      increment(kernel, address, total);
+    }
+  }
+  xg_barrier(kernel);
+  exit_unless(kernel, merges);
 }

@@ -3,8 +3,8 @@
 //
 // The blocks that share a tile of results are its *splits*. Each stores its partial result in its
 // own *slot* of scratch memory and takes a ticket. Whichever takes the last ticket merges the
-// slots. Many splits are merged in a tree, with a ticket at each node. No block waits for another,
-// and the order of merging is fixed, so every run gives the same bits.
+// slots. Many splits are merged in a tree, with a ticket at each node. No block need wait for
+// another, and the order of merging is fixed, so every run gives the same bits.
 //
 // This file knows nothing of what a slot holds. sums.h adds up sums that threads hold in registers.
 #ifndef XG_GPU_KERNELS_SPLITS_SPLITS_H
@@ -60,5 +60,9 @@ typedef void xg_merger(xg_elemental *emitter, const xg_merge *merge, void *state
 
 // For a whole block, once it has filled its slot.
 void xg_merge_splits(xg_elemental *emitter, xg_split split, xg_merger *merger, void *state);
+
+// Instead of that, in a cooperative launch with a tree of one level: the first `mergers` splits of
+// the tile wait until all have filled their slots, and the others exit.
+void xg_await_splits(xg_elemental *emitter, xg_split split, int64_t mergers);
 
 #endif

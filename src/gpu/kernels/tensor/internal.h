@@ -98,6 +98,16 @@ void xg_drain_results(xg_elemental *emitter, const xg_staged_results *staged,
 void xg_finish_only_tile(xg_elemental *emitter, const xg_pipeline_code *code, const xg_work *work,
                          xg_tile results);
 
+// slices.c
+
+// For a tiling of warpgroups, whose blocks are all resident. Zero if one block must merge the
+// splits.
+int xg_choose_slice_rows(const xg_consumers *consumers, const xg_tiling *tiling);
+double xg_slice_seconds(const xg_target *target, const xg_tiling *tiling);  // Of adding one up.
+xg_tile xg_slot_as_tile(xg_elemental *emitter, const xg_work *work);
+// The rest of a block that has stored its sums there.
+void xg_finish_slice(xg_elemental *emitter, const xg_pipeline_code *code, const xg_work *work);
+
 // folds.c
 
 // Whether there are reductions, with one result for each column, or for each row.

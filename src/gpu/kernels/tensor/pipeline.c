@@ -48,7 +48,11 @@ bool xg_configure_pipeline(xg_section *section, xg_pipeline_config *config) {
   section->threads = tiling->epilogue_threads;
   xg_configure_folds(section, config);
   config->split = xg_splits_of(tiling);
-  xg_reserve_split_sums(section, &config->split);
+  section->is_cooperative = tiling->slice_rows > 0;
+  if (section->is_cooperative)
+    xg_reserve_splits(section, &config->split.splits);
+  else
+    xg_reserve_split_sums(section, &config->split);
   section->blocks = tiling->blocks;
   if (tiling->uses_warpgroups) xg_use_roles(section, xg_roles_of(tiling));
   add_costs(section, config);

@@ -42,14 +42,18 @@ void xg_count_tiles(xg_tiling *tiling) {
 }
 
 xg_split_sums xg_splits_of(const xg_tiling *tiling) {
-  return xg_describe_split_sums(tiling->tiles, tiling->splits, tiling->epilogue_threads,
-                                tiling->rows * tiling->columns / tiling->epilogue_threads,
-                                xg_is_float(tiling->extent.type) ? XG_F32 : XG_S32);
+  xg_split_sums split =
+      xg_describe_split_sums(tiling->tiles, tiling->splits, tiling->epilogue_threads,
+                             tiling->rows * tiling->columns / tiling->epilogue_threads,
+                             xg_is_float(tiling->extent.type) ? XG_F32 : XG_S32);
+  if (tiling->slice_rows) split.splits.max_fan_in = tiling->splits;
+  return split;
 }
 
 static double seconds_with_merging(const xg_target *target, const xg_tiling *tiling) {
   xg_split_sums split = xg_splits_of(tiling);
-  return tiling->seconds + xg_split_sums_seconds(target, &split);
+  return tiling->seconds + (tiling->slice_rows ? xg_split_seconds(target, &split.splits)
+                                               : xg_split_sums_seconds(target, &split));
 }
 
 void xg_keep_faster_tiling(const xg_target *target, xg_tiling *best, const xg_tiling *other) {
@@ -148,6 +152,7 @@ void xg_print_tiling(xg_text *text, const xg_tiling *tiling) {
   xg_text_printf(text, ",\"tile\":[%d,%d],\"%s_tile\":[%d,%d],\"stages\":%d,\"splits\":%" PRId64,
                  tiling->rows, tiling->columns, tiling->uses_warpgroups ? "warpgroup" : "warp",
                  tiling->warp_rows, tiling->warp_columns, tiling->stages, tiling->splits);
+  if (tiling->slice_rows) xg_text_printf(text, ",\"slice_rows\":%d", tiling->slice_rows);
   if (tiling->epilogue_groups)
     xg_text_printf(text, ",\"epilogue_warpgroups\":%d", tiling->epilogue_groups);
 }

@@ -33,6 +33,7 @@ typedef struct {
   // The rest follows from those.
   int depth, stages;
   int epilogue_threads;
+  int slice_rows;  // That each split merges and finishes. With none, the last to arrive does all.
   int prefetched_passes;  // How far ahead the epilogue asks for its streamed inputs.
   int64_t row_tiles, column_tiles, tiles, blocks;
   int64_t steps, steps_per_split;

@@ -134,13 +134,17 @@ static void store_row_block(xg_elemental *emitter, const block *self, int number
                 xg_number(algebra, 0));
 }
 
+static void store_sums(xg_elemental *emitter, const block *self) {
+  for (int i = 0; i < row_blocks(self); i++)
+    store_row_block(emitter, self, i, xg_read_sums(emitter->kernel, self->sums[i]));
+}
+
 static void multiply_and_hand_on(xg_elemental *emitter, block *self, const xg_work *work) {
   xg_kernel *kernel = emitter->kernel;
   multiply(emitter, self, work);
   xg_ring_slot slot = xg_take_slot(kernel, self->result_cursor);
   xg_await_empty(kernel, slot);
-  for (int i = 0; i < row_blocks(self); i++)
-    store_row_block(emitter, self, i, xg_read_sums(kernel, self->sums[i]));
+  store_sums(emitter, self);
   xg_mark_full(emitter, slot);
 }
 
@@ -152,6 +156,12 @@ static void multiply_and_finish(xg_elemental *emitter, block *self, const xg_wor
   xg_barrier(kernel);
   xg_reuse_shared_memory(kernel);
   xg_shared_array(kernel, XG_U8, self->tiles[0].pointer.displacement);
+  if (self->tiling->slice_rows) {
+    self->results = xg_slot_as_tile(emitter, work);
+    store_sums(emitter, self);
+    xg_finish_slice(emitter, self->code, work);
+    return;
+  }
   xg_sums sums[MOST_ROW_BLOCKS];
   XG_VECTOR(xg_variable) all = {0};
   for (int i = 0; i < row_blocks(self); i++) {

@@ -44,8 +44,12 @@ static int64_t stage_bytes(const xg_tiling *tiling) {
   return (int64_t)(tiling->rows + tiling->columns) * XG_SWIZZLE_BYTES;
 }
 
+static int finished_rows(const xg_tiling *tiling) {
+  return tiling->slice_rows ? tiling->slice_rows : tiling->rows;
+}
+
 static int64_t epilogue_passes(const xg_tiling *tiling) {
-  return xg_ceil_divide((int64_t)tiling->rows * xg_columns_per_right(tiling),
+  return xg_ceil_divide((int64_t)finished_rows(tiling) * xg_columns_per_right(tiling),
                         (int64_t)xg_drained_lanes(&tiling->extent) * tiling->epilogue_threads);
 }
 
@@ -94,7 +98,7 @@ static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
 // Blocks keep in step, so all move their results at once. One wave's may stay in the cache.
 static double traffic_seconds(const problem *self, const xg_tiling *tiling) {
   const xg_target *target = self->target;
-  double tile = self->bytes * tiling->rows * xg_columns_per_right(tiling);
+  double tile = self->bytes * finished_rows(tiling) * xg_columns_per_right(tiling);
   double rate = tiling->tiles <= target->multiprocessors ? target->costs->l2_bytes_per_second
                                                          : target->costs->bytes_per_second;
   return tile * target->multiprocessors / rate;
@@ -123,6 +127,7 @@ static double total_seconds(const problem *self, const xg_tiling *tiling) {
                                                             target->costs->l1_bytes_per_second;
   double products = (double)tiling->steps_per_split * step_seconds(target, tiling) + staging;
   double epilogue = epilogue_seconds(self, tiling);
+  if (tiling->slice_rows) epilogue += xg_slice_seconds(target, tiling);
   double first = refill_seconds(target, tiling) + products + epilogue;
   if (tiling->epilogue_groups == 0)
     return first * (double)xg_ceil_divide(tiling->blocks, target->multiprocessors);
@@ -158,6 +163,7 @@ static bool derive_tiling(const problem *self, int shape, int epilogue_groups, i
                   .epilogue_threads =
                       XG_WARPGROUP_SIZE * (epilogue_groups ? epilogue_groups : roles.consumers)};
   xg_count_tiles(out_tiling);
+  out_tiling->slice_rows = xg_choose_slice_rows(self->consumers, out_tiling);
   int sums = out_tiling->warp_rows * out_tiling->warp_columns / XG_WARPGROUP_SIZE;
   if (!xg_consumers_can_hold(roles, sums, sums * XG_WARPGROUP_ROWS / out_tiling->warp_rows) ||
       xg_columns_per_right(out_tiling) % XG_WARPGROUP_ROWS != 0 ||
