@@ -20,6 +20,7 @@
   X(scan)                  \
   X(sort)                  \
   X(topk)                  \
+  X(block_scatter)         \
   X(scatter)
 
 #define XG_AS_DECLARATION(name) extern const xg_family xg_##name##_family;

@@ -24,6 +24,13 @@ xg_status xg_align_products(xg_module *module, void *target);
 // Folds scaling, bias, residuals and activations into cuBLAS's products.
 xg_status xg_fold_gemm_epilogues(xg_module *module, void *target);
 
+// Moves a select between an array and an update of it into the update, which can then be in place.
+xg_status xg_select_updates(xg_module *module, void *target);
+// Makes scatters whose updates must often meet into reductions, or gives them a wider type.
+xg_status xg_combine_collisions(xg_module *module, void *target);
+// Turns scatters of rows into large filled arrays into gathers, which fuse with their consumers.
+xg_status xg_gather_scatters(xg_module *module, void *target);
+
 // Leaves only reduces that may take their elements in any order, as every later stage assumes. No
 // simplification may follow, since that would turn its windows back into reduces.
 xg_status xg_order_reductions(xg_module *module, void *target);
@@ -33,6 +40,8 @@ xg_status xg_split_narrow_reductions(xg_module *module, void *target);
 xg_status xg_write_out_tiny_reductions(xg_module *module, void *target);
 
 xg_status xg_lower_scatters(xg_module *module, void *target);
+// Makes heroes of the scatters in which a block can take a whole batch.
+xg_status xg_scatter_within_blocks(xg_module *module, void *target);
 // Pads the operands of windows that are cumulative but shifted, so that they become scans.
 xg_status xg_lower_scans(xg_module *module, void *target);
 // Makes every sort run along the last dimension, and carry positions in place of wide payloads.

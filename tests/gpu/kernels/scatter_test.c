@@ -2,6 +2,7 @@
 
 #include "core/base/random.h"
 #include "core/literal/literal.h"
+#include "support/modules.h"
 #include "support/run.h"
 
 #define ELEMENTS                                                                        \
@@ -28,14 +29,15 @@ static const scatter_case scatters[] = {
     {"f32", "add(a, b)", "3000,12", "s32[77]", "77,12", ROWS, 20, "red.relaxed.gpu.global.add",
      false},
     {"f32", "add(a, b)", "9,8", "s64[999]", "999,8", ROWS, 11, "red.relaxed.cta.shared", false},
+    {"s32", "add(a, b)", "64", "s16[20004]", "20004", ELEMENTS, 70, "red.relaxed.gpu", false},
     {"s32", "add(a, b)", "64", "s8[5001]", "5001", ELEMENTS, 70, "red.relaxed.cta.shared", false},
     {"s32", "add(a, b)", "20000", "u32[1001]", "1001", ELEMENTS, 9, "match.any", false},
-    {"f64", "subtract(a, b)", "500", "s32[300]", "300", ELEMENTS, 40, "red.relaxed.gpu", false},
+    {"f64", "subtract(a, b)", "5000", "s32[300]", "300", ELEMENTS, 40, "red.relaxed.gpu", false},
     {"bf16", "add(a, b)", "900,16", "s32[40]", "40,16", ROWS, 30, NULL, false},
     {"f16", "add(a, b)", "900,18", "u8[40]", "40,18", ROWS, 30, "f16x2", false},
     {"f32", "maximum(a, b)", "300", "s32[200]", "200", ELEMENTS, 30, ".cas.b32", false},
-    {"bf16", "minimum(a, b)", "5", "s32[200]", "200", ELEMENTS, 7, ".cas.b16", false},
-    {"s8", "multiply(a, b)", "30", "s32[50]", "50", ELEMENTS, 32, ".cas.b16", false},
+    {"bf16", "minimum(a, b)", "5", "s32[9000]", "9000", ELEMENTS, 7, ".cas.b16", false},
+    {"s8", "multiply(a, b)", "300", "s32[50]", "50", ELEMENTS, 32, ".cas.b16", false},
     {"u4", "add(a, b)", "6", "s32[90]", "90", ELEMENTS, 8, NULL, false},
     {"pred", "or(a, b)", "40", "s16[50]", "50", ELEMENTS, 42, NULL, false},
     {"u64", "xor(a, b)", "9,11", "s32[2,30]", "30,3,4", PATCHES, 10, NULL, false},
@@ -78,6 +80,8 @@ START_TEST(colliding_and_stray_updates) {
   const char *text = text_of(row);
   test_options options = {.architecture = _i % 2 ? 75 : 90,
                           .arguments = colliding_arguments(text, 1, row->reach)};
+  run_text(text, options);
+  options.disabled_pass = "combine-collisions";
   test_run run = run_text(text, options);
   ck_assert_int_eq(count_fusions(run.module, "sort"), row->needs_sorting);
   ck_assert(!row->clue || uses_instruction(run.plan, row->clue));
@@ -152,7 +156,98 @@ START_TEST(unique_indices_need_no_atomics) {
 }
 END_TEST
 
+// Rounded at each step, a bf16 sum of ones stops at 256.
+START_TEST(crowded_sums_are_accurate) {
+  const char *sizes = _i ? "6,16" : "2,16";
+  const char *text =
+      text_of(&(scatter_case){"bf16", "add(a, b)", sizes, "s32[1024]", "1024,16", .numbers = ROWS});
+  test_run run = compile_text(text, (test_options){0}, XG_STAGE_PTX);
+  run.arguments = random_arguments(parse_text(text), 0);
+  for (int i = 0; i < 3; i++)
+    for (int64_t j = 0; j < xg_element_count(run.arguments.items[i].shape); j++)
+      xg_literal_set_double(&run.arguments.items[i], j, i > 0);
+  XG_ASSERT_OK(run_plan(&run, (test_options){0}));
+  ck_assert(xg_literal_get_double(run.results.items, 15) == 0);
+  ck_assert(xg_literal_get_double(run.results.items, 16) == 1024);
+  ck_assert_int_eq(count_fusions(run.module, "scatter"), _i);
+}
+END_TEST
+
+#define ADD(type) \
+  "f { a = " type "[] parameter(0) b = " type "[] parameter(1) ROOT c = add(a, b) }\n"
+#define OVERWRITE "f { a = f32[] parameter(0) ROOT b = f32[] parameter(1) }\n"
+#define EACH_ROW                                                                        \
+  "update_window_dims={}, inserted_window_dims={1}, scatter_dims_to_operand_dims={1}, " \
+  "input_batching_dims={0}, scatter_indices_batching_dims={0}, index_vector_dim=2, to_apply=f"
+
+// A batch that one block takes fuses with the fill and the consumer. Longer ones are shared.
+START_TEST(batches_have_private_copies) {
+  int length = _i ? 9000 : 700;
+  const char *text = xg_arena_printf(
+      &test_arena,
+      ADD("f32") "ENTRY main { i = s32[3,%d] parameter(0) u = f32[3,%d] parameter(1)"
+      "  one = f32[] constant(1) x = f32[3,50] broadcast(one), dimensions={}"
+      "  s = f32[3,50] scatter(x, i, u), " EACH_ROW " ROOT r = negate(s) }", length, length);
+  test_run run = run_text(text, (test_options){.arguments = colliding_arguments(text, 0, 52)});
+  ck_assert(uses_instruction(run.plan, "red.relaxed.cta.shared"));
+  ck_assert_int_eq(count_fusions(run.module, NULL), _i ? 3 : 1);
+}
+END_TEST
+
+#define INTO_FILL(combiner, type, rows)                                     \
+  combiner "ENTRY main { i = s32[" rows "] parameter(0) u = " type "[" rows \
+           ",64] parameter(1)"                                              \
+           "  one = " type "[] constant(1) x = " type                       \
+           "[200,64] broadcast(one), dimensions={}"                         \
+           "  s = " type "[200,64] scatter(x, i, u), " ROWS ", to_apply=f ROOT r = negate(s) }"
+static const char *const fills[] = {INTO_FILL(OVERWRITE, "f32", "90"),
+                                    INTO_FILL(ADD("bf16"), "bf16", "40"),
+                                    INTO_FILL(ADD("f32"), "f32", "250")};
+
+START_TEST(rows_are_gathered_into_a_fill) {
+  const char *text = fills[_i / 2];
+  xg_compiler_options compiler = {0};
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &compiler.target));
+  compiler.target.cache_bytes = 32 << 10;
+  test_run run =
+      run_text(text, (test_options){.compiler = &compiler,
+                                    .arguments = colliding_arguments(text, 0, _i % 2 ? 5 : 202)});
+  ck_assert(strstr(print_module(run.module), " gather("));
+}
+END_TEST
+
+#define UNDER_SELECT(condition, sides)                                              \
+  OVERWRITE                                                                         \
+  "ENTRY main { i = s32[16,1] parameter(0) u = f32[16,1] parameter(1)"              \
+  "  y = f32[16,900] parameter(2) x = f32[16,900] negate(y) k = s32[] parameter(3)" \
+  "  " condition                                                                    \
+  " v = f32[16,1] negate(u) z = s32[] constant(0)"                                  \
+  "  s = f32[16,900] scatter(x, i, u), " EACH_ROW                                   \
+  "  d = f32[16,900] dynamic-update-slice(x, v, z, k) ROOT r = select(p, " sides ") }"
+#define BY_ROW "q = pred[16] parameter(4) p = pred[16,900] broadcast(q), dimensions={0}"
+#define BY_COLUMN "q = pred[900] parameter(4) p = pred[16,900] broadcast(q), dimensions={1}"
+static const struct {
+  const char *text;
+  bool keeps_select;
+} selects[] = {{UNDER_SELECT(BY_ROW, "x, s"), false},
+               {UNDER_SELECT(BY_ROW, "s, d"), false},
+               {UNDER_SELECT(BY_COLUMN, "d, x"), false},
+               {UNDER_SELECT(BY_COLUMN, "s, x"), true},
+               {UNDER_SELECT(BY_ROW, "s, y"), true}};
+
+START_TEST(selects_move_into_updates) {
+  const char *text = selects[_i].text;
+  test_run run = run_text(text, (test_options){.arguments = colliding_arguments(text, 0, 902)});
+  ck_assert_int_eq(strstr(print_module(run.module), "f32[16,900] select(") != NULL,
+                   selects[_i].keeps_select);
+}
+END_TEST
+
 XG_TEST_SUITE(scatter, cases) {
+  tcase_add_loop_test(cases, crowded_sums_are_accurate, 0, 2);
+  tcase_add_loop_test(cases, batches_have_private_copies, 0, 2);
+  tcase_add_loop_test(cases, rows_are_gathered_into_a_fill, 0, 2 * XG_LENGTH(fills));
+  tcase_add_loop_test(cases, selects_move_into_updates, 0, XG_LENGTH(selects));
   tcase_add_loop_test(cases, colliding_and_stray_updates, 0, 2 * XG_LENGTH(scatters));
   tcase_add_loop_test(cases, deterministic_runs_use_no_float_atomics, 0, XG_LENGTH(scatters));
   tcase_add_test(cases, the_last_overwrite_wins_when_deterministic);

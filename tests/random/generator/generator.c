@@ -37,6 +37,7 @@ static const struct {
     {add_top_k, 1},
     {add_gather, 4},
     {add_scatter, 4},
+    {add_row_scatter, 1},
     {add_dot, 8},
     {add_layer, 4},
     {add_wide_layer, 3},

@@ -113,11 +113,17 @@ static xg_computation *build_overwrite(scope *self, xg_type type) {
   return overwrite;
 }
 
-void add_scatter(scope *self) {
-  value array = any_array(self);
-  if (xg_list_product(sizes_of(array)) == 0) return;
-  geometry drawn = any_geometry(self, sizes_of(array));
-  if (!fits(self, drawn.windows_sizes)) return;
+// As a conditional under vmap leaves it: each batch keeps either the old array or the new one.
+static value updated_in_some_batches(scope *self, value old, value updated, xg_list batching) {
+  xg_list sizes = xg_list_gather(self->arena, sizes_of(old).items, batching);
+  xg_instruction *condition =
+      xg_build_broadcast(self->computation, exact_operand_of(self, XG_PRED, sizes).instruction,
+                         sizes_of(old), batching);
+  return merged(xg_build_select(self->computation, condition, old.instruction, updated.instruction),
+                old, updated);
+}
+
+static void scatter_into(scope *self, value array, geometry drawn) {
   value updates = operand_of(self, type_of(array), drawn.windows_sizes);
   bool overwrites = one_in(self, 3), is_disjoint = overwrites || one_in(self, 6);
   int64_t terms = 1 + xg_list_product(drawn.batch_sizes);
@@ -137,5 +143,32 @@ void add_scatter(scope *self) {
   scatter->attributes.indexed = drawn.numbers;
   xg_set_called(self->arena, scatter, 1, &how.computation);
   value either = merged(scatter, array, updates);
-  offer(self, overwrites ? either : combined(scatter, how, either, terms));
+  value result = overwrites ? either : combined(scatter, how, either, terms);
+  if (one_in(self, 4))
+    result = updated_in_some_batches(self, array, result, drawn.numbers->operand_batching);
+  offer(self, result);
+}
+
+void add_scatter(scope *self) {
+  value array = any_array(self);
+  if (xg_list_product(sizes_of(array)) == 0) return;
+  geometry drawn = any_geometry(self, sizes_of(array));
+  if (fits(self, drawn.windows_sizes)) scatter_into(self, array, drawn);
+}
+
+// Whole rows into a filled table, as in an embedding's gradient. The larger tables pass the cache
+// of a miniature device.
+void add_row_scatter(scope *self) {
+  static const int64_t tables[] = {2, 4, 9, 70, 260}, counts[] = {16, 64, 200, 300};
+  if (self->depth > 0) return;
+  int64_t targets = ANY_OF(self, tables), rows = ANY_OF(self, counts);
+  int64_t width = one_in(self, 2) ? 64 : between(self, 1, 40);
+  geometry drawn = {.numbers = XG_NEW(self->arena, xg_indexed_attributes)};
+  drawn.numbers->collapsed_dimensions = drawn.numbers->index_map = xg_list_range(self->arena, 0, 1);
+  drawn.numbers->window_dimensions = xg_list_range(self->arena, 1, 2);
+  drawn.numbers->slice_sizes = xg_list_copy(self->arena, XG_LIST(1, width));
+  drawn.numbers->index_vector_dimension = 1;
+  drawn.batch_sizes = drawn.indices_sizes = xg_list_copy(self->arena, XG_LIST(rows));
+  drawn.windows_sizes = xg_list_copy(self->arena, XG_LIST(rows, width));
+  scatter_into(self, filled(self, any_type(self), XG_LIST(targets, width), 1), drawn);
 }

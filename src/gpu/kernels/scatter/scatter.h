@@ -33,6 +33,11 @@ bool xg_scatter_overwrites(const xg_instruction *scatter);
 // The combiner, if it is one commutative and associative operation; else XG_OPCODE_COUNT.
 xg_opcode xg_scatter_operation(const xg_instruction *scatter);
 
+// The hero of a scatter in which one block takes all the updates of a batch, and combines them in
+// shared memory. It does not work in place, so its operand and its consumers fuse.
+#define XG_BLOCK_SCATTER "block_scatter"
+bool xg_suits_block_scatter(const xg_target *target, const xg_instruction *scatter);
+
 // Combining updates that meet, by such an operation.
 
 // The type in which partial results are kept: at least 32 bits wide.

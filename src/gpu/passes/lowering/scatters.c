@@ -1,116 +1,17 @@
 // Rewrites scatters whose updates must be applied in order, so that they still run in parallel.
 //
-// The operand is seen as rows, as wide as every update covers whole. Each row of the updates gets
-// the number of its target as a key, and a stable sort brings equal keys together. Then an
-// associative combiner is a segmented scan, of which the last row of each segment is scattered; an
-// overwrite needs only that row; and any other combiner walks its segment serially.
+// Each row of the updates has the number of its target as a key, and a stable sort brings equal
+// keys together. Then an associative combiner is a segmented scan, of which the last row of each
+// segment is scattered; an overwrite needs only that row; and any other combiner walks its segment
+// serially.
 #include "core/passes/toolkit.h"
 #include "gpu/kernels/scan/scan.h"
 #include "gpu/kernels/scatter/scatter.h"
 #include "gpu/kernels/sort/sort.h"
-#include "gpu/passes/lowering/lowering.h"
-
-typedef struct {
-  xg_computation *computation;
-  xg_arena *arena;
-  const xg_instruction *scatter;
-  int outer_rank;       // How many of the operand's dimensions number its rows.
-  xg_list outer_sizes;  // Of the updates' dimensions that number theirs.
-  int64_t rows, targets, width;
-  xg_type key_type;
-} row_view;
-
-static row_view view_as_rows(xg_computation *computation, const xg_instruction *scatter) {
-  const xg_shape *operand = scatter->operands[0]->shape;
-  row_view view = {computation,
-                   xg_arena_of(computation),
-                   scatter,
-                   operand->rank,
-                   xg_sizes_of(xg_scatter_updates(scatter, 0)),
-                   .width = 1};
-  for (int i = operand->rank - 1; i >= 0 && view.outer_sizes.count > 0; i--) {
-    if (xg_scatter_window_dimension(scatter, i) != view.outer_sizes.count - 1 ||
-        xg_scatter_window_size(scatter, i) != operand->dimensions[i])
-      break;
-    view.width *= operand->dimensions[i];
-    view.outer_rank--;
-    view.outer_sizes.count--;
-  }
-  view.rows = xg_list_product(view.outer_sizes);
-  view.targets = xg_element_count(operand) / view.width;
-  view.key_type = xg_element_count(operand) < INT32_MAX ? XG_S32 : XG_S64;
-  return view;
-}
-
-static xg_instruction *with_integer(xg_computation *computation, xg_opcode opcode,
-                                    xg_instruction *left, int64_t right) {
-  return xg_build_binary(computation, opcode, left,
-                         xg_build_integer_like(computation, left, right));
-}
-
-// One component of the start of each row of the updates, as unsigned, so that negative is too
-// large.
-static xg_instruction *build_starts(const row_view *view, int component) {
-  const xg_indexed_attributes *numbers = view->scatter->attributes.indexed;
-  xg_instruction *starts = xg_scatter_indices(view->scatter);
-  if (numbers->index_vector_dimension < starts->shape->rank)
-    starts = xg_build_slice_along(view->computation, starts, numbers->index_vector_dimension,
-                                  component, component + 1);
-  bool is_wide = view->key_type == XG_S64 || xg_type_bits(xg_type_of(starts)) == 64;
-  starts = xg_build_convert(view->computation, starts, is_wide ? XG_U64 : XG_U32);
-  xg_list batch = xg_list_complement(view->arena, numbers->window_dimensions,
-                                     xg_scatter_updates(view->scatter, 0)->shape->rank);
-  starts = xg_build_reshape(view->computation, starts,
-                            xg_list_gather(view->arena, view->outer_sizes.items, batch));
-  return xg_build_broadcast(view->computation, starts, view->outer_sizes, batch);
-}
-
-// The dimension of the updates that counts along one of the operand's, or -1.
-static int64_t counting_dimension(const row_view *view, int dimension) {
-  const xg_indexed_attributes *numbers = view->scatter->attributes.indexed;
-  int batching = xg_list_find(numbers->operand_batching, dimension);
-  if (batching < 0) return xg_scatter_window_dimension(view->scatter, dimension);
-  int64_t of_indices = numbers->indices_batching.items[batching];
-  xg_list batch = xg_list_complement(view->arena, numbers->window_dimensions,
-                                     xg_scatter_updates(view->scatter, 0)->shape->rank);
-  return batch.items[of_indices - (of_indices > numbers->index_vector_dimension)];
-}
-
-// The target of each row of the updates. One that is dropped gets the row past the last.
-static xg_instruction *build_keys(const row_view *view) {
-  xg_computation *computation = view->computation;
-  const xg_shape *operand = view->scatter->operands[0]->shape;
-  xg_instruction *keys =
-      xg_build_zeros(computation, xg_array_shape(view->arena, view->key_type, view->outer_sizes));
-  xg_instruction *is_kept =
-      xg_build_fill(computation, xg_build_integer(computation, XG_PRED, 1), view->outer_sizes);
-  for (int i = 0; i < operand->rank; i++) {
-    int component = xg_list_find(view->scatter->attributes.indexed->index_map, i);
-    xg_instruction *starts = component < 0 ? NULL : build_starts(view, component);
-    if (starts) {
-      int64_t last = operand->dimensions[i] - xg_scatter_window_size(view->scatter, i);
-      xg_instruction *fits = xg_build_compare(computation, XG_LE, starts,
-                                              xg_build_integer_like(computation, starts, last));
-      is_kept = xg_build_binary(computation, XG_OPCODE_AND, is_kept, fits);
-    }
-    if (i >= view->outer_rank) continue;
-    keys = with_integer(computation, XG_OPCODE_MULTIPLY, keys, operand->dimensions[i]);
-    if (starts)
-      keys = xg_build_binary(computation, XG_OPCODE_ADD, keys,
-                             xg_build_convert(computation, starts, view->key_type));
-    int64_t counted = counting_dimension(view, i);
-    if (counted >= 0)
-      keys =
-          xg_build_binary(computation, XG_OPCODE_ADD, keys,
-                          xg_build_iota(computation, view->key_type, view->outer_sizes, counted));
-  }
-  keys = xg_build_select(computation, is_kept, keys,
-                         xg_build_integer_like(computation, keys, view->targets));
-  return xg_build_reshape(computation, keys, XG_LIST(view->rows));
-}
+#include "gpu/passes/lowering/rows.h"
 
 // Gives the sorted keys, and where each came from.
-static xg_instruction *sort_keys(const row_view *view, xg_instruction *keys) {
+static xg_instruction *sort_keys(const xg_row_view *view, xg_instruction *keys) {
   xg_instruction *operands[] = {
       keys, xg_build_iota(view->computation, view->rows < INT32_MAX ? XG_S32 : XG_S64,
                           XG_LIST(view->rows), 0)};
@@ -121,29 +22,9 @@ static xg_instruction *sort_keys(const row_view *view, xg_instruction *keys) {
   return xg_build_sort(view->computation, 2, operands, less);
 }
 
-static xg_indexed_attributes *whole_rows(const row_view *view) {
-  xg_indexed_attributes *numbers = XG_NEW(view->arena, xg_indexed_attributes);
-  numbers->collapsed_dimensions = numbers->index_map = xg_list_range(view->arena, 0, 1);
-  numbers->window_dimensions = xg_list_range(view->arena, 1, 2);
-  numbers->index_vector_dimension = 1;
-  return numbers;
-}
-
-static xg_instruction *reorder_rows(const row_view *view, xg_instruction *updates,
-                                    xg_instruction *order) {
-  xg_instruction *rows =
-      xg_build_reshape(view->computation, updates, XG_LIST(view->rows, view->width));
-  xg_instruction *gather =
-      xg_append(view->computation, XG_OPCODE_GATHER, rows->shape, XG_OPERANDS(rows, order));
-  xg_indexed_attributes *numbers = whole_rows(view);
-  numbers->slice_sizes = xg_list_copy(view->arena, XG_LIST(1, view->width));
-  gather->attributes.indexed = numbers;
-  return gather;
-}
-
 // (key, value), (key', value') => (key', key == key' ? value + value' : value'), which is
 // associative over sorted keys.
-static xg_computation *build_segmented(const row_view *view, xg_opcode opcode, xg_type type) {
+static xg_computation *build_segmented(const xg_row_view *view, xg_opcode opcode, xg_type type) {
   xg_computation *combiner = xg_computation_create(view->computation->module, "within_segment");
   xg_instruction *arguments[4];
   for (int i = 0; i < 4; i++)
@@ -155,7 +36,7 @@ static xg_computation *build_segmented(const row_view *view, xg_opcode opcode, x
   return combiner;
 }
 
-static xg_instruction *scan_segments(const row_view *view, xg_instruction *keys,
+static xg_instruction *scan_segments(const xg_row_view *view, xg_instruction *keys,
                                      xg_instruction *updates) {
   xg_computation *computation = view->computation;
   xg_type type = xg_type_of(updates), partial = xg_is_float(type) ? xg_partial_type(type) : type;
@@ -170,7 +51,7 @@ static xg_instruction *scan_segments(const row_view *view, xg_instruction *keys,
   return xg_build_convert(computation, xg_build_result(computation, scan, 1), type);
 }
 
-static xg_instruction *keep_last_of_segments(const row_view *view, xg_instruction *keys) {
+static xg_instruction *keep_last_of_segments(const xg_row_view *view, xg_instruction *keys) {
   xg_computation *computation = view->computation;
   xg_instruction *dropped = xg_build_integer(computation, view->key_type, view->targets);
   xg_instruction *next =
@@ -192,22 +73,22 @@ static void separate_operands(xg_computation *computation, int count, xg_instruc
 }
 
 static xg_instruction *order_updates(xg_computation *computation, const xg_instruction *scatter) {
-  row_view view = view_as_rows(computation, scatter);
+  xg_row_view view = xg_view_as_rows(computation, scatter);
   int count = xg_scattered_count(scatter);
-  xg_instruction *sort = sort_keys(&view, build_keys(&view));
+  xg_instruction *sort = sort_keys(&view, xg_build_row_keys(&view));
   xg_instruction *keys = xg_build_result(computation, sort, 0),
                  *order = xg_build_result(computation, sort, 1);
   xg_instruction **operands = XG_NEW_ARRAY(view.arena, xg_instruction *, scatter->operand_count);
   const xg_shape **shapes = XG_NEW_ARRAY(view.arena, const xg_shape *, count);
   for (int i = 0; i < count; i++) {
-    operands[i] =
-        xg_build_reshape(computation, scatter->operands[i], XG_LIST(view.targets, view.width));
-    operands[count + 1 + i] = reorder_rows(&view, xg_scatter_updates(scatter, i), order);
+    operands[i] = xg_build_as_rows(&view, scatter->operands[i]);
+    operands[count + 1 + i] =
+        xg_build_take(computation, xg_build_as_rows(&view, xg_scatter_updates(scatter, i)), order);
     shapes[i] = operands[i]->shape;
   }
   bool is_associative = xg_scatter_operation(scatter) != XG_OPCODE_COUNT;
   if (is_associative) operands[2] = scan_segments(&view, keys, operands[2]);
-  xg_indexed_attributes *numbers = whole_rows(&view);
+  xg_indexed_attributes *numbers = xg_index_first_dimension(view.arena, 2);
   numbers->unique_indices = is_associative || xg_scatter_overwrites(scatter);
   numbers->indices_are_sorted = !numbers->unique_indices;
   operands[count] = numbers->unique_indices ? keep_last_of_segments(&view, keys) : keys;
@@ -253,5 +134,16 @@ static xg_instruction *lower_scatter(xg_computation *computation, xg_instruction
 
 xg_status xg_lower_scatters(xg_module *module, void *target) {
   xg_rewrite_unfused(module, lower_scatter, target);
+  return XG_OK;
+}
+
+static xg_instruction *give_to_blocks(xg_computation *computation, xg_instruction *scatter,
+                                      void *target) {
+  if (scatter->opcode != XG_OPCODE_SCATTER || !xg_suits_block_scatter(target, scatter)) return NULL;
+  return xg_build_hero(computation, scatter, (xg_fusion_attributes){.family = XG_BLOCK_SCATTER});
+}
+
+xg_status xg_scatter_within_blocks(xg_module *module, void *target) {
+  xg_rewrite_control_computations(module, give_to_blocks, target);
   return XG_OK;
 }
