@@ -154,7 +154,7 @@ static const struct {
     {"r = f32[3,5] custom-call(a, b)" GEMM("lt$matmul", "\"epilogue\":\"DRELU\""),
      "the epilogue 'DRELU'"},
     {"r = f32[3,5] custom-call(a, b), custom_call_target=\"__cudnn$convForward\"", "no dim_labels"},
-    {"r = f32[3,5] custom-call(a), custom_call_target=\"__cudnn$fmhaSoftmax\"",
+    {"r = f32[3,5] custom-call(a), custom_call_target=\"__cudnn$norm\"",
      "from before XLA optimized it"},
     {"r = f32[5] custom-call(v), custom_call_target=\"lapack_sgetrf_ffi\"", "too few dimensions"},
     {"r = f32[3,4] custom-call(a), custom_call_target=\"lapack_ssyevd_ffi\"", "not square"},

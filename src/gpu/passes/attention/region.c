@@ -191,7 +191,8 @@ static int compare_folds(const void *left, const void *right) {
   return ((const xg_fold *)left)->instruction->id - ((const xg_fold *)right)->instruction->id;
 }
 
-// Attention has an exponential, a reduction and a dot. The first reduction runs over the keys.
+// Attention has an exponential, a reduction and a dot. The first reduction runs over the keys. A
+// gradient that is given its statistics has a second product instead, and the queries on the left.
 static bool orient(xg_region *region) {
   qsort(region->folds, region->fold_count, sizeof(xg_fold), compare_folds);
   const xg_fold *first_reduction = NULL;
@@ -203,8 +204,8 @@ static bool orient(xg_region *region) {
   }
   for (int i = 0; i < region->members.count; i++)
     has_exponential |= region->members.items[i]->opcode == XG_OPCODE_EXPONENTIAL;
-  if (!first_reduction || !has_dot || !has_exponential) return false;
-  if (first_reduction->folded != XG_ROLE_KEY) exchange_queries_and_keys(region);
+  if (!(first_reduction || region->product_count > 1) || !has_dot || !has_exponential) return false;
+  if (first_reduction && first_reduction->folded != XG_ROLE_KEY) exchange_queries_and_keys(region);
   return true;
 }
 

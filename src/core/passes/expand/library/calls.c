@@ -279,6 +279,7 @@ static const struct {
     {"__cudnn$convBiasActivationForward", xg_expand_forward_convolution_call},
     {"__cudnn$convBackwardInput", xg_expand_input_gradient_call},
     {"__cudnn$convBackwardFilter", xg_expand_filter_gradient_call},
+    {"__cudnn$fmha*", xg_expand_attention_call},
     {"__cub$DeviceRadixSort*", sort_by_radix},
     {"xla.gpu.ext.cub_sort_*", sort_by_radix},
     {"TopK", find_top_k},

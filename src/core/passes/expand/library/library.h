@@ -19,7 +19,7 @@ typedef xg_status xg_library_expander(xg_library_call *site);
 xg_library_expander *xg_find_library_expander(const xg_instruction *instruction);
 
 xg_library_expander xg_expand_matmul_call, xg_expand_forward_convolution_call,
-    xg_expand_input_gradient_call, xg_expand_filter_gradient_call;
+    xg_expand_input_gradient_call, xg_expand_filter_gradient_call, xg_expand_attention_call;
 xg_library_expander xg_expand_triangular_call, xg_expand_cholesky_call, xg_expand_lu_call,
     xg_expand_permutation_call, xg_expand_qr_call, xg_expand_q_call, xg_expand_eigensystem_call,
     xg_expand_svd_call, xg_expand_jacobi_svd_call, xg_expand_q_product_call,
