@@ -6,9 +6,9 @@
 #include "gpu/target/tuning.h"
 
 enum {
-  // A block has its multiprocessor to itself, so nothing hides its start and its end. With fewer
-  // columns than this, those take longer than its tiles.
-  LEAST_COLUMNS = 129,
+  // A block has its multiprocessor to itself, so nothing hides its start and its end. By the clock,
+  // so few columns are then faster than on mma.sync only for a gradient, with its two products.
+  SHORT_COLUMNS = 128,
   MOST_STAGES = 4,
   MAX_CANDIDATES = 3,  // For the autotuner, which also tries mma.sync.
   // Rough counts, under which ptxas 13.0 spills nothing for the workloads and networks.
@@ -23,7 +23,7 @@ typedef struct {
 
 static void adopt(xg_warpgroup_attention_config *config, tiling tiles) {
   xg_attention_config *base = &config->base;
-  config->roles = (xg_roles){.consumers = tiles.consumers};
+  config->roles = (xg_roles){.consumers = tiles.consumers, .has_lean_producer = !tiles.overlaps};
   config->overlaps = tiles.overlaps && xg_has_dot(base);
   base->row_warps = tiles.consumers * XG_WARPGROUP_WARPS;
   base->column_warps = 1;
@@ -75,7 +75,7 @@ static bool share_memory(const xg_target *target, xg_warpgroup_attention_config 
     room -= tile_bytes(base->products[i].instruction->operands[0], xg_tile_rows(base));
   for (int i = 0; i < base->streamed_count; i++)
     stage += tile_bytes(base->streamed[i], xg_tile_columns(base));
-  config->stages = (int)xg_min(room / stage, MOST_STAGES);
+  config->stages = (int)xg_min(room / xg_max(stage, 1), MOST_STAGES);
   return config->stages >= least_stages(config);
 }
 
@@ -166,8 +166,8 @@ bool xg_configure_warpgroup_attention(xg_section *section, xg_node *hero, int va
       XG_NEW(section->arena, xg_warpgroup_attention_config);
   xg_attention_config *base = &config->base;
   xg_read_attention_body(hero->instruction, base);
-  if (!xg_is_half(base->type) || base->rows <= XG_WARPGROUP_ROWS || base->columns < LEAST_COLUMNS ||
-      xg_has_few_rows(target, base))
+  if (!xg_is_half(base->type) || base->rows <= XG_WARPGROUP_ROWS ||
+      base->columns < SHORT_COLUMNS + (base->product_count == 1) || xg_has_few_rows(target, base))
     return false;
   for (int i = 0; i < base->streamed_count; i++)
     if (!lay_out(section, base, base->streamed[i], &config->streams[i])) return false;

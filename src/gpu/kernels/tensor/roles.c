@@ -22,13 +22,14 @@ static bool moves_registers(xg_roles roles) { return launch_registers(roles) < M
 
 // The counts that leave nothing over with two consumers, and with three.
 static int producer_registers(xg_roles roles) {
+  if (roles.has_lean_producer) return 24;
   return roles.consumers + roles.epilogue_groups == 2 ? 40 : 32;
 }
 
 static int consumer_registers(xg_roles roles) {
   int launch = launch_registers(roles);
   int share = round_down_registers((launch - producer_registers(roles)) / roles.consumers);
-  return (int)xg_min(launch + share, MOST_REGISTERS);
+  return (int)xg_min(launch + share, MOST_REGISTERS + roles.has_lean_producer * REGISTER_UNIT);
 }
 
 bool xg_consumers_can_hold(xg_roles roles, int registers, int in_one_product) {

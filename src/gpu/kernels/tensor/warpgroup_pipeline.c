@@ -22,7 +22,7 @@ typedef struct {
 } block;
 
 xg_roles xg_roles_of(const xg_tiling *tiling) {
-  return (xg_roles){tiling->rows / tiling->warp_rows, tiling->epilogue_groups};
+  return (xg_roles){tiling->rows / tiling->warp_rows, .epilogue_groups = tiling->epilogue_groups};
 }
 
 static int row_blocks(const block *self) { return self->tiling->warp_rows / XG_WARPGROUP_ROWS; }

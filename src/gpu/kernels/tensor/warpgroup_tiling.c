@@ -149,7 +149,7 @@ static bool make_persistent(const problem *self, xg_tiling *tiling) {
 
 static bool derive_tiling(const problem *self, int shape, int epilogue_groups, int64_t splits,
                           xg_tiling *out_tiling) {
-  xg_roles roles = {shapes[shape].consumers, epilogue_groups};
+  xg_roles roles = {shapes[shape].consumers, .epilogue_groups = epilogue_groups};
   *out_tiling =
       (xg_tiling){.extent = self->extent,
                   .uses_warpgroups = true,

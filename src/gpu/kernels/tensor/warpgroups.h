@@ -38,6 +38,7 @@ bool xg_warpgroups_multiply(xg_type left, xg_type right);
 
 typedef struct {
   int consumers, epilogue_groups;
+  bool has_lean_producer;  // It does with 24 registers, which gives each of two consumers 240.
 } xg_roles;
 
 static inline int xg_role_threads(xg_roles roles) {
