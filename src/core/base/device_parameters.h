@@ -70,11 +70,11 @@
   X(wgmma_operations,        3800,  "16-bit", "fit: the data sheet has 4,096") \
   X(power_throttle,          0.15,  "",       "fit: of the frequency, the part lost while wgmma is always busy") \
   X(wgmma_latency,           60,    "cycles", "fit: from its last operation until a wait returns") \
-  X(copy_release_time,       150,   "ns",     "fit: from a store's last byte until its source is free") \
-  X(copy_memory_share,       0.8,   "",       "fit: of memory's bandwidth, the part that stored boxes reach") \
+  X(copy_release_time,       190,   "ns",     "fit: from a store's last byte until its source is free") \
+  X(copy_memory_share,       0.72,  "",       "fit: of memory's bandwidth, the part that stored boxes reach") \
   X(im2col_row_cycles,       4,     "cycles", "fit: for up to 128 bytes of a pixel, where other rows take one") \
   X(copy_sharers,            2,     "SMs",    "fit: that one read of L2 serves, if they copy the same line") \
-  X(cluster_latency,         180,   "cycles", "estimate: another block's shared memory") \
+  X(cluster_latency,         180,   "cycles", "assumed: another block's shared memory") \
   X(cluster_barrier_time,    200,   "ns",     "probe: beyond a block's barrier") \
   /* Launches. */ \
   X(launch_time,             818,   "ns",     "fit: from one kernel's last store to the next one's start") \

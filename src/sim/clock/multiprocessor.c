@@ -32,7 +32,7 @@ struct warp {
   const xg_sim_warp_schedule *schedule;
   block *block;
   warp *next_waiting;
-  double waiting_since;
+  double waiting_since, wake_cycles;
   int quarter, segment, piece;
   uint32_t last_batch;
   double batch_times[BATCHES_IN_FLIGHT], stores_time;
@@ -205,17 +205,21 @@ static void arrive(multiprocessor *self, warp *arriving, const xg_sim_segment *s
   bool waits = segment->ending == XG_SIM_MEETS || segment->ending == XG_SIM_AWAITS;
   if (waits) {
     arriving->waiting_since = time;
+    // Looking at an mbarrier is an access to shared memory.
+    arriving->wake_cycles =
+        segment->ending == XG_SIM_MEETS ? self->device->barrier_latency : self->device->l1_latency;
     arriving->next_waiting = met->waiting;
     met->waiting = arriving;
   }
   bool is_complete = met->arrivals == arriving->block->profile->arrivals[segment->meeting];
   warp *waiting = is_complete ? met->waiting : NULL;
-  double opening = met->time + self->device->barrier_latency * self->cycle;
+  double last_arrival = met->time;
   if (is_complete) met->waiting = NULL;
   if (!waits) resume(self, arriving, time);
   for (warp *next; waiting; waiting = next) {
     next = waiting->next_waiting;
-    resume(self, waiting, later(opening, waiting->waiting_since));
+    resume(self, waiting,
+           later(last_arrival + waiting->wake_cycles * self->cycle, waiting->waiting_since));
   }
 }
 
@@ -226,8 +230,9 @@ static void copy(multiprocessor *self, warp *worker, const xg_sim_segment *segme
     const xg_sim_transfer *transfer = &worker->schedule->transfers[segment->first_transfer];
     const xg_sim_route *route = &self->surroundings->routes[transfer->buffer][transfer->kind];
     stores = transfer->kind != XG_SIM_GLOBAL_READ;
-    latency = loaded_latency(self, route, served);
+    double loaded_arrival = served + loaded_latency(self, route, served);
     served = use_queues(self, route, transfer, 1, served);
+    latency = later(route->latency, loaded_arrival - served);
   }
   xg_sim_end_copy(self->device, &worker->pending, self->copy_engine, served, latency, stores);
   resume(self, worker, time);
