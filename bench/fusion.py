@@ -1,9 +1,9 @@
 """Compares the fusion strategies on each module, and XLA:GPU where JAX is installed.
 
-Each module gets a report page, and all figures go into one JSON file. The simulator's clock predicts
-each strategy's time on an H200, with a page of its own. Beside XLA, both compilers make machine code
-for an H100, and harness/traffic.py counts what they made. The exit status is 1 if the strategies'
-results differ.
+Each module gets a report page, and all figures go into one JSON file. The simulator's clock
+predicts each strategy's time on an H200, with a page of its own. Beside XLA, both compilers make
+machine code for an H100, and harness/traffic.py counts what they made. The exit status is 1 if the
+strategies' results differ.
 """
 
 from __future__ import annotations

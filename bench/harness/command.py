@@ -30,7 +30,9 @@ class Command:
         """Returns what it prints. Ends the benchmark with its message if it fails."""
         words = [str(self.build / "xla-gpu-run"), str(module), "--no-cache", *flags]
         environment = os.environ | ({"XLA_GPU_SIM_MODEL": self.model} if self.model else {})
-        ended = subprocess.run(words, env=environment, capture_output=True, text=True, errors="replace", check=False)
+        ended = subprocess.run(
+            words, env=environment, capture_output=True, text=True, errors="replace", check=False
+        )
         if ended.returncode not in (0, tolerated_status):
             sys.exit(f"{' '.join(words)} ended with status {ended.returncode}:\n{ended.stderr}")
         return ended.stdout

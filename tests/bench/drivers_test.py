@@ -134,6 +134,7 @@ class DriverTest(unittest.TestCase):
     def test_fusion_writes_its_figures_and_a_page(self) -> None:
         self.drive("fusion.py", "--no-xla", "bench/small/softmax.hlo")
         (workload,) = json.loads((self.folder / "bench/results.json").read_text())["workloads"]
+        self.assertGreater(min(each["predicted_ms"] for each in workload["strategies"]), 0)
         verdicts = [strategy["results"] for strategy in workload["strategies"]]
         self.assertEqual(verdicts, ["agree", "agree", "agree", "baseline"])
         self.assertIn("Fusion report", (self.folder / "bench/softmax.html").read_text())
