@@ -312,7 +312,7 @@ static xg_sim_block_use *add_use(const tracer *self, xg_sim_block_trace *block,
     uint64_t offset = request->addresses[lane] - buffer->buffer.address;
     if (offset >= room) continue;  // A lane may be in another buffer than the first.
     if (offset < use->low) use->low = offset;
-    if (offset >= use->high) use->high = offset + request->size;
+    if (offset + request->size > use->high) use->high = offset + request->size;
   }
   // What a finishing block reads of the others' results has only just been written.
   if (!(block->finishes && buffer->is_written && event->kind == XG_SIM_GLOBAL_READ))
