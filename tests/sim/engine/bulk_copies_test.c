@@ -83,6 +83,14 @@ static const twins protocols[] = {
      SET_UP(1) EXPECT(256) LOAD(256) "# st.global.u32 [%mine], 777;" AWAIT("bars", 0),
      AWAIT("bars", 0), ""},
 
+    {FAULT(RACE), "which an asynchronous copy reads", 1, 64,
+     SET_UP(1) EXPECT(256) LOAD(256) "bar.sync 0; # st.global.u32 [%mine], 777;" AWAIT("bars", 0),
+     AWAIT("bars", 0), ""},
+    {FAULT(RACE), "data race", 1, 64,
+     SET_UP(1) EXPECT(256) LOAD(256)
+         AWAIT("bars", 0) "ld.global.u32 %r0, [%mine+4]; # st.global.u32 [%mine], 777;",
+     "bar.sync 0;", ""},
+
     // Stores. Either the writers fence, or the thread that issues the copy.
     {FAULT(RACE), "no proxy fence", 1, 64, WRITE_OWN "#" STORE("%out") DRAIN,
      PROXY_FENCE "bar.sync 0;", "bar.sync 0;"},

@@ -71,6 +71,8 @@ _Noreturn void xg_sim_blame_mbarrier_wait(const xg_sim_warp *warp);
 xg_sim_mbarrier *xg_sim_find_signalled_mbarrier(const xg_sim_warp *warp, uint32_t lane,
                                                 uint32_t address);
 xg_sim_completion xg_sim_end_of_phase(const xg_sim_mbarrier *mbarrier);
+// When such a copy reads global memory.
+xg_sim_moment xg_sim_moment_of_phase(const xg_sim_mbarrier *mbarrier);
 void xg_sim_complete_bytes(xg_sim_warp *warp, uint32_t lane, xg_sim_mbarrier *mbarrier,
                            uint32_t bytes);
 

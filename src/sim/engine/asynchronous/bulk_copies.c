@@ -77,7 +77,10 @@ static void round_to_tf32(const xg_sim_box *box, uint8_t *staged) {
     words[index] = narrow(XG_SIM_TF32, 0, as_f32(flushed(XG_SIM_F32, flags, words[index])));
 }
 
-static void read_box(xg_sim_warp *warp, uint32_t lane, xg_sim_box box, uint8_t *staged) {
+// The reads last until the mbarrier's phase ends. It is NULL for a multicast.
+static void read_box(xg_sim_warp *warp, uint32_t lane, xg_sim_box box,
+                     const xg_sim_mbarrier *mbarrier) {
+  uint8_t *staged = staging(warp->machine);
   bool moves = moves_data(warp, &box);
   if (moves) fill_outside(&box, staged);
   for (xg_sim_box_row row; xg_sim_next_box_row(&box, &row);) {
@@ -85,6 +88,8 @@ static void read_box(xg_sim_warp *warp, uint32_t lane, xg_sim_box box, uint8_t *
     if (!moves) continue;
     xg_sim_require_written(warp, &source);
     xg_sim_track_read(warp, &source, 1);
+    if (mbarrier && !warp->machine->is_sampled)
+      xg_sim_retime_read(warp, &source, xg_sim_moment_of_phase(mbarrier));
     memcpy(staged + row.offset, source.bytes, row.length);
   }
   if (moves && box.map.type == XG_SIM_TF32) round_to_tf32(&box, staged);
@@ -117,9 +122,11 @@ static void load(xg_sim_warp *warp, const xg_sim_instruction *instruction, uint3
   uint32_t address = operand_of(warp, XG_SIM_BULK_SHARED, lane);
   uint32_t mbarrier = operand_of(warp, XG_SIM_BULK_MBARRIER, lane);
   locate_shared(warp, lane, &box, address, true);  // So the box fits the staging buffer.
-  read_box(warp, lane, box, staging(warp->machine));
+  bool is_multicast = instruction->operands[XG_SIM_BULK_RECEIVERS];
+  read_box(warp, lane, box,
+           is_multicast ? NULL : xg_sim_find_signalled_mbarrier(warp, lane, mbarrier));
   show_copy(warp, &box);
-  if (!instruction->operands[XG_SIM_BULK_RECEIVERS]) {
+  if (!is_multicast) {
     deliver(warp, lane, &box, address, mbarrier);
     return;
   }

@@ -138,6 +138,12 @@ xg_sim_completion xg_sim_end_of_phase(const xg_sim_mbarrier *mbarrier) {
   return (xg_sim_completion){key, mbarrier->phase + 1};
 }
 
+xg_sim_moment xg_sim_moment_of_phase(const xg_sim_mbarrier *mbarrier) {
+  return (xg_sim_moment){.block = xg_sim_short_serial(mbarrier->block) | XG_SIM_COPYING_BLOCK,
+                         .thread = mbarrier->number % XG_SIM_MOST_THREADS,
+                         .time = mbarrier->phase};
+}
+
 static void show_phase(const xg_sim_warp *warp, const xg_sim_mbarrier *mbarrier, uint32_t phase) {
   xg_sim_observer *observer = warp->machine->launch->observer;
   if (observer && mbarrier->block == warp->block)
@@ -236,10 +242,15 @@ xg_sim_mbarrier *xg_sim_find_signalled_mbarrier(const xg_sim_warp *warp, uint32_
   return mbarrier;
 }
 
-// The copy's read of global memory bears its thread's time, and is over when the phase is.
+// A multicast has read global memory once any of its phases ends, so that read stays its thread's.
 void xg_sim_complete_bytes(xg_sim_warp *warp, uint32_t lane, xg_sim_mbarrier *mbarrier,
                            uint32_t bytes) {
-  gather(warp->machine, mbarrier, xg_sim_own_accesses(warp, lane));
+  xg_sim_moment read = xg_sim_moment_of_phase(mbarrier);
+  uint64_t key = xg_sim_key(XG_SIM_ACCESSES, read.block, read.thread);
+  if (warp->instruction->operands[XG_SIM_BULK_RECEIVERS])
+    gather(warp->machine, mbarrier, xg_sim_own_accesses(warp, lane));
+  else if (!warp->machine->is_sampled)
+    mbarrier->gathered = xg_sim_learn(warp->machine, mbarrier->gathered, key, read.time + 1);
   mbarrier->pending_bytes -= bytes;
   advance(warp, lane, mbarrier);
 }

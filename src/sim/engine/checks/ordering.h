@@ -11,13 +11,18 @@
 
 #include "sim/engine/checks/knowledge.h"
 
-// A block's serial number wraps at this width. If its clock gets that far, races go unchecked.
+// The widths in a record. Serial numbers wrap, and if a block's clock gets that far, races go
+// unchecked.
 enum { XG_SIM_SERIAL_BITS = 23, XG_SIM_TIME_BITS = 26 };
 // The time of a bulk copy's write until its wait. With XG_SIM_MANY_BLOCKS, it is before nothing.
 enum { XG_SIM_IN_FLIGHT = (1 << XG_SIM_TIME_BITS) - 1 };
 
+// A bulk load reads global memory as a thread of its own, in a block whose serial number has this
+// bit. Its mbarrier is the thread, and the phase is the time.
+enum { XG_SIM_COPYING_BLOCK = 1 << (XG_SIM_SERIAL_BITS - 1) };
+
 static inline uint32_t xg_sim_short_serial(const xg_sim_block *block) {
-  return (uint32_t)block->serial & ((1U << XG_SIM_SERIAL_BITS) - 1);
+  return (uint32_t)block->serial % XG_SIM_COPYING_BLOCK;
 }
 
 // How far apart some accesses were made.

@@ -28,6 +28,11 @@ void xg_sim_blame_race(const xg_sim_warp *warp, uint32_t lane, const char *verb,
   static const char *const company[] = {"", " and other lanes of that warp",
                                         " and other warps of that block", " and other blocks"};
   xg_sim_moment moment = moment_of(earlier);
+  if (moment.block & XG_SIM_COPYING_BLOCK)
+    xg_sim_raise(
+        warp, lane, XG_SIM_FAULT_RACE,
+        "data race: it %s %s, which an asynchronous copy reads, and no wait orders the two", verb,
+        place.text);
   xg_sim_thread_name other = xg_sim_name_thread(warp->machine, moment.block, moment.thread);
   if (moment.time == XG_SIM_IN_FLIGHT)
     xg_sim_raise(warp, lane, XG_SIM_FAULT_RACE,

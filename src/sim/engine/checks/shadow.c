@@ -352,6 +352,12 @@ void xg_sim_retime_write(xg_sim_warp *warp, const xg_sim_access *access, bool is
   EACH_STRETCH(part, warp, access) fill_records(part.page->writes, access, part, record);
 }
 
+void xg_sim_retime_read(xg_sim_warp *warp, const xg_sim_access *access, xg_sim_moment moment) {
+  uint64_t record = (uint64_t)moment.block << BLOCK_SHIFT | (uint64_t)moment.time << TIME_SHIFT |
+                    moment.thread << THREAD_SHIFT;
+  EACH_STRETCH(part, warp, access) fill_records(part.page->reads, access, part, record);
+}
+
 void xg_sim_track_copy_start(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data) {
   if (may_be_in_flight(warp, access)) xg_sim_check_not_in_flight(warp, access, 1, true);
   EACH_STRETCH(part, warp, access) {

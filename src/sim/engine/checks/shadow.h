@@ -7,6 +7,7 @@
 #ifndef XG_SIM_ENGINE_CHECKS_SHADOW_H
 #define XG_SIM_ENGINE_CHECKS_SHADOW_H
 
+#include "sim/engine/checks/ordering.h"
 #include "sim/engine/execution/requests.h"
 
 typedef enum {
@@ -35,6 +36,8 @@ void xg_sim_track_noncoherent_read(xg_sim_warp *warp, const xg_sim_access *acces
 void xg_sim_track_write(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data);
 // Moves a bulk copy's write to global memory, which has been tracked, to the future or the present.
 void xg_sim_retime_write(xg_sim_warp *warp, const xg_sim_access *access, bool is_in_flight);
+// Gives a bulk copy's read of global memory, which has been tracked, to another moment.
+void xg_sim_retime_read(xg_sim_warp *warp, const xg_sim_access *access, xg_sim_moment moment);
 void xg_sim_track_copy_start(xg_sim_warp *warp, const xg_sim_access *access, const uint8_t *data);
 void xg_sim_track_copy_end(xg_sim_warp *warp, const xg_sim_access *access);
 
