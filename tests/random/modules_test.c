@@ -19,7 +19,7 @@ typedef struct {
   xg_compiler_options compiler;
   test_options run;
   const char *disabled_pass;
-  bool is_miniature;
+  bool is_miniature, favours_tiles;
 } setting;
 
 static bool one_in(xg_random *random, int64_t odds) { return xg_random_below(random, odds) == 0; }
@@ -32,9 +32,8 @@ static const char *any_optional_pass(xg_random *random) {
   return is_required ? NULL : name;
 }
 
-// On a device this feeble, the cost model treats thousands of elements as it would millions. Its
-// cuBLAS may be hopeless too, and its mma.sync, so that small products get every kind of kernel.
-static void make_miniature(xg_random *random, xg_target *target) {
+// On a device this feeble, the cost model treats thousands of elements as it would millions.
+static void make_miniature(xg_target *target) {
   const double shrinkage = 2048;
   xg_resize_target(&test_arena, target, 2, target->costs->bytes_per_second / shrinkage,
                    target->cache_bytes / (int64_t)shrinkage);
@@ -46,8 +45,14 @@ static void make_miniature(xg_random *random, xg_target *target) {
   costs->l2_bytes_per_second /= rest;
   costs->tile_copy_bytes_per_second /= rest;
   costs->tile_copy_seconds /= rest;
-  if (!one_in(random, 3)) costs->library_start_seconds = 1;
-  if (!one_in(random, 3)) costs->warp_step_factor *= shrinkage;
+  target->costs = costs;
+}
+
+// With a hopeless cuBLAS, and on Hopper a slow mma.sync, small products get what large ones would.
+static void favour_tiles(xg_target *target) {
+  xg_cost_table *costs = XG_COPY_ARRAY(&test_arena, target->costs, 1);
+  costs->library_start_seconds = 1;
+  if (target->architecture == 90) costs->pipeline_seconds = costs->library_start_seconds / 100;
   target->costs = costs;
 }
 
@@ -62,7 +67,9 @@ static void draw_setting(uint64_t seed, setting *drawn) {
   target->highest_precision = one_in(&random, 5);
   if (one_in(&random, 4)) target->stream_limit = 1;
   drawn->is_miniature = one_in(&random, 2);
-  if (drawn->is_miniature) make_miniature(&random, target);
+  if (drawn->is_miniature) make_miniature(target);
+  drawn->favours_tiles = one_in(&random, 2);
+  if (drawn->favours_tiles) favour_tiles(target);
   if (one_in(&random, 3)) drawn->disabled_pass = any_optional_pass(&random);
   drawn->compiler.passes = (xg_pass_options){.disabled = &drawn->disabled_pass,
                                              .disabled_count = !!drawn->disabled_pass};
@@ -73,15 +80,16 @@ static void draw_setting(uint64_t seed, setting *drawn) {
 
 static const char *describe(const setting *drawn) {
   const xg_target *target = &drawn->compiler.target;
-  return xg_arena_printf(&test_arena,
-                         "--arch=sm_%d --fusion=%s --streams=%d --graphs=%s --repeat=%d%s%s%s%s%s",
-                         target->architecture, drawn->compiler.fusion, target->stream_limit,
-                         drawn->run.no_graphs ? "off" : "on", drawn->run.runs,
-                         target->deterministic ? " --deterministic" : "",
-                         target->highest_precision ? " --matmul-precision=highest" : "",
-                         drawn->disabled_pass ? " --disable-pass=" : "",
-                         drawn->disabled_pass ? drawn->disabled_pass : "",
-                         drawn->is_miniature ? ", for a miniature device" : "");
+  return xg_arena_printf(
+      &test_arena, "--arch=sm_%d --fusion=%s --streams=%d --graphs=%s --repeat=%d%s%s%s%s%s%s",
+      target->architecture, drawn->compiler.fusion, target->stream_limit,
+      drawn->run.no_graphs ? "off" : "on", drawn->run.runs,
+      target->deterministic ? " --deterministic" : "",
+      target->highest_precision ? " --matmul-precision=highest" : "",
+      drawn->disabled_pass ? " --disable-pass=" : "",
+      drawn->disabled_pass ? drawn->disabled_pass : "",
+      drawn->is_miniature ? ", for a miniature device" : "",
+      drawn->favours_tiles ? ", favouring tiled products" : "");
 }
 
 static const char *find_difference(xg_literal actual, xg_literal expected, accuracy allowed) {

@@ -55,8 +55,6 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(unhidden_share, NOT, 0.5)                                                                      \
   /* Fit: with fewer threads than this, a multiprocessor waits for its own results. */             \
   X(saturating_threads, NOT, 768)                                                                  \
-  /* Guess: a multiprocessor's only block cannot hide its barriers. */                             \
-  X(lone_block_factor, NOT, 1.3)                                                                   \
   /* H200: a dependent kernel in a graph takes 1.1 us, its first load included. */                 \
   X(launch_seconds, NOT, 0.8e-6)                                                                   \
   /* H200: an empty cooperative kernel takes 0.90 us, and an ordinary one 0.51. */                 \

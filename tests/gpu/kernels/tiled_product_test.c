@@ -179,7 +179,9 @@ static const struct {
     {RAGGED_ROWS("bf16", "[5,72,40]", "2"), "0, 0, 0, 0, 0", HOPPER(2)},
     {RAGGED_ROWS("f32", "[5,40,72]", "1"), "100, 1, 99, 0, 100", WARPS(90, 4)},
     {RAGGED_ROWS("f16", "[5,40,72]", "1"), "7, 200, 0, 30, 1", WARPS(75, 4)},
-    {RAGGED_DEPTH("bf16"), "3, 0, 140, 64, 21", WARPS(90, 4)},
+    {RAGGED_DEPTH("bf16"), "3, 0, 140, 64, 21", HOPPER(2)},
+    {RAGGED_DEPTH("f16"), "129, 1, 0, 63, 900", HOPPER(1)},
+    {RAGGED_DEPTH("bf16"), "3, 0, 140, 64, 21", WARPS(80, 4)},
     {RAGGED_DEPTH("f32"), "33, -1, 1, 500, 9", WARPS(80, 4)},
 };
 

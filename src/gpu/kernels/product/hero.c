@@ -49,11 +49,13 @@ static xg_product_extent extent_of(xg_arena *arena, const xg_instruction *dot) {
   return extent;
 }
 
-// TF32 drops bits of its factors, and fp8 of its sums.
+// TF32 drops bits of its factors. fp8 drops bits of its sums, which XLA accepts only by default.
 static bool is_precise_enough(const xg_target *target, const xg_instruction *dot) {
   xg_type type = operand_type(dot, 0);
-  return xg_is_half(type) || !xg_is_float(type) ||
-         xg_allows_reduced_precision(target, numbers_of(dot)->precision);
+  xg_precision precision = numbers_of(dot)->precision;
+  if (xg_is_half(type) || !xg_is_float(type)) return true;
+  return xg_allows_reduced_precision(target, precision) &&
+         (type == XG_F32 || precision == XG_PRECISION_DEFAULT);
 }
 
 static bool holds_sums(const xg_instruction *dot) {

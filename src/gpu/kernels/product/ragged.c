@@ -159,6 +159,7 @@ static void locate_depth(xg_elemental *emitter, const xg_group_table *table, xg_
   xg_value start = xg_load(kernel, table->starts, group);
   xg_value end = xg_load(kernel, table->starts, xg_add_integer(kernel, group, 1));
   xg_value size = xg_subtract(kernel, end, start);
+  work->depth = size;
   work->steps = count_tiles(kernel, size, tiling->depth);
   place->first_depth = xg_bind(emitter, start, tiling->extent.depth + 1);
   place->depth_slack = slack_after(emitter, size, tiling->extent.depth);

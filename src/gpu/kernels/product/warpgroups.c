@@ -11,9 +11,10 @@ static bool lay_out_operands(xg_section *section, xg_product_config *config) {
         (matrix->is_column_major && !xg_is_half(config->extent.type)))
       return false;
   }
-  // TMA neither starts within a vector, nor stops before the end of a matrix.
-  return !config->extent.has_ragged_depth &&
-         !(config->extent.row_groups && config->pipeline.is_column_major[XG_LEFT_OPERAND]);
+  // A copy cannot start within a vector, so a ragged dimension must run across the lines.
+  const bool *orders = config->pipeline.is_column_major;
+  if (config->extent.has_ragged_depth) return orders[XG_LEFT_OPERAND] && orders[XG_RIGHT_OPERAND];
+  return !(config->extent.row_groups && orders[XG_LEFT_OPERAND]);
 }
 
 static bool configure(xg_section *section, xg_node *hero, int variant) {
@@ -39,9 +40,12 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
 static void copy(xg_elemental *emitter, const xg_work *work, xg_expression step, int operand,
                  xg_swizzled_tile tile, xg_value mbarrier) {
   const xg_product_config *config = emitter->section->config;
-  xg_corner corner = {((const xg_product_place *)work->state)->batch,
+  const xg_product_place *place = work->state;
+  xg_corner corner = {place->batch,
                       operand == XG_LEFT_OPERAND ? work->first_row : work->first_column,
                       xg_affine(emitter->algebra, step, tile.columns, 0)};
+  if (place->first_depth)
+    corner.column = xg_scale_add(emitter->algebra, corner.column, 1, place->first_depth);
   xg_copy_tile(emitter, tile, &config->operands[operand], corner, mbarrier);
 }
 

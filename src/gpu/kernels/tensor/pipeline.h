@@ -44,7 +44,9 @@ typedef struct {
   xg_expression batch, part, row_tile, column_tile;
   // A family may change these.
   xg_expression first_row, first_column;
-  xg_value steps;      // s32: of the whole depth. With none, the results are zeros.
+  xg_value steps;  // s32: of the whole depth. With none, the results are zeros.
+  // s32, for warpgroups and a ragged depth. What was copied past it is cleared.
+  xg_value depth;
   xg_value is_needed;  // Not with reductions.
   void *state;
 } xg_work;

@@ -90,18 +90,17 @@ static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   return fmax(tensor, fmax(shared, cache)) * target->multiprocessors;
 }
 
+// Blocks that share a multiprocessor hide each other's barriers. One alone waits at every step, and
+// for the cache in every pass of its epilogue.
 static double product_seconds(const xg_target *target, const xg_tiling *tiling) {
-  int64_t turns = xg_ceil_divide(tiling->blocks, target->multiprocessors);
-  double block = target->costs->pipeline_seconds + (double)xg_typical_steps(tiling) *
-                                                       step_seconds(target, tiling) *
-                                                       target->costs->warp_step_factor;
-  double throughput = block * (turns == 1 ? target->costs->lone_block_factor : (double)turns);
-  if (!tiling->extent.allows_long_steps) return throughput;
-  double step = (target->costs->block_phase_seconds +
-                 target->costs->memory_latency_seconds / (tiling->stages - 1)) /
-                2;
-  return fmax(throughput,
-              target->costs->pipeline_seconds + (double)xg_typical_steps(tiling) * step);
+  const xg_cost_table *costs = target->costs;
+  double turns = (double)xg_ceil_divide(tiling->blocks, target->multiprocessors);
+  double steps = (double)xg_typical_steps(tiling);
+  double block =
+      costs->pipeline_seconds + steps * step_seconds(target, tiling) * costs->warp_step_factor;
+  double passes = (double)tiling->rows * xg_columns_per_right(tiling) /
+                  xg_drained_lanes(&tiling->extent) / tiling->epilogue_threads;
+  return fmax(turns * block, block + (steps + passes) * costs->block_phase_seconds);
 }
 
 static xg_tiling derive_tiling(const xg_target *target, xg_product_extent extent, int shape,

@@ -78,10 +78,24 @@ static xg_expression row_block_of(xg_elemental *emitter, const block *self, int 
   return xg_affine(emitter->algebra, self->consumer, row_blocks(self), number);
 }
 
+// TMA stops only at the end of a matrix, so a ragged depth's last step brings the next group's too.
+static void clear_past_depth(xg_kernel *kernel, const block *self, const xg_work *work,
+                             xg_value step, xg_ring_slot slot) {
+  xg_value own =
+      xg_subtract(kernel, work->depth, xg_multiply_integer(kernel, step, self->tiling->depth));
+  XG_IF(kernel, xg_compare_integer(kernel, XG_LT, own, self->tiling->depth)) {
+    for (int i = 0; i < XG_LENGTH(self->tiles); i++) {
+      assert(self->tiles[i].is_column_major);
+      xg_clear_swizzled_lines(kernel, xg_swizzled_stage(kernel, self->tiles[i], slot), own);
+    }
+    xg_fence_async_proxy(kernel);
+    xg_barrier(kernel);
+  }
+}
+
 static void issue_step(xg_elemental *emitter, const block *self, xg_ring_slot slot,
                        xg_value accumulates) {
   xg_kernel *kernel = emitter->kernel;
-  xg_await_full(kernel, slot);
   xg_swizzled_tile left = xg_swizzled_stage(kernel, self->tiles[XG_LEFT_OPERAND], slot);
   xg_swizzled_tile right = xg_swizzled_stage(kernel, self->tiles[XG_RIGHT_OPERAND], slot);
   xg_wgmma_fence(kernel);
@@ -93,13 +107,16 @@ static void issue_step(xg_elemental *emitter, const block *self, xg_ring_slot sl
   xg_wgmma_commit(kernel);
 }
 
-static void run_steps(xg_elemental *emitter, const block *self, xg_step_range steps) {
+static void run_steps(xg_elemental *emitter, const block *self, const xg_work *work,
+                      xg_step_range steps) {
   xg_kernel *kernel = emitter->kernel;
   xg_variable previous = xg_declare(kernel, xg_s32(kernel, 0));
   XG_FOR(kernel, step, steps.begin, steps.end, 1) {
     xg_keep_rolled(kernel);
     xg_ring_slot slot = xg_take_slot(kernel, self->operand_cursor);
     xg_value done = xg_subtract(kernel, step, steps.begin);
+    xg_await_full(kernel, slot);
+    if (self->tiling->extent.has_ragged_depth) clear_past_depth(kernel, self, work, step, slot);
     issue_step(emitter, self, slot, done);
     xg_wgmma_wait(kernel, 1);
     XG_IF(kernel, xg_compare_integer(kernel, XG_NE, done, 0)) {
@@ -119,7 +136,7 @@ static void multiply(xg_elemental *emitter, const block *self, const xg_work *wo
   XG_IF(kernel, xg_is_constant_integer(work->steps, &constant)
                     ? xg_integer(kernel, XG_PRED, constant > 0)
                     : xg_compare(kernel, XG_LT, steps.begin, steps.end)) {
-    run_steps(emitter, self, steps);
+    run_steps(emitter, self, work, steps);
     xg_else(kernel);
     for (int i = 0; i < row_blocks(self); i++) xg_clear_warpgroup_sums(kernel, self->sums[i]);
   }

@@ -125,7 +125,7 @@ static double total_seconds(const problem *self, const xg_tiling *tiling) {
   double staging = target->costs->block_phase_seconds + (double)tiling->result_bytes *
                                                             target->multiprocessors /
                                                             target->costs->l1_bytes_per_second;
-  double products = (double)tiling->steps_per_split * step_seconds(target, tiling) + staging;
+  double products = (double)xg_typical_steps(tiling) * step_seconds(target, tiling) + staging;
   double epilogue = epilogue_seconds(self, tiling);
   if (tiling->slice_rows) epilogue += xg_slice_seconds(target, tiling);
   double first = refill_seconds(target, tiling) + products + epilogue;
@@ -186,7 +186,7 @@ static xg_tiling best_with_shape(const problem *self, int shape, bool is_persist
   if (!derive_tiling(self, shape, 0, 1, &other)) return best;
   best = other;
   int64_t most = xg_min(self->target->multiprocessors / best.tiles, best.steps / LEAST_SPLIT_STEPS);
-  for (int64_t splits = most; splits > 1; splits /= 2)
+  for (int64_t splits = most; splits > 1 && !self->extent.has_ragged_depth; splits /= 2)
     if (derive_tiling(self, shape, 0, splits, &other))
       xg_keep_faster_tiling(self->target, &best, &other);
   return best;

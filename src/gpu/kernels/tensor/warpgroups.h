@@ -114,6 +114,8 @@ xg_swizzled_tile xg_swizzled_stage(xg_kernel *kernel, xg_swizzled_tile first, xg
 xg_swizzled_tile xg_swizzled_rows(xg_elemental *emitter, xg_swizzled_tile tile, int rows,
                                   xg_expression number);
 xg_swizzled_tile xg_swizzled_transpose(xg_swizzled_tile tile);
+// The whole team stores zeros in the lines from the s32 `first` on. A proxy fence must follow.
+void xg_clear_swizzled_lines(xg_kernel *kernel, xg_swizzled_tile tile, xg_value first);
 static inline xg_value xg_swizzled_address(xg_kernel *kernel, xg_swizzled_tile tile) {
   return xg_address(kernel, tile.pointer, xg_s32(kernel, 0));
 }

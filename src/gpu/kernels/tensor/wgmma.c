@@ -54,6 +54,26 @@ xg_swizzled_tile xg_swizzled_transpose(xg_swizzled_tile tile) {
   return tile;
 }
 
+// The swizzle keeps each chunk in its line.
+void xg_clear_swizzled_lines(xg_kernel *kernel, xg_swizzled_tile tile, xg_value first) {
+  enum {
+    WORDS = XG_VECTOR_BYTES / sizeof(uint32_t),
+    LINE_CHUNKS = XG_SWIZZLE_BYTES / XG_VECTOR_BYTES
+  };
+  xg_value zeros[WORDS];
+  for (int i = 0; i < WORDS; i++) zeros[i] = xg_integer(kernel, XG_U32, 0);
+  xg_value begin = xg_multiply_integer(kernel, first, LINE_CHUNKS);
+  begin = xg_add(kernel, begin, xg_thread_index(kernel));
+  XG_FOR(kernel, chunk, begin, xg_s32(kernel, tile.panel_bytes / XG_VECTOR_BYTES),
+         xg_kernel_threads(kernel)) {
+    xg_keep_rolled(kernel);
+    xg_pointer words = xg_retype(tile.pointer, XG_U32);
+    for (int done = 0; done < tile.stage_bytes;
+         done += tile.panel_bytes, words.displacement += tile.panel_bytes)
+      xg_store_vector(kernel, words, xg_multiply_integer(kernel, chunk, WORDS), WORDS, zeros);
+  }
+}
+
 xg_registers xg_new_warpgroup_sums(xg_kernel *kernel, xg_type type, int columns) {
   xg_registers sums = xg_declare_registers(kernel, xg_is_float(type) ? XG_F32 : XG_S32,
                                            XG_WARPGROUP_ROWS * columns / XG_WARPGROUP_SIZE);
