@@ -19,6 +19,7 @@
   X(warp_product)          \
   X(scan)                  \
   X(sort)                  \
+  X(distribution)          \
   X(topk)                  \
   X(block_scatter)         \
   X(scatter)

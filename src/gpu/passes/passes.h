@@ -30,6 +30,8 @@ xg_status xg_select_updates(xg_module *module, void *target);
 xg_status xg_combine_collisions(xg_module *module, void *target);
 // Turns scatters of rows into large filled arrays into gathers, which fuse with their consumers.
 xg_status xg_gather_scatters(xg_module *module, void *target);
+// Selects a median, a few quantiles or a large top-k of long rows, without sorting them.
+xg_status xg_select_ranks(xg_module *module, void *target);
 
 // Leaves only reduces that may take their elements in any order, as every later stage assumes. No
 // simplification may follow, since that would turn its windows back into reduces.
@@ -40,12 +42,14 @@ xg_status xg_split_narrow_reductions(xg_module *module, void *target);
 xg_status xg_write_out_tiny_reductions(xg_module *module, void *target);
 
 xg_status xg_lower_scatters(xg_module *module, void *target);
-// Makes heroes of the scatters in which a block can take a whole batch.
-xg_status xg_scatter_within_blocks(xg_module *module, void *target);
 // Pads the operands of windows that are cumulative but shifted, so that they become scans.
 xg_status xg_lower_scans(xg_module *module, void *target);
 // Makes every sort run along the last dimension, and carry positions in place of wide payloads.
 xg_status xg_lower_sorts(xg_module *module, void *target);
+// Sorts long rows digit by digit, where the order is that of one key.
+xg_status xg_sort_by_radix(xg_module *module, void *target);
+// Makes heroes of the scatters in which a block can take a whole batch.
+xg_status xg_scatter_within_blocks(xg_module *module, void *target);
 xg_status xg_hoist_gathers(xg_module *module, void *target);
 
 // Wraps each loop that can keep its state on chip in a fusion, which the `resident` family owns.

@@ -34,6 +34,7 @@ static const struct {
     {add_scan, 3},
     {add_scan_operation, 2},
     {add_sort, 2},
+    {add_long_sort, 1},
     {add_top_k, 1},
     {add_gather, 4},
     {add_scatter, 4},

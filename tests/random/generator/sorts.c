@@ -37,10 +37,23 @@ static value any_payload(scope *self, xg_list sizes, int64_t dimension) {
   return exact_operand_of(self, any_type(self), sizes);
 }
 
-void add_sort(scope *self) {
+// All of it, its head, or a few ranks that are known only at run time.
+static xg_instruction *any_part(scope *self, xg_instruction *sorted, int64_t dimension,
+                                int64_t kept, bool is_dynamic) {
   xg_computation *body = self->computation;
-  value operands[MOST_OPERANDS] = {any_array(self)};
-  if (!is_exact(operands[0])) return;
+  if (!is_dynamic) return xg_build_slice_along(body, sorted, dimension, 0, kept);
+  xg_instruction *starts[XG_MAX_RANK];
+  int64_t *sizes = new_numbers(self, sorted->shape->rank);
+  for (int i = 0; i < sorted->shape->rank; i++) {
+    sizes[i] = i == dimension ? kept : sorted->shape->dimensions[i];
+    starts[i] = indices_of(self, XG_S32, XG_EMPTY_LIST, sorted->shape->dimensions[i]);
+  }
+  return xg_build_dynamic_slice(body, sorted, starts, (xg_list){sorted->shape->rank, sizes});
+}
+
+static void sort_array(scope *self, value array) {
+  xg_computation *body = self->computation;
+  value operands[MOST_OPERANDS] = {array};
   xg_list sizes = sizes_of(operands[0]);
   int count = (int)between(self, 1, MOST_OPERANDS), keys = count > 1 && one_in(self, 4) ? 2 : 1;
   int64_t dimension = one_in(self, 2) ? sizes.count - 1 : below(self, sizes.count);
@@ -59,11 +72,34 @@ void add_sort(scope *self) {
   sort->attributes.is_stable = true;
   xg_set_called(self->arena, sort, 1, &comparator);
   int64_t kept = sizes.items[dimension];
-  if (kept > 0 && one_in(self, 3)) kept = between(self, 1, xg_min(kept, 20));
+  bool is_cut = kept > 0 && one_in(self, 2), is_dynamic = is_cut && one_in(self, 2);
+  if (is_cut) kept = between(self, 1, xg_min(kept, is_dynamic ? 5 : 20));
   for (int i = (int)below(self, count); i < count; i++) {
     xg_instruction *result = xg_build_result(body, sort, i);
-    offer(self, moved(xg_build_slice_along(body, result, dimension, 0, kept), operands[i]));
+    offer(self, moved(any_part(self, result, dimension, kept, is_dynamic), operands[i]));
   }
+}
+
+void add_sort(scope *self) {
+  value array = any_array(self);
+  if (is_exact(array)) sort_array(self, array);
+}
+
+static void take_top(scope *self, value rows, int64_t count) {
+  xg_instruction *top =
+      xg_build_top_k(self->computation, rows.instruction, count, !one_in(self, 4));
+  offer(self, moved(xg_build_get_tuple_element(self->computation, top, 0), rows));
+  offer(self, exact(xg_build_get_tuple_element(self->computation, top, 1), INFINITY, true));
+}
+
+// Long enough for radix sort and selection on a miniature device. That is slow, and so rare.
+void add_long_sort(scope *self) {
+  if (self->depth > 0 || !one_in(self, 3)) return;
+  value row = exact_operand_of(self, any_type(self), XG_LIST(between(self, 32768, 34000)));
+  if (type_of(row) != XG_PRED && one_in(self, 4))
+    take_top(self, sortable(self, row), between(self, 1024, 2000));
+  else
+    sort_array(self, row);
 }
 
 void add_top_k(scope *self) {
@@ -71,9 +107,5 @@ void add_top_k(scope *self) {
   int64_t length = sizes_of(rows).items[rank_of(rows) - 1];
   if (!is_exact(rows) || length == 0 || type_of(rows) == XG_PRED) return;
   rows = sortable(self, rows);
-  int64_t count = between(self, 1, one_in(self, 3) ? length : xg_min(length, 8));
-  xg_instruction *top =
-      xg_build_top_k(self->computation, rows.instruction, count, !one_in(self, 4));
-  offer(self, moved(xg_build_get_tuple_element(self->computation, top, 0), rows));
-  offer(self, exact(xg_build_get_tuple_element(self->computation, top, 1), INFINITY, true));
+  take_top(self, rows, between(self, 1, one_in(self, 3) ? length : xg_min(length, 8)));
 }

@@ -25,9 +25,8 @@ static xg_value warp_index(xg_kernel *kernel) {
 }
 
 // Each warp offers the value of its last lane. Lane i gets that of warp i, modulo their number.
-static xg_value exchange_between_warps(xg_kernel *kernel, const xg_sort_config *config,
-                                       xg_value value) {
-  int warps = config->threads / XG_WARP_SIZE;
+static xg_value exchange_between_warps(xg_kernel *kernel, xg_value value) {
+  int warps = (int)xg_kernel_threads(kernel) / XG_WARP_SIZE;
   xg_pointer offers = xg_shared_array(kernel, value.type, warps);
   xg_value lane = lane_index(kernel);
   XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, lane, XG_WARP_SIZE - 1)) {
@@ -55,7 +54,7 @@ static xg_value find_threshold(xg_kernel *kernel, const xg_sort_config *config,
   int group = (int)xg_min(config->threads / xg_ceil_power_of_two(config->kept), XG_WARP_SIZE);
   best = fold_lanes(kernel, better, best, 1, group);
   xg_value threshold =
-      exchange_between_warps(kernel, config, fold_lanes(kernel, worse, best, group, XG_WARP_SIZE));
+      exchange_between_warps(kernel, fold_lanes(kernel, worse, best, group, XG_WARP_SIZE));
   return fold_lanes(kernel, worse, threshold, 1, config->threads / XG_WARP_SIZE);
 }
 
@@ -69,12 +68,10 @@ static xg_value sum_up_to_lane(xg_kernel *kernel, xg_value value, int lanes) {
   return value;
 }
 
-// The sum of `value` over the earlier threads, and over all.
-static xg_value sum_before(xg_kernel *kernel, const xg_sort_config *config, xg_value value,
-                           xg_value *out_total) {
-  int warps = config->threads / XG_WARP_SIZE;
+xg_value xg_sum_before_thread(xg_kernel *kernel, xg_value value, xg_value *out_total) {
+  int warps = (int)xg_kernel_threads(kernel) / XG_WARP_SIZE;
   xg_value in_warp = sum_up_to_lane(kernel, value, XG_WARP_SIZE);
-  xg_value of_warp = exchange_between_warps(kernel, config, in_warp);
+  xg_value of_warp = exchange_between_warps(kernel, in_warp);
   xg_value through_warp = sum_up_to_lane(kernel, of_warp, warps);
   *out_total = xg_shuffle(kernel, XG_SHUFFLE_FROM, through_warp, xg_s32(kernel, warps - 1));
   xg_value before_warp = xg_subtract(kernel, through_warp, of_warp);
@@ -98,7 +95,7 @@ xg_value xg_filter_tile(xg_kernel *kernel, const xg_sort_config *config, const x
     survives[i] = xg_and(kernel, survives[i], xg_compare_integer(kernel, XG_GT, own_count, i));
     survivors = xg_add(kernel, survivors, xg_cast(kernel, survives[i], XG_S32));
   }
-  xg_value slot = sum_before(kernel, config, survivors, &total);
+  xg_value slot = xg_sum_before_thread(kernel, survivors, &total);
   for (int i = 0; i < config->items; i++) {
     XG_IF(kernel, survives[i]) {
       xg_store_record(kernel, tile->records, slot, held[i]);

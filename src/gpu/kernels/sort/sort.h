@@ -115,6 +115,8 @@ typedef struct {
   xg_value split;
 } xg_sort_tile;
 
+// For a whole block: the sum of an s32 over the earlier threads, and over all.
+xg_value xg_sum_before_thread(xg_kernel *kernel, xg_value value, xg_value *out_total);
 // For a top-k with one row in the block. Packs the records that may be kept, and counts them.
 xg_value xg_filter_tile(xg_kernel *kernel, const xg_sort_config *config, const xg_sort_tile *tile);
 // Both sort the rows, and begin and end with a barrier. The second returns where they then start.

@@ -18,5 +18,8 @@ xg_instruction *xg_build_scan(xg_computation *computation, int count,
 // A stable sort along the last dimension.
 xg_instruction *xg_build_sort(xg_computation *computation, int count,
                               xg_instruction *const *operands, xg_computation *comparator);
+// The same, by ascending values of the first operand.
+xg_instruction *xg_build_sort_by_first(xg_computation *computation, int count,
+                                       xg_instruction *const *operands);
 
 #endif

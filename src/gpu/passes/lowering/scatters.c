@@ -15,11 +15,7 @@ static xg_instruction *sort_keys(const xg_row_view *view, xg_instruction *keys) 
   xg_instruction *operands[] = {
       keys, xg_build_iota(view->computation, view->rows < INT32_MAX ? XG_S32 : XG_S64,
                           XG_LIST(view->rows), 0)};
-  xg_computation *less = xg_computation_create(view->computation->module, "earlier_target");
-  for (int i = 0; i < 4; i++)
-    xg_build_parameter(less, xg_scalar_shape(xg_type_of(operands[i / 2])));
-  less->root = xg_build_compare(less, XG_LT, less->parameters.items[0], less->parameters.items[1]);
-  return xg_build_sort(view->computation, 2, operands, less);
+  return xg_build_sort_by_first(view->computation, 2, operands);
 }
 
 // (key, value), (key', value') => (key', key == key' ? value + value' : value'), which is

@@ -20,6 +20,15 @@ xg_instruction *xg_build_sort(xg_computation *computation, int count,
   return sort;
 }
 
+xg_instruction *xg_build_sort_by_first(xg_computation *computation, int count,
+                                       xg_instruction *const *operands) {
+  xg_computation *less = xg_computation_create(computation->module, "less");
+  for (int i = 0; i < 2 * count; i++)
+    xg_build_parameter(less, xg_scalar_shape(xg_type_of(operands[i / 2])));
+  less->root = xg_build_compare(less, XG_LT, less->parameters.items[0], less->parameters.items[1]);
+  return xg_build_sort(computation, count, operands, less);
+}
+
 // Which operands the comparator reads. Returns whether the others are too wide to carry.
 static bool find_keys(const xg_instruction *sort, bool *out_is_key) {
   const xg_computation *comparator = sort->called[0];
