@@ -37,8 +37,8 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(tile_copy_bytes_per_second, WITH_MULTIPROCESSORS, 0.41 * (instructions))                       \
   /* H200: a ring of two refills a stage of 48 KiB in 1.1 us. This is the part before it flows. */ \
   X(tile_copy_seconds, NOT, 0.65e-6)                                                               \
-  /* Guess: the share of its issue slots that a scheduler fills from one warp. */                  \
-  X(lone_warp_share, NOT, 0.35)                                                                    \
+  /* Guess, from predicted epilogues: the share of a scheduler's issue slots one warp fills. */    \
+  X(lone_warp_share, NOT, 0.2)                                                                     \
   /* H200: cuBLAS's large products reach 790 of 989 TFLOP/s. */                                    \
   X(library_share, NOT, 0.8)                                                                       \
   /* Guess: cuBLAS's kernels for sizes that are not in whole vectors. */                           \

@@ -14,6 +14,9 @@
   "] convert(y)\n square = multiply(wide, wide)\n"   \
   " zero = f32[] constant(0)\n sums = f32[" features \
   "] reduce(square, zero), dimensions={0,1,2}, to_apply=sum\n ROOT all = tuple(y, sums)"
+#define BIAS_AND_RESIDUAL(sizes, features)                                                   \
+  "v = bf16[" features "] parameter(2)\n r = bf16[" sizes "] parameter(3)\n b = bf16[" sizes \
+  "] broadcast(negate(v)), dimensions={3}\n ROOT z = maximum(add(y, b), r)"
 #define ON_WARPS "\"warp_tile\""
 
 typedef struct {
@@ -63,6 +66,10 @@ static const convolution_case cases[] = {
     {"bf16[3,3,8,32]", "bf16[2,8,8,8]", "bf16[1,8,8,32]",
      "window={size=8x8 pad=1_1x1_1}, " WEIGHT_GRADIENT ", feature_group_count=2", 32,
      .form = ONE_TILE},
+    // An epilogue holds a bias in registers, and reads a residual ahead into the next tile.
+    {"bf16[9,15,14,144]", "bf16[9,15,14,16]", "bf16[1,2,8,144]",
+     "window={size=1x2 pad=0_0x0_1}, " FORWARD ", feature_group_count=2", 3, PERSISTENT,
+     BIAS_AND_RESIDUAL("9,15,14,144", "144")},
     // Beyond TMA: a long stride, a far corner, a far tap, holes, and a transposed f32.
     {"bf16[8,8,16]", "bf16[8,70,16]", "bf16[3,16,16]",
      "window={size=3 stride=9}, dim_labels=b0f_0io->b0f", 1, .form = ON_WARPS},

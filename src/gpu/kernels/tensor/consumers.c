@@ -181,6 +181,28 @@ static void find_streamed(xg_section *section, xg_consumers *consumers, xg_expre
   }
 }
 
+static bool is_broadcast_over_positions(const xg_section *section, const xg_node *value) {
+  for (int i = value->position + 1; i < section->node_count; i++) {
+    const xg_instruction *user = section->nodes[i].instruction;
+    if (!section->nodes[i].is_input && user->opcode == XG_OPCODE_BROADCAST &&
+        user->operands[0] == value->instruction &&
+        xg_element_count(user->shape) > xg_element_count(value->instruction->shape))
+      return true;
+  }
+  return false;
+}
+
+static void find_feature_values(xg_section *section, xg_consumers *consumers) {
+  for (int i = 0; i < section->node_count && feature_count(consumers) > 1; i++) {
+    xg_node *node = &section->nodes[i];
+    if (node->stage == 0 && node->demands.count > 0 && !xg_is_tuple(node->instruction->shape) &&
+        xg_element_count(node->instruction->shape) == feature_count(consumers) &&
+        xg_is_demanded_only_at(section, node, consumers->feature) &&
+        is_broadcast_over_positions(section, node))
+      XG_PUSH(section->arena, &consumers->feature_values, node);
+  }
+}
+
 bool xg_analyze_consumers(xg_section *section, xg_consumers *consumers, xg_consumer_usage usage) {
   xg_algebra *algebra = &section->algebra;
   int64_t features = feature_count(consumers), positions = position_count(consumers);
@@ -201,6 +223,7 @@ bool xg_analyze_consumers(xg_section *section, xg_consumers *consumers, xg_consu
   if (!xg_spread_demands(section, usage.folds_positions ? claim_hero_or_reduction : claim_hero))
     return false;
   find_streamed(section, consumers, offset);
+  find_feature_values(section, consumers);
   return is_one_pass(section, consumers,
                      xg_linearize(algebra, index, xg_dimensions(&consumers->shape)));
 }

@@ -24,6 +24,7 @@ typedef struct {
   // What xg_analyze_consumers finds.
   xg_node_vector element_roots, reductions, reduced_roots;
   xg_node_vector streamed;  // Inputs that are read once, just where the element roots are written.
+  xg_node_vector feature_values;  // That are broadcast over the positions, as a bias is.
   xg_reduction_kind kind;
   xg_expression feature, position;  // The variables of the analysis.
 } xg_consumers;

@@ -3,7 +3,7 @@
 //
 // Beside warpgroups the epilogue has few warps, and no other block hides their waits. So each
 // thread asks for its own vectors of the streamed inputs some passes ahead, by cp.async into slots
-// that only it uses.
+// that only it uses. In a persistent block, the last passes of a tile ask for the next one's first.
 #include "gpu/kernels/elemental/regions.h"
 #include "gpu/kernels/tensor/internal.h"
 
@@ -44,7 +44,6 @@ typedef struct {
   const xg_staged_results *staged;
   const xg_pipeline_config *config;
   xg_tile tile;  // The first hero's part.
-  xg_drain bounds;
   xg_sweep walk;
   int lanes;
   XG_VECTOR(stream) streams;
@@ -65,21 +64,24 @@ static void open_streams(xg_elemental *emitter, drain *self) {
 }
 
 static xg_pointer slot_of(xg_elemental *emitter, const drain *self, const stream *input,
-                          xg_expression pass, int first_lane) {
+                          xg_expression slot, int first_lane) {
   xg_algebra *algebra = emitter->algebra;
   const xg_tiling *tiling = &self->config->tiling;
-  xg_expression lanes = xg_affine(algebra, xg_modulo(algebra, pass, tiling->prefetched_passes),
-                                  self->lanes, first_lane);
+  xg_expression lanes = xg_affine(algebra, slot, self->lanes, first_lane);
   xg_expression offset = xg_scale_add(algebra, lanes, tiling->epilogue_threads,
                                       xg_affine(algebra, emitter->thread, input->piece_lanes, 0));
   return xg_advance(emitter->kernel, input->slots, xg_materialize(emitter, offset, 0, XG_S32));
 }
 
-static xg_padded_index index_of(xg_elemental *emitter, const drain *self, xg_drained_vector at) {
-  return self->staged->code->result_index(emitter->algebra, self->staged->work, at.row, at.column);
+static xg_drained_vector vector_of(xg_elemental *emitter, const drain *self, const xg_work *work,
+                                   xg_expression pass) {
+  const xg_product_extent *extent = &self->config->tiling.extent;
+  xg_drain bounds = {work->first_row, work->first_column, .rows = extent->rows,
+                     .columns = extent->columns};
+  return xg_vector_of_pass(emitter, self->tile, &bounds, &self->walk, pass);
 }
 
-static void start_copies(xg_elemental *emitter, const drain *self, xg_expression pass,
+static void start_copies(xg_elemental *emitter, const drain *self, xg_expression slot,
                          xg_expression offset) {
   xg_kernel *kernel = emitter->kernel;
   xg_value first = xg_materialize(emitter, offset, 0, xg_index_type(offset->high));
@@ -87,46 +89,96 @@ static void start_copies(xg_elemental *emitter, const drain *self, xg_expression
     const stream *input = &self->streams.items[i];
     xg_pointer from = xg_advance(kernel, xg_buffer_of(emitter, input->array), first);
     for (int lane = 0; lane < self->lanes; lane += input->piece_lanes) {
-      xg_pointer into = slot_of(emitter, self, input, pass, lane);
+      xg_pointer into = slot_of(emitter, self, input, slot, lane);
       xg_start_copy(kernel, into, xg_advance(kernel, from, xg_s32(kernel, lane)),
                     input->piece_lanes);
     }
   }
 }
 
-// Every pass has a group of copies, if only an empty one, so that a fixed number are pending.
-static void prefetch(xg_elemental *emitter, const drain *self, xg_expression pass) {
+// Does nothing for a pass that the tile lacks.
+static void prefetch(xg_elemental *emitter, const drain *self, const xg_work *work,
+                     xg_expression pass, xg_expression slot) {
   xg_algebra *algebra = emitter->algebra;
   const xg_consumers *consumers = &self->config->consumers;
-  xg_drained_vector at = xg_vector_of_pass(emitter, self->tile, &self->bounds, &self->walk, pass);
-  XG_IF(emitter->kernel, at.is_inside) {
-    xg_padded_index index = index_of(emitter, self, at);
+  if (pass->low >= self->walk.passes) return;
+  xg_drained_vector at = vector_of(emitter, self, work, pass);
+  XG_IF(emitter->kernel, xg_and(emitter->kernel, at.is_inside, work->is_needed)) {
+    xg_padded_index index = self->staged->code->result_index(algebra, work, at.row, at.column);
     XG_IF(emitter->kernel, xg_emit_exists(emitter, &consumers->shape, index).values[0]) {
       xg_index inside = xg_checked_result(algebra, consumers, index.index);
-      start_copies(emitter, self, pass, xg_result_offset(algebra, consumers, inside));
+      start_copies(emitter, self, slot, xg_result_offset(algebra, consumers, inside));
     }
   }
+}
+
+xg_prefetch_state xg_new_prefetch_state(xg_kernel *kernel) {
+  xg_prefetch_state state = {.slot = xg_declare(kernel, xg_s32(kernel, 0))};
+  state.has_prefetched = xg_declare(kernel, xg_integer(kernel, XG_PRED, false));
+  return state;
+}
+
+// Every pass has a group of copies, if only an empty one, so that a fixed number are pending.
+static void prefetch_first_passes(xg_elemental *emitter, const drain *self) {
+  xg_kernel *kernel = emitter->kernel;
+  const xg_staged_results *staged = self->staged;
+  int lead = self->config->tiling.prefetched_passes;
+  XG_IF(kernel, xg_not(kernel, xg_read(kernel, staged->prefetches.has_prefetched))) {
+    xg_write(kernel, staged->prefetches.slot, xg_s32(kernel, 0));
+    XG_FOR(kernel, number, xg_s32(kernel, 0), xg_s32(kernel, lead), 1) {
+      xg_keep_rolled(kernel);
+      xg_expression pass = xg_bind(emitter, number, lead);
+      prefetch(emitter, self, staged->work, pass, pass);
+      xg_commit_fills(kernel);
+    }
+  }
+  if (staged->next) xg_write(kernel, staged->prefetches.has_prefetched, staged->next->is_needed);
+}
+
+// Waits for the copies of the pass, and returns where they are.
+static xg_expression await_slot(xg_elemental *emitter, const drain *self, xg_expression pass) {
+  xg_kernel *kernel = emitter->kernel;
+  int lead = self->config->tiling.prefetched_passes;
+  xg_await_fills(kernel, lead - 1);
+  if (self->walk.passes % lead == 0) return xg_modulo(emitter->algebra, pass, lead);
+  xg_value slot = xg_read(kernel, self->staged->prefetches.slot);
+  xg_value next = xg_add_integer(kernel, slot, 1);
+  xg_value wraps = xg_compare_integer(kernel, XG_EQ, next, lead);
+  xg_write(kernel, self->staged->prefetches.slot,
+           xg_select(kernel, wraps, xg_s32(kernel, 0), next));
+  return xg_bind(emitter, slot, lead);
+}
+
+static void refill_slot(xg_elemental *emitter, const drain *self, xg_expression pass,
+                        xg_expression slot) {
+  xg_algebra *algebra = emitter->algebra;
+  xg_expression ahead = xg_affine(algebra, pass, 1, self->config->tiling.prefetched_passes);
+  prefetch(emitter, self, self->staged->work, ahead, slot);
+  if (self->staged->next)
+    prefetch(emitter, self, self->staged->next, xg_affine(algebra, ahead, 1, -self->walk.passes),
+             slot);
   xg_commit_fills(emitter->kernel);
 }
 
-static void provide_streams(xg_elemental *emitter, const drain *self, xg_expression pass) {
+static void provide_streams(xg_elemental *emitter, const drain *self, xg_expression slot) {
   xg_kernel *kernel = emitter->kernel;
   for (int i = 0; i < self->streams.count; i++) {
     const stream *input = &self->streams.items[i];
     xg_value *values = NULL;
     xg_lanes lanes = xg_new_lanes(emitter, self->lanes, &values);
     for (int lane = 0; lane < self->lanes; lane += input->piece_lanes)
-      xg_load_vector(kernel, slot_of(emitter, self, input, pass, lane), xg_s32(kernel, 0),
+      xg_load_vector(kernel, slot_of(emitter, self, input, slot, lane), xg_s32(kernel, 0),
                      input->piece_lanes, &values[lane]);
     xg_provide(emitter, input->array, 0, lanes);
   }
 }
 
 static void consume_pass(xg_elemental *emitter, const drain *self, xg_expression pass,
-                         xg_accumulators folds) {
+                         xg_expression slot, xg_accumulators folds) {
   xg_algebra *algebra = emitter->algebra;
   const xg_consumers *consumers = &self->config->consumers;
-  xg_drained_vector at = xg_vector_of_pass(emitter, self->tile, &self->bounds, &self->walk, pass);
+  const xg_work *work = self->staged->work;
+  xg_drained_vector at = vector_of(emitter, self, work, pass);
   XG_IF(emitter->kernel, at.is_inside) {
     xg_lanes results[XG_MOST_HEROES];
     for (int i = 0; i < consumers->hero_count; i++) {
@@ -135,24 +187,23 @@ static void consume_pass(xg_elemental *emitter, const drain *self, xg_expression
       results[i] =
           xg_load_lanes(emitter, self->tile.pointer, xg_scale_add(algebra, at.slots, 1, start));
     }
-    provide_streams(emitter, self, pass);
-    xg_consume_results(emitter, consumers, index_of(emitter, self, at), results, folds);
+    provide_streams(emitter, self, slot);
+    xg_padded_index index = self->staged->code->result_index(algebra, work, at.row, at.column);
+    xg_consume_results(emitter, consumers, index, results, folds);
   }
 }
 
 static void run_passes(xg_elemental *emitter, const drain *self, xg_accumulators block_folds) {
   xg_kernel *kernel = emitter->kernel;
-  int lead = self->config->tiling.prefetched_passes;
   bool folds_rows = xg_keeps_rows(&self->config->consumers);
   XG_FOR(kernel, number, xg_s32(kernel, 0), xg_s32(kernel, self->walk.passes), 1) {
     xg_keep_rolled(kernel);
     xg_expression pass = xg_bind(emitter, number, self->walk.passes);
-    if (self->streams.count > 0) xg_await_fills(kernel, lead - 1);
+    xg_expression slot = self->streams.count > 0 ? await_slot(emitter, self, pass) : NULL;
     xg_accumulators folds =
         folds_rows ? xg_start_folds(emitter, self->config->consumers.reductions, 1) : block_folds;
-    consume_pass(emitter, self, pass, folds);
-    if (self->streams.count > 0)
-      prefetch(emitter, self, xg_affine(emitter->algebra, pass, 1, lead));
+    consume_pass(emitter, self, pass, slot, folds);
+    if (slot) refill_slot(emitter, self, pass, slot);
     if (folds_rows) xg_finish_row(emitter, self->staged->work, &self->walk, pass, folds);
   }
 }
@@ -162,21 +213,13 @@ void xg_drain_results(xg_elemental *emitter, const xg_staged_results *staged,
   xg_kernel *kernel = emitter->kernel;
   const xg_pipeline_config *config = config_of(emitter);
   const xg_tiling *tiling = &config->tiling;
-  drain self = {staged, config, staged->tile,
-                .bounds = {.first_row = staged->work->first_row,
-                           .first_column = staged->work->first_column,
-                           .rows = tiling->extent.rows,
-                           .columns = tiling->extent.columns}};
+  drain self = {staged, config, .tile = staged->tile};
   self.tile.columns = xg_columns_per_right(tiling);
-  self.lanes = xg_lanes_of_drain(self.tile, &self.bounds);
+  self.lanes = xg_lanes_of_drain(
+      self.tile, &(xg_drain){.rows = tiling->extent.rows, .columns = tiling->extent.columns});
   self.walk = xg_plan_sweep(emitter, self.tile, self.lanes);
   open_streams(emitter, &self);
-  if (self.streams.count > 0) {
-    XG_FOR(kernel, pass, xg_s32(kernel, 0), xg_s32(kernel, tiling->prefetched_passes), 1) {
-      xg_keep_rolled(kernel);
-      prefetch(emitter, &self, xg_bind(emitter, pass, tiling->prefetched_passes));
-    }
-  }
+  if (self.streams.count > 0) prefetch_first_passes(emitter, &self);
   if (staged->slot)
     xg_await_full(kernel, *staged->slot);
   else
@@ -192,6 +235,10 @@ void xg_drain_results(xg_elemental *emitter, const xg_staged_results *staged,
 void xg_finish_only_tile(xg_elemental *emitter, const xg_pipeline_code *code, const xg_work *work,
                          xg_tile results) {
   xg_accumulators folds = xg_start_block_folds(emitter);
-  xg_drain_results(emitter, &(xg_staged_results){code, work, results, NULL}, folds);
+  xg_staged_results staged = {code, work, results,
+                              .prefetches = xg_new_prefetch_state(emitter->kernel)};
+  xg_hold_feature_values(emitter, code, work, results);
+  xg_drain_results(emitter, &staged, folds);
+  xg_release_feature_values(emitter);
   if (folds.count > 0) xg_finish_block_folds(emitter, work, folds);
 }

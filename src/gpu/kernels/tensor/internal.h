@@ -85,12 +85,21 @@ void xg_run_warpgroups(xg_elemental *emitter, const xg_pipeline_code *code);
 int64_t xg_prefetched_bytes(const xg_consumers *consumers, const xg_tiling *tiling);  // In a pass.
 xg_tile xg_new_results(xg_elemental *emitter);
 
+// What the epilogue of a persistent block carries from one tile to the next.
+typedef struct {
+  xg_variable has_prefetched;  // The first passes of the tile that comes next.
+  xg_variable slot;            // Where the next pass finds its streamed inputs.
+} xg_prefetch_state;
+xg_prefetch_state xg_new_prefetch_state(xg_kernel *kernel);
+
 typedef struct {
   const xg_pipeline_code *code;
   const xg_work *work;
   xg_tile tile;
-  const xg_ring_slot
-      *slot;  // That brings them from other warps; NULL if these have just stored them.
+  xg_prefetch_state prefetches;
+  // Both are NULL in a block of one tile, whose warps have just stored the results themselves.
+  const xg_ring_slot *slot;
+  const xg_work *next;
 } xg_staged_results;
 void xg_drain_results(xg_elemental *emitter, const xg_staged_results *staged,
                       xg_accumulators block_folds);
@@ -107,6 +116,12 @@ double xg_slice_seconds(const xg_target *target, const xg_tiling *tiling);  // O
 xg_tile xg_slot_as_tile(xg_elemental *emitter, const xg_work *work);
 // The rest of a block that has stored its sums there.
 void xg_finish_slice(xg_elemental *emitter, const xg_pipeline_code *code, const xg_work *work);
+
+// held_values.c: for the columns of this work, until they are released.
+
+void xg_hold_feature_values(xg_elemental *emitter, const xg_pipeline_code *code,
+                            const xg_work *work, xg_tile results);
+void xg_release_feature_values(xg_elemental *emitter);
 
 // folds.c
 

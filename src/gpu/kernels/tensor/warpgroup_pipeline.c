@@ -19,6 +19,7 @@ typedef struct {
   xg_expression consumer;
   xg_registers sums[MOST_ROW_BLOCKS];
   xg_accumulators folds;
+  xg_prefetch_state prefetches;
 } block;
 
 xg_roles xg_roles_of(const xg_tiling *tiling) {
@@ -165,14 +166,18 @@ static void multiply_and_hand_on(xg_elemental *emitter, block *self, const xg_wo
   xg_mark_full(emitter, slot);
 }
 
-// Past the barrier every copy has landed and been read, so the tiles' memory is free.
+// For a team that has seen the block's last products end. Every copy has then landed and been read.
+static void reuse_tiles(xg_kernel *kernel, const block *self) {
+  xg_barrier(kernel);
+  xg_reuse_shared_memory(kernel);
+  xg_shared_array(kernel, XG_U8, self->tiles[0].pointer.displacement);
+}
+
 static void multiply_and_finish(xg_elemental *emitter, block *self, const xg_work *work) {
   xg_kernel *kernel = emitter->kernel;
   const xg_pipeline_config *config = emitter->section->config;
   multiply(emitter, self, work);
-  xg_barrier(kernel);
-  xg_reuse_shared_memory(kernel);
-  xg_shared_array(kernel, XG_U8, self->tiles[0].pointer.displacement);
+  reuse_tiles(kernel, self);
   if (self->tiling->slice_rows) {
     self->results = xg_slot_as_tile(emitter, work);
     store_sums(emitter, self);
@@ -204,19 +209,44 @@ static void consume(xg_elemental *emitter, void *state, xg_expression consumer) 
                 self->tiling->epilogue_groups ? multiply_and_hand_on : multiply_and_finish);
 }
 
+// After the block's last tile, it is not needed.
+static xg_work locate_next(xg_elemental *emitter, const block *self, const xg_work *work) {
+  xg_kernel *kernel = emitter->kernel;
+  int64_t tiles = self->tiling->tiles;
+  xg_value number = xg_materialize(
+      emitter, xg_affine(emitter->algebra, work->tile, 1, self->tiling->blocks), 0, XG_S32);
+  xg_work next = xg_locate_work(emitter, self->code, xg_minimum_integer(kernel, number, tiles - 1));
+  next.is_needed = xg_and(kernel, next.is_needed, xg_compare_integer(kernel, XG_LT, number, tiles));
+  return next;
+}
+
+static bool keeps_to_one_column(const xg_section *section) {
+  const xg_pipeline_config *config = section->config;
+  return xg_keeps_columns(&config->consumers) ||
+         config->tiling.extent.parts / config->parts_per_group * config->tiling.column_tiles == 1;
+}
+
 static void finish_tile(xg_elemental *emitter, block *self, const xg_work *work) {
   xg_ring_slot slot = xg_take_slot(emitter->kernel, self->result_cursor);
-  xg_drain_results(emitter, &(xg_staged_results){self->code, work, self->results, &slot},
-                   self->folds);
+  xg_work next = self->tiling->prefetched_passes ? locate_next(emitter, self, work) : *work;
+  xg_staged_results staged = {self->code, work, self->results, self->prefetches, &slot, &next};
+  if (!keeps_to_one_column(emitter->section))
+    xg_hold_feature_values(emitter, self->code, work, self->results);
+  xg_drain_results(emitter, &staged, self->folds);
 }
 
 static void finish(xg_elemental *emitter, void *state) {
   block *self = state;
   self->result_cursor = xg_new_cursor(emitter->kernel, self->result_ring);
   self->folds = xg_start_block_folds(emitter);
-  for_each_tile(emitter, self, finish_tile);
-  if (self->folds.count == 0) return;
+  self->prefetches = xg_new_prefetch_state(emitter->kernel);
   xg_work first = xg_locate_work(emitter, self->code, emitter->block);
+  if (keeps_to_one_column(emitter->section))
+    xg_hold_feature_values(emitter, self->code, &first, self->results);
+  for_each_tile(emitter, self, finish_tile);
+  xg_release_feature_values(emitter);
+  if (self->folds.count == 0) return;
+  reuse_tiles(emitter->kernel, self);
   xg_finish_block_folds(emitter, &first, self->folds);
 }
 

@@ -60,12 +60,15 @@ static bool share_memory(const problem *self, xg_tiling *tiling) {
   int64_t before_tiles =
       xg_round_up(self->extent.reserved_bytes + MBARRIER_BYTES, XG_SWIZZLE_PERIOD);
   int64_t room = self->target->shared_bytes_per_block - before_tiles - SPARE_SHARED_BYTES;
-  int64_t epilogue = tiling->result_bytes + xg_staged_partial_bytes(self->consumers, tiling);
+  // A persistent block stages its columns' partial sums only at its end, in the ring's memory.
+  int64_t partials = xg_staged_partial_bytes(self->consumers, tiling);
+  int64_t epilogue =
+      tiling->result_bytes + (is_persistent && xg_keeps_columns(self->consumers) ? 0 : partials);
   int64_t ring = is_persistent ? room - epilogue - LEAST_PREFETCHED_PASSES * pass : room;
   // A persistent block may copy for the next tile too.
   int64_t useful = (1 + is_persistent) * tiling->steps_per_split;
-  tiling->stages =
-      (int)xg_min(ring / stage_bytes(tiling), xg_clamp(useful, LEAST_STAGES + 1, MOST_STAGES));
+  tiling->stages = (int)xg_min(ring / stage_bytes(tiling),
+                               xg_clamp(useful, LEAST_STAGES + (useful > 2), MOST_STAGES));
   tiling->pipeline_bytes = tiling->stages * stage_bytes(tiling);
   int64_t left = room - epilogue - (is_persistent ? tiling->pipeline_bytes : 0);
   if (pass > 0)
