@@ -61,6 +61,8 @@ xg_padded_index xg_limited_index(xg_algebra *algebra, xg_index index, xg_express
 
 // Whether the tuner leaves that family to compete for the hero.
 bool xg_may_run_by(const xg_target *target, const xg_instruction *hero, xg_product_runner runner);
+// What makes warps lose where they are only the last resort.
+double xg_warp_handicap_seconds(const xg_target *target, const xg_instruction *hero);
 // Fusion compares the costs of its moves, but a seed takes in what is cheap to compute without
 // asking. So a configured section without consumers must be no slower than cuBLAS and the kernels
 // that would write its operands.

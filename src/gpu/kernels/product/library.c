@@ -7,6 +7,8 @@
 #include "gpu/kernels/product/internal.h"
 #include "gpu/target/tuning.h"
 
+static const double last_resort_seconds = 1;  // Far more than any product of ours takes.
+
 static xg_product_runner runner_of(const xg_target *target, const xg_instruction *dot) {
   int count = 1 + (target->has_warpgroups ? XG_RUN_BY_WARPGROUPS : XG_RUN_BY_WARPS);
   return (xg_product_runner)xg_choose(target, XG_PRODUCT_RUNNER_CHOICE, dot, count,
@@ -20,11 +22,14 @@ bool xg_may_run_by(const xg_target *target, const xg_instruction *hero, xg_produ
   return chosen == XG_RUN_BY_CHEAPEST || chosen == runner;
 }
 
+double xg_warp_handicap_seconds(const xg_target *target, const xg_instruction *hero) {
+  return runner_of(target, hero->called[0]->root) == XG_RUN_BY_WARPGROUPS ? last_resort_seconds : 0;
+}
+
 // The estimate for any cuBLAS call is on the slow side for narrow types, where it has the better
 // tiles. Ours must beat it at its best: tensor cores or memory at their full rate.
 double xg_library_product_seconds(const xg_target *target, const xg_instruction *dot) {
   const xg_cost_table *costs = target->costs;
-  const double last_resort_seconds = 1;  // Far more than any product of ours takes.
   if (runner_of(target, dot) > XG_RUN_BY_LIBRARY) return last_resort_seconds;
   xg_arena scratch = {0};
   double seconds = xg_gemm_seconds(&scratch, target, dot);

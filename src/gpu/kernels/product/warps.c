@@ -103,6 +103,7 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
   if (!config) return false;
   xg_pipeline_config *pipeline = &config->pipeline;
   pipeline->tiling = xg_choose_warp_tiling(section->target, config->extent, hero->instruction);
+  section->extra_seconds += xg_warp_handicap_seconds(section->target, hero->instruction);
   xg_consumer_usage usage = xg_product_usage(config);
   return lay_out_operands(section, config, usage.reads) &&
          xg_analyze_consumers(section, &pipeline->consumers, usage) &&
