@@ -20,9 +20,11 @@ typedef struct {
   sizes size;
   const char *change;  // From `scaled` to `scores`.
   bool has_gradient;
-  int launches;        // Default: usual_launches. NONE where nothing may be fused.
-  const char *order;   // Of q, k and v in memory. Default: row-major.
-  const char *finish;  // From `scores` to `out`. Default: SOFTMAX, then DOT.
+  int launches;         // Default: usual_launches. NONE where nothing may be fused.
+  const char *order;    // Of q, k and v in memory. Default: row-major.
+  const char *finish;   // From `scores` to `out`. Default: SOFTMAX, then DOT.
+  const char *pull;     // From `dout` to `dp`. Default: their product.
+  bool has_statistics;  // A small kernel follows a lone launch.
   test_options options;
 } attention_case;
 
@@ -60,10 +62,11 @@ enum { NONE = -1 };
   "near = pred[$S] compare(distance, span), direction=LT\n"                \
   "past = pred[$S] compare(row, column), direction=GE\n"                   \
   "keep = pred[$S] and(near, past)\n" MASK_WITH("-inf")
-#define UP_TO(lengths) POSITIONS                                           \
+#define UP_TO(lengths) UP_TO_WITH(lengths, "-1e30")
+#define UP_TO_WITH(lengths, value) POSITIONS                                   \
   "lengths = s32[2] constant(" lengths ")\n"                               \
   "limit = s32[$S] broadcast(lengths), dimensions={0}\n"                   \
-  "keep = pred[$S] compare(column, limit), direction=LT\n" MASK_WITH("-1e30")
+  "keep = pred[$S] compare(column, limit), direction=LT\n" MASK_WITH(value)
 #define GIVEN_MASK                                                         \
   "given = pred[$q,$k] parameter(4)\n"                                     \
   "keep = pred[$S] broadcast(given), dimensions={3,4}\n" MASK_WITH("-1e30")
@@ -114,6 +117,31 @@ enum { NONE = -1 };
   "rounded = $t[$S] convert(" weights ")\n"                                \
   name " = $t[$R,$d] dot(rounded, v), " OVER_KEYS
 #define DOT DOT_OF("p", "out")
+#define MULTIPLIED_DOT                                                     \
+  "factors = f32[$S] parameter(4)\n"                                       \
+  "thinned = f32[$S] multiply(p, factors)\n" DOT_OF("thinned", "out")
+#define PULL(name)                                                         \
+  name " = f32[$S] dot(dout, v), lhs_batch_dims={0,1}, lhs_contracting_dims={4}, " \
+  "rhs_batch_dims={0,2}, rhs_contracting_dims={3}\n"
+#define DROPOUT(mask, from, to)                                            \
+  to " = f32[$S] select(" mask ", divide(" from ", rate), none)\n"
+#define DROPOUT_DOT FILL("none", "f32", "0") FILL("rate", "f32", "0.6")    \
+  "stays = pred[$S] parameter(4)\n"                                        \
+  DROPOUT("stays", "p", "thinned") DOT_OF("thinned", "out")
+// These two are as JAX writes them.
+#define SOFTMAX_WHERE(mask) SHIFT_BY_MAXIMUM("{0,1,2,3}") FILL("none", "f32", "0") \
+  "all = f32[$S] exponential(shifted)\n"                                   \
+  "e = f32[$S] select(" mask ", all, none)\n" SUM                          \
+  "p = f32[$S] select(" mask ", divide(all, sums), none)\n"
+#define LOGSUMEXP                                                          \
+  "top = f32[$R] reduce(scores, lowest), dimensions={4}, to_apply=max\n"   \
+  "none = f32[$R] broadcast(zero), dimensions={}\n"                        \
+  "guarded = f32[$R] select(is-finite(top), top, none)\n"                  \
+  "tops = f32[$S] broadcast(guarded), dimensions={0,1,2,3}\n"              \
+  "e = f32[$S] exponential(subtract(scores, tops))\n" SUM                  \
+  "logsumexp = f32[$R] add(log(abs(sum)), guarded)\n"                      \
+  "logs = f32[$S] broadcast(logsumexp), dimensions={0,1,2,3}\n"            \
+  "p = f32[$S] exponential(subtract(scores, logs))\n"
 // clang-format on
 
 static const char start[] =
@@ -135,8 +163,6 @@ static const char start[] =
 
 // As JAX writes it for a select, which is all that a test of the kernels needs of any change.
 static const char gradient[] = FILL("zeros", "f32", "0")
-    "dp = f32[$S] dot(dout, v), lhs_batch_dims={0,1}, lhs_contracting_dims={4}, "
-    "rhs_batch_dims={0,2}, rhs_contracting_dims={3}\n"
     "square = f32[$R] multiply(sum, sum)\n"
     "squares = f32[$S] broadcast(square), dimensions={0,1,2,3}\n"
     "over_square = f32[$S] divide(dp, squares)\n"
@@ -177,8 +203,14 @@ static void append_expanded(xg_text *text, const attention_case *row, const char
 }
 
 static const char *text_of(const attention_case *row) {
-  const char *parts[] = {start, row->change, row->finish ? row->finish : SOFTMAX DOT,
-                         row->has_gradient ? gradient : "", "}\n"};
+  const char *parts[] = {start,
+                         row->change,
+                         row->finish ? row->finish : SOFTMAX DOT,
+                         !row->has_gradient ? ""
+                         : row->pull        ? row->pull
+                                            : PULL("dp"),
+                         row->has_gradient ? gradient : "",
+                         "}\n"};
   xg_text text = {0};
   for (int i = 0; i < XG_LENGTH(parts); i++) append_expanded(&text, row, parts[i]);
   const char *kept = xg_arena_printf(&test_arena, "%.*s", (int)text.length, text.data);
@@ -256,15 +288,38 @@ static const attention_case cases[] = {
     // No maximum; the logarithm of the softmax; dropout.
     {"f16", {1, 2, 1, 70, 150, 16}, CAUSAL, .launches = 2, .finish =
      "e = f32[$S] exponential(scores)\n" SUM DIVIDE DOT},
-    {"f16", {1, 2, 1, 70, 150, 16}, CAUSAL, .launches = 2, .finish =
+    {"f16", {1, 2, 1, 70, 150, 16}, CAUSAL, .finish =
      EXPONENTIAL
      "logs = f32[$S] log(sums)\n"
      "log_p = f32[$S] subtract(shifted, logs)\n"
      "p = f32[$S] exponential(log_p)\n" DOT},
-    {"f16", {1, 2, 1, 70, 150, 16}, CAUSAL, .launches = 2, .finish =
+    {"f16", {1, 2, 1, 70, 150, 16}, CAUSAL, .finish =
      SOFTMAX FILL("none", "f32", "0")
      "stays = pred[$S] parameter(4)\n"
      "thinned = f32[$S] select(stays, p, none)\n" DOT_OF("thinned", "out")},
+    // The gradient's sum comes from the forward result only if both drop the same weights.
+    {"bf16", {1, 1, 1, 128, 128, 16}, CAUSAL, .has_gradient = true, .finish = SOFTMAX DROPOUT_DOT,
+     .pull = PULL("pulled") DROPOUT("stays", "pulled", "dp")},
+    {"f16", {1, 1, 1, 40, 50, 16}, CAUSAL, .has_gradient = true, .launches = 4,
+     .finish = SOFTMAX DROPOUT_DOT, .pull = PULL("pulled") DROPOUT("not(stays)", "pulled", "dp")},
+    // A row whose weights are all dropped is still NaN if its sum is, and divides them afterwards.
+    {"bf16", {1, 1, 1, 100, 3, 16}, LATE_START("-inf"), .launches = 2, .finish =
+     EXPONENTIAL FILL("none", "f32", "0")
+     "p = f32[$S] divide(select(keep, e, none), sums)\n" DOT},
+    // Multipliers might take weights past the range of f16.
+    {"bf16", {1, 1, 1, 70, 150, 16}, CAUSAL, .finish = SOFTMAX MULTIPLIED_DOT},
+    {"f16", {1, 1, 1, 40, 50, 16}, CAUSAL, .launches = 2, .finish = SOFTMAX MULTIPLIED_DOT},
+    // Rows with no key give zeros under `where=`, and NaN if only their scores are -infinity.
+    {"bf16", {1, 1, 1, 140, 150, 16}, LATE_START("-inf"), .finish = SOFTMAX_WHERE("keep") DOT},
+    {"f32", {2, 1, 1, 1, 300, 16}, UP_TO_WITH("{0, 170}", "-inf"), .finish = SOFTMAX_WHERE("keep") DOT},
+    {"f16", {1, 1, 1, 90, 40, 16}, LATE_KEEP FILL("low", "f32", "-inf")
+     "inner = f32[$S] select(keep, scaled, low)\n" FILL("few", "s32", "10")
+     "outer = pred[$S] compare(row, few), direction=GE\n"
+     "scores = f32[$S] select(outer, inner, low)\n", .finish = SOFTMAX_WHERE("outer") DOT},
+    // A logsumexp of such rows is -infinity, and beside a huge maximum it loses the sum.
+    {"bf16", {1, 1, 1, 100, 150, 16}, LATE_START("-1e30"), .finish = LOGSUMEXP DOT},
+    {"f32", {1, 1, 1, 100, 50, 16}, LATE_START("-inf"), .launches = 1, .has_statistics = true, .finish =
+     LOGSUMEXP DOT "both = ($t[$R,$d], f32[$R]) tuple(out, logsumexp)\n"},
     // Masking after the exponential leaves 0 / 0 in whole tiles, though the maxima are real.
     {"f16", {1, 1, 1, 140, 100, 16}, LATE_KEEP, .launches = 3, .finish =
      "scores = f32[$S] copy(scaled)\n"
@@ -329,7 +384,7 @@ static int check_case(const attention_case *row, test_options options) {
   int launches = row->launches ? row->launches : usual_launches(row);
   test_run run = run_case(row, options);
   ck_assert_int_eq(count_launches(run.module), launches == NONE ? 0 : launches);
-  if (launches == 1) ck_assert_int_eq(count_fusions(run.module, NULL), 1);
+  if (launches == 1) ck_assert_int_eq(count_fusions(run.module, NULL), 1 + row->has_statistics);
   return count_on_warpgroups(run.module);
 }
 

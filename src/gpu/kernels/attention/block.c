@@ -103,6 +103,7 @@ void xg_weigh_tile(const xg_attention_block *block, xg_expression column_tile,
     return;
   }
   xg_advance_softmax(block, column_tile, products);
+  if (xg_has_dot(block->config)) xg_weigh_exponentials(block, column_tile, products[0]);
   out_weights[XG_SOFTMAX_DOT] = products[0];
 }
 

@@ -84,6 +84,8 @@ xg_value xg_inspect_maxima(xg_attention_block *block, double floor);
 // An instruction of the body that depends on no product.
 xg_lanes xg_side_value_at(const xg_attention_block *block, const xg_instruction *instruction,
                           xg_index index);
+// The row of a thread's line. Past the edge it is the last.
+xg_expression xg_row_of_thread(const xg_attention_block *block, int line);
 // Loads the config's vectors along the rows or, given a tile, along the columns, ahead of their
 // use.
 void xg_preload_vectors(const xg_attention_block *block, xg_expression column_tile);
@@ -92,6 +94,12 @@ void xg_preload_vectors(const xg_attention_block *block, xg_expression column_ti
 void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,
                      const xg_sums *products, const xg_unmasked_tile *unmasked, int count,
                      const xg_sums *out_weights);
+// In a softmax: turns the exponentials into the weights of its dot, in place.
+void xg_weigh_exponentials(const xg_attention_block *block, xg_expression column_tile,
+                           xg_sums exponentials);
+// The weight that a fold of a softmax makes of one exponential.
+xg_value xg_weigh_exponential(const xg_attention_block *block, int fold, xg_index index,
+                              xg_value exponential);
 // Puts `filling` in the columns past the last.
 void xg_fill_overhang(const xg_attention_block *block, xg_expression column_tile, xg_sums weights,
                       double filling);
@@ -109,10 +117,16 @@ void xg_advance_softmax(const xg_attention_block *block, xg_expression column_ti
 void xg_finish_softmax(const xg_attention_block *block);
 // What turns values relative to `old` into values relative to `maximum`.
 xg_value xg_emit_rescale_factor(xg_kernel *kernel, xg_value old, xg_value maximum);
-xg_value xg_nan_unless_finite(xg_kernel *kernel, xg_value maximum, xg_value value);
-// What the running dot is multiplied by in the end. `sum` is the final one.
-xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_config *config,
-                              xg_value maximum, xg_value sum);
+
+// How one row of a softmax ends.
+typedef struct {
+  xg_value sum;
+  xg_value factor;              // Of the running dot.
+  xg_value is_finite, filling;  // If there are gates: where the maximum is not, the dot is this.
+} xg_row_ending;
+xg_row_ending xg_end_row(const xg_attention_block *block, xg_expression row, xg_value maximum,
+                         xg_value sum);
+xg_value xg_end_dot(xg_kernel *kernel, xg_row_ending ending, xg_value running);
 
 // merging.c, where warps lie along the columns: combines them, then the splits unless the block
 // `is_alone`, and writes the results. Returns whether a final maximum was unsafe.

@@ -52,7 +52,8 @@ static xg_attention_part describe_fold(xg_attention_config *config, const xg_ins
   xg_attention_part fold = {result, add_streamed(config, result), result->operands[0], 1};
   if (fold.weights->shape->type != XG_F32) fold.weights = fold.weights->operands[0];
   // Unscaled weights could overflow f16.
-  if (fold.streamed >= 0 && config->type != XG_F16 && xg_is_scaling(fold.weights, &fold.scale))
+  if (fold.streamed >= 0 && config->kind != XG_SOFTMAX_OVER_KEYS && config->type != XG_F16 &&
+      xg_is_scaling(fold.weights, &fold.scale))
     fold.weights = fold.weights->operands[0];
   return fold;
 }

@@ -8,7 +8,9 @@
 //    [batches, columns, width] matrix.
 //  - Each result is a fold, perhaps converted, reshaped and transposed.
 // No fold depends on another, except in a *softmax*. Its results are the maximum of the scores, the
-// sum of exp(scores - maximum), and perhaps their dot, which may be divided by that sum.
+// sum of exp(scores - maximum), and perhaps their dot, which may be divided by that sum, or
+// multiplied by exp(maximum - logsumexp). Before the dot, parameters may multiply the exponentials
+// or *gate* them: select between them and zero. Before the sum, a gate drops only zeros and NaNs.
 #ifndef XG_GPU_KERNELS_ATTENTION_HERO_H
 #define XG_GPU_KERNELS_ATTENTION_HERO_H
 

@@ -68,14 +68,14 @@ static void write_results(const xg_attention_block *block, xg_expression row, xg
                           xg_value is_first_in_row, merged result) {
   xg_elemental *emitter = block->emitter;
   xg_kernel *kernel = emitter->kernel;
-  xg_value sum = xg_nan_unless_finite(kernel, result.maximum, result.sum), values[MERGED_LANES];
-  xg_value factor = xg_emit_final_factor(kernel, block->config, result.maximum, sum);
+  xg_row_ending ending = xg_end_row(block, row, result.maximum, result.sum);
+  xg_value values[MERGED_LANES];
   for (int i = 0; i < result.dot.count; i++)
-    values[i] = xg_multiply(kernel, result.dot.values[i], factor);
+    values[i] = xg_end_dot(kernel, ending, result.dot.values[i]);
   xg_store_fold(block, XG_SOFTMAX_DOT, row, columns, (xg_lanes){result.dot.count, values});
   XG_IF(kernel, is_first_in_row) {
     xg_store_fold(block, XG_SOFTMAX_MAXIMUM, row, NULL, xg_uniform(emitter, result.maximum));
-    xg_store_fold(block, XG_SOFTMAX_SUM, row, NULL, xg_uniform(emitter, sum));
+    xg_store_fold(block, XG_SOFTMAX_SUM, row, NULL, xg_uniform(emitter, ending.sum));
   }
 }
 

@@ -134,14 +134,19 @@ static xg_expression columns_of(const xg_attention_block *block, xg_expression c
       xg_scale_add(algebra, block->warp_column, 1, xg_columns_of_entries(block->emitter, entry)));
 }
 
+xg_expression xg_row_of_thread(const xg_attention_block *block, int line) {
+  xg_algebra *algebra = block->emitter->algebra;
+  xg_expression row =
+      xg_scale_add(algebra, block->warp_row, 1, xg_row_of_line(block->emitter, line));
+  return xg_clamp_below(algebra, xg_scale_add(algebra, block->first_row, 1, row),
+                        block->config->rows);
+}
+
 // Past the edges it repeats the last row or column, whose scores are then ignored.
 static xg_index index_of(const xg_attention_block *block, xg_expression column_tile, int line,
                          int entry) {
   xg_algebra *algebra = block->emitter->algebra;
-  xg_expression row =
-      xg_scale_add(algebra, block->warp_row, 1, xg_row_of_line(block->emitter, line));
-  row =
-      xg_clamp_below(algebra, xg_scale_add(algebra, block->first_row, 1, row), block->config->rows);
+  xg_expression row = xg_row_of_thread(block, line);
   xg_expression columns =
       xg_clamp_lanes(algebra, columns_of(block, column_tile, entry), block->config->columns);
   return xg_index_of_score(algebra, block->batch, row, columns);
@@ -175,32 +180,67 @@ static void provide_parameter(const evaluator *state, const xg_instruction *view
   state->known[view->id] = (known_value){index, value};
 }
 
-void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,
-                     const xg_sums *products, const xg_unmasked_tile *unmasked, int count,
-                     const xg_sums *out_weights) {
+// Arrays of the body, and the sums that hold a tile of each.
+typedef struct {
+  int count;
+  const xg_instruction *arrays[XG_MAX_FOLDS];
+  const xg_sums *sums;
+} held_arrays;
+
+static void evaluate_tile(const xg_attention_block *block, xg_expression column_tile,
+                          const xg_unmasked_tile *unmasked, held_arrays given, held_arrays wanted) {
   const xg_attention_config *config = block->config;
   int staged_count = block->staged_vectors ? config->along_columns.count : 0;
-  for (int entry = 0; entry < xg_entry_count(products[0]); entry += 2) {
+  for (int entry = 0; entry < xg_entry_count(given.sums[0]); entry += 2) {
     xg_lanes staged[XG_MAX_VECTORS];
     for (int i = 0; i < staged_count; i++)
       staged[i] = xg_load_lanes(block->emitter, block->staged_vectors[i],
                                 xg_columns_of_entries(block->emitter, entry));
-    for (int line = 0; line < xg_line_count(products[0]); line++) {
+    for (int line = 0; line < xg_line_count(given.sums[0]); line++) {
       evaluator state = new_evaluator(block, unmasked);
       xg_index index = index_of(block, column_tile, line, entry);
-      for (int i = 0; i < config->product_count; i++)
-        state.known[config->products[i].instruction->id] =
-            (known_value){index, read_pair(block->emitter, products[i], line, entry)};
+      for (int i = 0; i < given.count; i++)
+        state.known[given.arrays[i]->id] =
+            (known_value){index, read_pair(block->emitter, given.sums[i], line, entry)};
       for (int i = 0; i < staged_count; i++)
         provide_parameter(&state, config->along_columns.items[i], index, staged[i]);
-      for (int fold = 0; fold < count; fold++) {
-        xg_lanes pair = value_at(&state, config->folds[fold].weights, index);
-        for (int i = 0; i < 2; i++)
-          xg_write(block->emitter->kernel, xg_sum_at(out_weights[fold], line, entry + i),
-                   xg_lane(pair, i));
+      for (int i = 0; i < wanted.count; i++) {
+        xg_lanes pair = value_at(&state, wanted.arrays[i], index);
+        for (int lane = 0; lane < 2; lane++)
+          xg_write(block->emitter->kernel, xg_sum_at(wanted.sums[i], line, entry + lane),
+                   xg_lane(pair, lane));
       }
     }
   }
+}
+
+void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,
+                     const xg_sums *products, const xg_unmasked_tile *unmasked, int count,
+                     const xg_sums *out_weights) {
+  const xg_attention_config *config = block->config;
+  held_arrays given = {config->product_count, .sums = products},
+              wanted = {count, .sums = out_weights};
+  for (int i = 0; i < given.count; i++) given.arrays[i] = config->products[i].instruction;
+  for (int i = 0; i < count; i++) wanted.arrays[i] = config->folds[i].weights;
+  evaluate_tile(block, column_tile, unmasked, given, wanted);
+}
+
+void xg_weigh_exponentials(const xg_attention_block *block, xg_expression column_tile,
+                           xg_sums exponentials) {
+  const xg_attention_config *config = block->config;
+  const xg_instruction *weights = config->folds[XG_SOFTMAX_DOT].weights;
+  if (weights == config->exponential) return;
+  evaluate_tile(block, column_tile, NULL, (held_arrays){1, {config->exponential}, &exponentials},
+                (held_arrays){1, {weights}, &exponentials});
+  xg_fill_overhang(block, column_tile, exponentials, 0);
+}
+
+xg_value xg_weigh_exponential(const xg_attention_block *block, int fold, xg_index index,
+                              xg_value exponential) {
+  evaluator state = new_evaluator(block, NULL);
+  state.known[block->config->exponential->id] =
+      (known_value){index, xg_uniform(block->emitter, exponential)};
+  return value_at(&state, block->config->folds[fold].weights, index).values[0];
 }
 
 void xg_fill_overhang(const xg_attention_block *block, xg_expression column_tile, xg_sums weights,

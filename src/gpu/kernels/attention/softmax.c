@@ -146,31 +146,84 @@ void xg_advance_softmax(const xg_attention_block *block, xg_expression column_ti
 }
 
 // x - x is zero for a finite x, and otherwise NaN.
-xg_value xg_nan_unless_finite(xg_kernel *kernel, xg_value maximum, xg_value value) {
+static xg_value nan_unless_finite(xg_kernel *kernel, xg_value maximum, xg_value value) {
   return xg_add(kernel, value, xg_subtract(kernel, maximum, maximum));
 }
 
-xg_value xg_emit_final_factor(xg_kernel *kernel, const xg_attention_config *config,
-                              xg_value maximum, xg_value sum) {
+static xg_value emit_final_factor(xg_kernel *kernel, const xg_attention_config *config,
+                                  xg_value maximum, xg_value sum) {
   const xg_instruction *step = xg_output(config->body, XG_SOFTMAX_DOT);
-  while (step->opcode != XG_OPCODE_DOT && step->opcode != XG_OPCODE_DIVIDE)
-    step = step->operands[0];
-  return step->opcode == XG_OPCODE_DIVIDE
-             ? xg_emit_reciprocal(kernel, sum)
-             : xg_nan_unless_finite(kernel, maximum, number(kernel, 1));
+  while (step->operand_count == 1) step = step->operands[0];
+  if (step->opcode == XG_OPCODE_DOT) return nan_unless_finite(kernel, maximum, number(kernel, 1));
+  if (step->opcode == XG_OPCODE_DIVIDE) return xg_emit_reciprocal(kernel, sum);
+  xg_value logsumexp = xg_add(kernel, maximum, xg_call_math(kernel, "log", 1, &sum));
+  xg_value drop = xg_subtract(kernel, maximum, logsumexp);
+  return xg_call_math(kernel, "exp", 1, &drop);
+}
+
+static bool is_gated(const xg_attention_config *config, int fold) {
+  const xg_instruction *step = config->folds[fold].weights;
+  while (step != config->exponential && step->opcode != XG_OPCODE_SELECT) step = step->operands[0];
+  return step != config->exponential;
+}
+
+// Where the maximum is not finite, the fold is NaN unless its gates drop every weight. That is
+// rare, so one thread may walk the whole row.
+static xg_value emit_gated_remains(const xg_attention_block *block, int fold, xg_expression row,
+                                   xg_value is_finite) {
+  xg_kernel *kernel = block->emitter->kernel;
+  int64_t columns = block->config->columns;
+  xg_variable remains = xg_declare(kernel, number(kernel, 0));
+  xg_value end = xg_select(kernel, is_finite, xg_s32(kernel, 0), xg_s32(kernel, columns));
+  XG_FOR(kernel, column, xg_s32(kernel, 0), end, 1) {
+    xg_keep_rolled(kernel);
+    xg_index index = xg_index_of_score(block->emitter->algebra, block->batch, row,
+                                       xg_bind(block->emitter, column, columns));
+    xg_value weight = xg_weigh_exponential(block, fold, index, number(kernel, NAN));
+    xg_write(kernel, remains, xg_add(kernel, xg_read(kernel, remains), weight));
+  }
+  return xg_read(kernel, remains);
+}
+
+xg_row_ending xg_end_row(const xg_attention_block *block, xg_expression row, xg_value maximum,
+                         xg_value sum) {
+  xg_kernel *kernel = block->emitter->kernel;
+  const xg_attention_config *config = block->config;
+  xg_row_ending ending = {.sum = nan_unless_finite(kernel, maximum, sum)};
+  xg_value is_finite = xg_compare(kernel, XG_LT, xg_apply(kernel, XG_PRIMITIVE_ABS, maximum),
+                                  number(kernel, INFINITY));
+  if (xg_has_dot(config)) ending.factor = emit_final_factor(kernel, config, maximum, ending.sum);
+  if (xg_has_dot(config) && is_gated(config, XG_SOFTMAX_DOT)) {
+    ending.is_finite = is_finite;
+    ending.filling = emit_gated_remains(block, XG_SOFTMAX_DOT, row, is_finite);
+  }
+  if (is_gated(config, XG_SOFTMAX_SUM))
+    ending.sum = xg_select(kernel, is_finite, sum,
+                           emit_gated_remains(block, XG_SOFTMAX_SUM, row, is_finite));
+  return ending;
+}
+
+xg_value xg_end_dot(xg_kernel *kernel, xg_row_ending ending, xg_value running) {
+  xg_value dot = xg_multiply(kernel, running, ending.factor);
+  return ending.filling.handle ? xg_select(kernel, ending.is_finite, dot, ending.filling) : dot;
 }
 
 void xg_finish_softmax(const xg_attention_block *block) {
   xg_kernel *kernel = block->emitter->kernel;
   const xg_attention_config *config = block->config;
   for (int line = 0; line < xg_lines_of(config); line++) {
-    xg_value factor = xg_has_fast_path(config) ? move_pivot(block, line) : number(kernel, 1);
+    xg_value rescale_factor =
+        xg_has_fast_path(config) ? move_pivot(block, line) : number(kernel, 1);
+    xg_variable sum = block->by_line[XG_SOFTMAX_SUM][line];
     xg_value maximum = xg_read(kernel, block->by_line[XG_SOFTMAX_MAXIMUM][line]);
-    xg_value sum = xg_nan_unless_finite(kernel, maximum,
-                                        xg_read(kernel, block->by_line[XG_SOFTMAX_SUM][line]));
-    xg_write(kernel, block->by_line[XG_SOFTMAX_SUM][line], sum);
+    xg_row_ending ending =
+        xg_end_row(block, xg_row_of_thread(block, line), maximum, xg_read(kernel, sum));
+    xg_write(kernel, sum, ending.sum);
     if (!xg_has_dot(config)) continue;
-    factor = xg_multiply(kernel, factor, xg_emit_final_factor(kernel, config, maximum, sum));
-    xg_combine_line(kernel, XG_OPCODE_MULTIPLY, block->dots[XG_SOFTMAX_DOT], line, factor);
+    ending.factor = xg_multiply(kernel, rescale_factor, ending.factor);
+    for (int entry = 0; entry < xg_entry_count(block->dots[XG_SOFTMAX_DOT]); entry++) {
+      xg_variable dot = xg_sum_at(block->dots[XG_SOFTMAX_DOT], line, entry);
+      xg_write(kernel, dot, xg_end_dot(kernel, ending, xg_read(kernel, dot)));
+    }
   }
 }

@@ -191,6 +191,36 @@ static xg_instruction *combine_with_rows(xg_computation *body, xg_opcode opcode,
                          xg_build_broadcast(body, rows, xg_sizes_of(array), XG_LIST(0, 1)));
 }
 
+static xg_instruction *apply_factors(outliner *outline, xg_instruction *weights,
+                                     const xg_monomial *terms) {
+  xg_computation *body = outline->body;
+  for (int i = 0; i < terms->count; i++) {
+    xg_factor factor = terms->factors[i];
+    xg_instruction *side = copy_operand(outline, factor.array);
+    if (!xg_is_gate(factor)) {
+      xg_opcode opcode = factor.kind == XG_DIVIDES ? XG_OPCODE_DIVIDE : XG_OPCODE_MULTIPLY;
+      weights = xg_build_binary(body, opcode, weights, xg_build_convert(body, side, XG_F32));
+      continue;
+    }
+    xg_instruction *zeros = xg_build_like(body, weights, 0);
+    weights = factor.kind == XG_KEEPS_IF_TRUE ? xg_build_select(body, side, weights, zeros)
+                                              : xg_build_select(body, side, zeros, weights);
+  }
+  return weights;
+}
+
+// Beside a huge maximum the logsumexp loses the sum, so its weights are not simply divided by that.
+static xg_instruction *normalize(xg_computation *body, const xg_fold *dot, xg_instruction **folds) {
+  xg_instruction *maximum = folds[XG_SOFTMAX_MAXIMUM], *sum = folds[XG_SOFTMAX_SUM];
+  if (dot->terms.exponential != XG_BELOW_LOGSUMEXP)
+    return combine_with_rows(body, XG_OPCODE_DIVIDE, folds[XG_SOFTMAX_DOT], sum);
+  xg_instruction *logsumexp =
+      xg_build_binary(body, XG_OPCODE_ADD, maximum, xg_build_unary(body, XG_OPCODE_LOG, sum));
+  xg_instruction *factor = xg_build_unary(
+      body, XG_OPCODE_EXPONENTIAL, xg_build_binary(body, XG_OPCODE_SUBTRACT, maximum, logsumexp));
+  return combine_with_rows(body, XG_OPCODE_MULTIPLY, folds[XG_SOFTMAX_DOT], factor);
+}
+
 static void build_softmax(outliner *outline, const xg_launch *launch, xg_instruction **out_folds) {
   xg_computation *body = outline->body;
   xg_instruction *weights = copy_member(outline, launch->folds[XG_SOFTMAX_MAXIMUM]->weights);
@@ -198,10 +228,9 @@ static void build_softmax(outliner *outline, const xg_launch *launch, xg_instruc
   weights = combine_with_rows(body, XG_OPCODE_SUBTRACT, weights, out_folds[XG_SOFTMAX_MAXIMUM]);
   weights = xg_build_unary(body, XG_OPCODE_EXPONENTIAL, weights);
   for (int i = XG_SOFTMAX_SUM; i < launch->count; i++) {
-    out_folds[i] = build_fold(outline, launch->folds[i], weights);
-    if (launch->folds[i]->is_normalized)
-      out_folds[i] =
-          combine_with_rows(body, XG_OPCODE_DIVIDE, out_folds[i], out_folds[XG_SOFTMAX_SUM]);
+    const xg_fold *fold = launch->folds[i];
+    out_folds[i] = build_fold(outline, fold, apply_factors(outline, weights, &fold->terms));
+    if (fold->is_normalized) out_folds[i] = normalize(body, fold, out_folds);
   }
 }
 
@@ -212,6 +241,16 @@ static xg_instruction *build_result(outliner *outline, const xg_fold *fold, xg_i
   if (fold->matrix.value) value = xg_build_convert(outline->body, value, xg_type_of(fold->last));
   value = xg_build_placed(outline->body, &region->axes, value, fold->result, form);
   return copy_views(outline, fold->last, fold->instruction, value);
+}
+
+// The launch gives NaN where the maximum is not finite. With zero subtracted instead, such a row's
+// sum is the exponential of its maximum: zero, infinity or NaN.
+static void guard_sum(xg_computation *computation, const xg_launch *softmax) {
+  xg_instruction *maximum = softmax->folds[XG_SOFTMAX_MAXIMUM]->output;
+  xg_instruction *is_finite = xg_build_unary(computation, XG_OPCODE_IS_FINITE, maximum);
+  xg_fold *sum = softmax->folds[XG_SOFTMAX_SUM];
+  sum->output = xg_build_select(computation, is_finite, sum->output,
+                                xg_build_unary(computation, XG_OPCODE_EXPONENTIAL, maximum));
 }
 
 xg_instruction *xg_outline_launch(xg_region *region, const xg_launch *launch) {
@@ -237,5 +276,7 @@ xg_instruction *xg_outline_launch(xg_region *region, const xg_launch *launch) {
       xg_build_fusion(computation, outline.body, outline.operands.items, attributes);
   for (int i = 0; i < launch->count; i++)
     launch->folds[i]->output = xg_build_result(computation, fusion, i);
+  if (launch->kind == XG_SOFTMAX_OVER_KEYS && region->guards_maximum)
+    guard_sum(computation, launch);
   return fusion;
 }

@@ -51,15 +51,29 @@ typedef struct {
   xg_placed matrices[XG_ROLE_NONE];  // By role, the batch apart.
 } xg_product;
 
-// A member that is a product of the softmax's exponential, other members and sides.
-enum { XG_MAX_FACTORS = 4 };  // Twice what JAX's gradient has.
+// A *gate* is a select between a member and zero, by a side. It counts as a factor of one or zero.
+typedef enum { XG_MULTIPLIES, XG_DIVIDES, XG_KEEPS_IF_TRUE, XG_KEEPS_IF_FALSE } xg_factor_kind;
 typedef struct {
-  bool is_negated;
+  xg_placed array;
+  xg_factor_kind kind;
+} xg_factor;
+
+static inline bool xg_is_gate(xg_factor factor) { return factor.kind >= XG_KEEPS_IF_TRUE; }
+
+typedef enum {
+  XG_BELOW_MAXIMUM,    // The softmax's own.
+  XG_OF_LOG_SOFTMAX,   // exp((scores - maximum) - log(sum))
+  XG_BELOW_LOGSUMEXP,  // exp(scores - (log(sum) + maximum))
+} xg_exponential_kind;
+
+// A member that is a product of an exponential of the softmax's scores, other members and sides.
+enum { XG_MAX_FACTORS = 8 };  // Twice what JAX's gradient has with dropout.
+typedef struct {
+  xg_exponential_kind exponential;
+  bool is_negated, gates_exponential;
+  bool has_factor_outside_gate;  // One that is not a constant, and whose NaN the gate lets through.
   int count;
-  struct {
-    xg_placed array;
-    bool divides;
-  } factors[XG_MAX_FACTORS];  // Apart from the exponential.
+  xg_factor factors[XG_MAX_FACTORS];  // Apart from the exponential.
 } xg_monomial;
 
 struct xg_fold {
@@ -72,6 +86,7 @@ struct xg_fold {
   bool is_normalized;  // The softmax's dot, if the kernel divides it by the sum.
   // A sum that is computed from the softmax's dot instead, which is much less work.
   const xg_product *shortcut;
+  // Of that sum, or of the softmax's own sum or dot: the factors that are left to apply.
   xg_monomial terms;
 
   xg_needs needs;
@@ -96,9 +111,10 @@ struct xg_region {
   xg_launch launches[XG_MAX_REGION_FOLDS];  // In an order that they can run in.
   xg_launch softmax;                        // Has no folds if there is none.
   xg_instruction *exponential;              // The softmax's.
-  xg_instruction *reciprocal;               // Of its sum, once a launch has asked for that.
-  xg_type type;                             // Of the matrices on the tensor cores.
-  int budget;                               // Bounds the searches.
+  bool guards_maximum;         // It subtracts zero instead of a maximum that is not finite.
+  xg_instruction *reciprocal;  // Of its sum, once a launch has asked for that.
+  xg_type type;                // Of the matrices on the tensor cores.
+  int budget;                  // Bounds the searches.
 };
 
 static inline xg_instruction_info *xg_info_of(const xg_region *region,

@@ -81,9 +81,10 @@ static xg_instruction *build_shortcut(xg_region *region, const xg_fold *fold) {
   for (int i = 0; i < fold->terms.count; i++) {
     if (xg_is_member(region, fold->terms.factors[i].array.value)) continue;
     xg_instruction *factor = for_each_query(region, fold->terms.factors[i].array, fold);
-    value = xg_build_binary(computation,
-                            fold->terms.factors[i].divides ? XG_OPCODE_DIVIDE : XG_OPCODE_MULTIPLY,
-                            value, factor);
+    value = xg_build_binary(
+        computation,
+        fold->terms.factors[i].kind == XG_DIVIDES ? XG_OPCODE_DIVIDE : XG_OPCODE_MULTIPLY, value,
+        factor);
   }
   return fold->terms.is_negated ? xg_build_unary(computation, XG_OPCODE_NEGATE, value) : value;
 }
