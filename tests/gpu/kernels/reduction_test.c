@@ -55,7 +55,8 @@ static const struct {
     {row_sum, "bf16", 1, 300000, "row", SPLIT},
     {column_sum, "f32", 1000, 301, "column", ANY},
     {column_sum, "bf16", 4000, 64, "column", SPLIT},
-    {column_sum, "f32", 30000, 3, "column", SPLIT},
+    {column_sum, "f32", 30000, 3, "row", SPLIT},  // So few columns are read at a stride.
+    {column_sum, "f32", 12000, 13, "column", SPLIT},
     {column_sum, "f32", 5000, 40, "column", SPLIT},
     {rows_and_columns, "f32", 131, 200, "row", ANY},
     {rows_and_columns, "bf16", 4100, 512, "row", SPLIT},
@@ -85,9 +86,10 @@ START_TEST(a_long_row_is_read_once_in_whole_sectors) {
 END_TEST
 
 START_TEST(a_long_row_takes_each_exponential_once) {
-  test_run run = run_text(text_of(softmax, _i ? "bf16" : "f32", 2, 30001), (test_options){0});
-  test_run unfused =
-      run_text(text_of(softmax, _i ? "bf16" : "f32", 2, 30001), (test_options){.fusion = "none"});
+  enum { ROWS = 24 };  // With few, the cost model would rather split them among blocks.
+  test_run run = run_text(text_of(softmax, _i ? "bf16" : "f32", ROWS, 30001), (test_options){0});
+  test_run unfused = run_text(text_of(softmax, _i ? "bf16" : "f32", ROWS, 30001),
+                              (test_options){.fusion = "none"});
   ck_assert_double_le((double)run.work.arithmetic_operations,
                       1.2 * (double)unfused.work.arithmetic_operations);
 }

@@ -147,7 +147,7 @@ static bool choose_tile(xg_section *section, transpose_config *config) {
   section->blocks = rest_count(&config->runs) * xg_ceil_divide(down, config->edge) *
                     xg_ceil_divide(across, config->edge);
   section->copies = config->edge * config->edge / XG_BLOCK_THREADS;
-  section->serial_steps += 2;  // The reads, and after the barrier those of the consumers.
+  section->serial_steps += 1.25;  // The reads, and the barrier, which takes far less than those.
   // For each element: a store to the tile, a load from it, and their address.
   section->extra_operations =
       3.0 * section->heroes.count * (double)xg_stored_count(section->roots.items[0]);

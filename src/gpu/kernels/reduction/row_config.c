@@ -181,7 +181,9 @@ static void choose_loop(xg_section *section, xg_row_config *config) {
   section->copies = (config->lanes + config->has_ragged_ends) * config->pass_count;
   double trips =
       (double)config->domain.positions / (double)(config->lanes * config->row_threads * splits);
-  section->serial_steps += (1 + trips / LOADS_IN_FLIGHT) * config->pass_count;
+  // Later passes over a cached row wait for their barriers, and not for memory.
+  int memory_passes = config->cached.count > 0 ? 1 : config->pass_count;
+  section->serial_steps += config->pass_count + trips / LOADS_IN_FLIGHT * memory_passes;
 }
 
 static bool choose_geometry(xg_section *section, xg_row_config *config) {

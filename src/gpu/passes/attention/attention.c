@@ -49,10 +49,12 @@ static void analyze(xg_attention_analysis *analysis) {
 }
 
 // Each product and fold would be a launch that writes or reads the scores, with more in between.
+// Each product, and the dot that consumes it, would be a call of cuBLAS.
 static double estimate_unfused_seconds(const xg_region *region) {
   const xg_target *target = region->analysis->target;
   double bytes = (double)xg_element_count(region->products[0].dot->shape) * UNFUSED_BYTES_PER_SCORE;
-  return (2 * region->product_count + region->fold_count) * xg_streaming_seconds(target, bytes);
+  return (2 * region->product_count + region->fold_count) * xg_streaming_seconds(target, bytes) +
+         2 * region->product_count * target->costs->library_start_seconds;
 }
 
 static bool outline_if_faster(xg_region *region) {
