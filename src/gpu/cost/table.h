@@ -79,6 +79,8 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(library_start_seconds, NOT, 2e-6)                                                              \
   /* Guess: the least that a matrix of a batch keeps one of cuBLAS's blocks. */                    \
   X(library_block_seconds, NOT, 2e-6)                                                              \
+  /* Guess: what one more kernel costs the compiler and the host. It decides near ties. */         \
+  X(extra_kernel_seconds, NOT, 0.6e-6)                                                             \
   /* Guess: what compile time and the instruction cache make one more instruction worth. */        \
   X(duplicated_instruction_seconds, NOT, 4e-9)
 // clang-format on

@@ -37,7 +37,7 @@ static double copy_back_seconds(const xg_section *section, const xg_node *root) 
     return 0;
   // Half a launch more breaks a tie with the launch that the move saves.
   return xg_streaming_seconds(section->target, 2 * (double)bytes) +
-         section->target->costs->launch_seconds / 2;
+         section->target->costs->launch_seconds / 2 + section->target->costs->extra_kernel_seconds;
 }
 
 bool xg_summarize_group(xg_fusion_graph *graph, xg_instruction_vector members,
@@ -62,6 +62,7 @@ bool xg_summarize_group(xg_fusion_graph *graph, xg_instruction_vector members,
     const xg_node *updated = section->roots.items[i]->updates;
     XG_PUSH(arena, &summary.updated, updated ? summary.inputs.items[updated->buffer] : NULL);
   }
+  summary.cost.seconds += graph->target->costs->extra_kernel_seconds;
   summarize_members(section, &summary);
   *out_summary = summary;
   return true;

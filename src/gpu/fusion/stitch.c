@@ -45,7 +45,7 @@ static bool is_better_written(xg_fusion_graph *graph, const xg_absorption *move)
       move->readers.count >= MANY_READERS && growth * (move->readers.count - 1) >= MANY_READERS;
   bool repeats_work = move->readers.count >= 2 && summary->arithmetic >= EXPENSIVE_ELEMENT &&
                       summary->cost.operations >= MANY_OPERATIONS &&
-                      summary->cost.seconds < 1.5 * xg_streaming_seconds(graph->target, 0);
+                      summary->cost.seconds < 2 * xg_streaming_seconds(graph->target, 0);
   if (!spreads_inputs && !repeats_work) return false;
   xg_group *first = move->readers.items[0];
   for (int i = 1; i < move->readers.count; i++)

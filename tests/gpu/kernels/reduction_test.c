@@ -86,7 +86,7 @@ START_TEST(a_long_row_is_read_once_in_whole_sectors) {
 END_TEST
 
 START_TEST(a_long_row_takes_each_exponential_once) {
-  enum { ROWS = 24 };  // With few, the cost model would rather split them among blocks.
+  enum { ROWS = 24 };  // The cost model would split fewer among blocks, in several kernels.
   test_run run = run_text(text_of(softmax, _i ? "bf16" : "f32", ROWS, 30001), (test_options){0});
   test_run unfused = run_text(text_of(softmax, _i ? "bf16" : "f32", ROWS, 30001),
                               (test_options){.fusion = "none"});
