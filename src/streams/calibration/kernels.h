@@ -7,7 +7,7 @@
 
 enum {
   XG_PROBE_THREADS = 256,
-  XG_PROBE_BLOCK_BYTES = 16 << 10,  // That a block of `read`, `write` or `copy` moves.
+  XG_PROBE_BLOCK_BYTES = 32 << 10,  // That a block of `read`, `write` or `copy` moves.
   XG_PROBE_TRIP_INSTRUCTIONS = 128,
 };
 
