@@ -52,7 +52,8 @@ static void make_miniature(xg_target *target) {
 static void favour_tiles(xg_target *target) {
   xg_cost_table *costs = XG_COPY_ARRAY(&test_arena, target->costs, 1);
   costs->library_start_seconds = 1;
-  if (target->architecture == 90) costs->pipeline_seconds = costs->library_start_seconds / 100;
+  costs->tile_copy_seconds *= 100;  // Which persistent blocks pay only once.
+  if (target->architecture == 90) costs->pipeline_seconds = costs->library_start_seconds / 10;
   target->costs = costs;
 }
 

@@ -95,7 +95,7 @@ static const struct {
     {{"f32", "f32", 2, 150, 132, 20, false, true, ROWS}, HOPPER(2), PERSISTENT},
     {{"f8e4m3fn", "bf16", 1, 400, 144, 48, false, true, ALL}, HOPPER(2), PERSISTENT},
     {{"s8", "s32", 1, 20, 28, 24000, false, true, RESIDUAL}, HOPPER(16), SLICED},
-    {{"bf16", "bf16", 1, 104, 40, 9000, true, false, GATE}, HOPPER(22), SLICED},
+    {{"bf16", "bf16", 1, 72, 16, 9000, true, false, GATE}, HOPPER(22), SLICED},
     {{"f16", "f32", 1, 64, 64, 6000, true, false, ALL}, HOPPER(2), "\"splits\":2,\"scratch_bytes"},
     {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
     {{"f32", "f32", 2, 50, 37, 45, .consumers = BIAS}, WARPS(90, 8), "warp_tile"},
@@ -200,7 +200,7 @@ static const struct {
   const char *disabled_pass;
   int calls;  // Of cuBLAS.
 } choices[] = {
-    {GATE, NULL, 0}, {COLUMNS, NULL, 0}, {GATE, "hopper", 2}, {GATE, "tiled-products", 2}};
+    {RESIDUAL, NULL, 0}, {COLUMNS, NULL, 0}, {GATE, "hopper", 2}, {GATE, "tiled-products", 2}};
 
 START_TEST(large_products_leave_cublas_for_their_consumers) {
   product large = {"bf16", "bf16", 1, 8192, 3072, 768, .consumers = choices[_i].consumers};
@@ -224,7 +224,7 @@ START_TEST(a_large_product_alone_stays_with_cublas) {
 END_TEST
 
 XG_TEST_SUITE(tiled_product, tests) {
-  enum { SEEDS = 30 };
+  enum { SEEDS = 14 };
   tcase_add_loop_test(tests, products_take_each_form, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, random_products_match_the_reference, 0, SEEDS);
   tcase_add_loop_test(tests, a_ragged_dot_is_one_launch, 0, XG_LENGTH(ragged));

@@ -96,7 +96,7 @@ static void add_ragged_layer(scope *self, value vectors, int64_t width) {
 
 // More rows than a thin product has, in several tiles. Siblings may be joined, as a gate is.
 void add_wide_layer(scope *self) {
-  static const int64_t counts[] = {33, 64, 70, 136, 200}, widths[] = {8, 16, 24, 40, 72, 136};
+  static const int64_t counts[] = {33, 64, 70, 200, 600}, widths[] = {8, 16, 24, 40, 72, 136};
   xg_type type = any_layer_type(self);
   int64_t count = ANY_OF(self, counts), depth = ANY_OF(self, widths), width = ANY_OF(self, widths);
   value vectors = limited(self, exact_operand_of(self, type, XG_LIST(count, depth)), 2);

@@ -1,8 +1,8 @@
 // Tiled matrix products on tensor cores: sums[m][n] += left[m][depth] * right[n][depth].
 //
 // A block copies *tiles* of two *matrices* into shared memory, several steps ahead of their use.
-// Each warp loads *fragments* of the tiles and multiplies them into its f32 *sums*. A whole
-// product:
+// Each warp loads *fragments* of the tiles and multiplies them into its f32 *sums*. pipeline.h
+// runs a whole kernel of such products, and warpgroups.h has the parts for Hopper. One product:
 //
 //   xg_tile left = xg_new_tile(kernel, XG_BF16, 128, 32, false, stages), right = ...;
 //   xg_sums sums = xg_new_sums(kernel, 64, 32);

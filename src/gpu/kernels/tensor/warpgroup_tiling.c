@@ -87,6 +87,13 @@ static double refill_seconds(const xg_target *target, const xg_tiling *tiling) {
   return target->costs->tile_copy_seconds + transfer_seconds(target, tiling);
 }
 
+// Products and copies delay each other where they come close. This fits an H200's long products:
+// 805 TFLOP/s with tiles of 128 x 256, 726 with 128 x 128, and 693 with 64 x 256.
+static double contended_seconds(double tensor, double transfer) {
+  const double uncontended_share = 0.95;  // Of the time that the first of those takes.
+  return sqrt(hypot(pow(tensor * uncontended_share, 2), transfer * transfer));
+}
+
 // One stage is being multiplied, and copies vary enough that half of another must be to spare.
 static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   const double unfilled_stages = 1.5;
@@ -94,7 +101,7 @@ static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   // The rate counts two operations for a product of 16-bit values, and scales with the width.
   double tensor = (double)tiling->rows * tiling->columns * XG_SWIZZLE_BYTES /
                   (costs->tensor_operations_per_second * costs->wgmma_share);
-  return fmax(fmax(tensor * target->multiprocessors, transfer_seconds(target, tiling)),
+  return fmax(contended_seconds(tensor * target->multiprocessors, transfer_seconds(target, tiling)),
               refill_seconds(target, tiling) / (tiling->stages - unfilled_stages));
 }
 

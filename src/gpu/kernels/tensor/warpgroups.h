@@ -2,14 +2,14 @@
 // swizzled tiles from memory by TMA into a *ring* of stages; *consumer* warpgroups multiply them by
 // wgmma. pipeline.h runs a whole product that way. A kernel with another loop builds it from these:
 //
-//   configure:  xg_use_roles(section, roles);  xg_map_matrix(section, &matrix, lines, &mapped);
+//   configure:  xg_use_roles(section, roles);
+//               xg_lay_out_matrix(section, array, axes, &matrix);  xg_map_matrix(...);
 //   all:        ring = xg_new_ring(kernel, stages, 1, 4 * roles.consumers);
-//   xg_publish_rings(kernel);
+//               xg_publish_rings(kernel);
 //               tile = xg_new_swizzled_tile(...);  xg_run_roles(emitter, roles, &code);
 //   producer:   slot = xg_take_slot(kernel, cursor);
 //               full = xg_begin_copies(kernel, slot, bytes);
-//               xg_copy_tile(emitter, xg_swizzled_stage(kernel, tile, slot), &mapped, corner,
-//               full);
+//               xg_copy_tile(emitter, xg_swizzled_stage(kernel, tile, slot), &matrix, at, full);
 //   consumer:   slot = xg_take_slot(kernel, cursor);  xg_await_full(kernel, slot);
 //               xg_wgmma_fence(kernel);  xg_start_product(...);  xg_wgmma_commit(kernel);
 //               xg_wgmma_wait(kernel, 0);  xg_release_slot(emitter, slot);
