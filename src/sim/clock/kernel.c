@@ -186,21 +186,44 @@ static int longest_block(const xg_sim_profile *profile, int first, int end) {
   return longest;
 }
 
-// Evenly over the grid, and ending on a finishing block. Somewhere the longest block runs too.
-static void choose_blocks(const xg_sim_profile *profile, const xg_sim_block_profile **chosen,
-                          int count, bool includes_longest) {
-  int ordinary = profile->ordinary_count, longest = longest_block(profile, 0, ordinary), next = 0;
-  double total = 0, passed = 0, before_longest = 0;
+static int compare_places(const void *left, const void *right) {
+  const xg_sim_block_profile *x = *(const xg_sim_block_profile *const *)left;
+  const xg_sim_block_profile *y = *(const xg_sim_block_profile *const *)right;
+  return (x > y) - (x < y);
+}
+
+static int compare_lengths(const void *left, const void *right) {
+  double x = (*(const xg_sim_block_profile *const *)left)->length;
+  double y = (*(const xg_sim_block_profile *const *)right)->length;
+  return x == y ? compare_places(left, right) : (x > y) - (x < y);
+}
+
+// Blocks go to whichever multiprocessor is free, so each gets a fair mix of long and short ones.
+// Picking by place instead could follow a period of the grid.
+static void choose_ordinary_blocks(xg_arena *arena, const xg_sim_profile *profile,
+                                   const xg_sim_block_profile **chosen, int count,
+                                   bool includes_longest) {
+  int ordinary = profile->ordinary_count, next = 0;
+  const xg_sim_block_profile **sorted = XG_NEW_ARRAY(arena, const xg_sim_block_profile *, ordinary);
+  double total = 0, passed = 0;
   for (int i = 0; i < ordinary; i++) {
-    if (i == longest) before_longest = total;
-    total += profile->blocks[i].weight;
+    sorted[i] = &profile->blocks[i];
+    total += sorted[i]->weight;
   }
+  qsort((void *)sorted, (size_t)ordinary, sizeof(xg_sim_block_profile *), compare_lengths);
   for (int i = 0; i < count; i++) {
-    while (next + 1 < ordinary && passed + profile->blocks[next].weight < (i + 0.5) / count * total)
-      passed += profile->blocks[next++].weight;
-    chosen[i] = &profile->blocks[next];
+    while (next + 1 < ordinary && passed + sorted[next]->weight < (i + 0.5) / count * total)
+      passed += sorted[next++]->weight;
+    chosen[i] = sorted[next];
   }
-  if (includes_longest) chosen[(int)(before_longest / total * count)] = &profile->blocks[longest];
+  if (includes_longest) chosen[count - 1] = sorted[ordinary - 1];
+  qsort((void *)chosen, (size_t)count, sizeof(xg_sim_block_profile *), compare_places);
+}
+
+// The last block finishes for others, if any does.
+static void add_finishing_blocks(const xg_sim_profile *profile, const xg_sim_block_profile **chosen,
+                                 int count) {
+  int ordinary = profile->ordinary_count;
   if (ordinary == profile->block_count) return;
   const xg_sim_block_profile *finisher =
       &profile->blocks[longest_block(profile, ordinary, profile->block_count)];
@@ -222,7 +245,8 @@ static double run_blocks(predictor *self, int count) {
   const xg_sim_profile *profile = self->around.profile;
   const xg_sim_block_profile **chosen =
       XG_NEW_ARRAY(&self->arena, const xg_sim_block_profile *, count);
-  choose_blocks(profile, chosen, count, count == self->blocks);
+  choose_ordinary_blocks(&self->arena, profile, chosen, count, count == self->blocks);
+  add_finishing_blocks(profile, chosen, count);
   self->around.slowdowns[XG_SIM_LINK_QUEUE] = self->around.slowdowns[XG_SIM_MISS_QUEUE] = 1;
   for (int queue = XG_SIM_L2_QUEUE; queue < XG_SIM_QUEUE_COUNT; queue++) {
     double own = 0;
