@@ -86,7 +86,10 @@ static const struct {
 } long_lines[] = {
     {1, 140000, 1, false}, {1, 70001, 1, true}, {3, 20002, 1, false}, {2, 9000, 5, true}};
 
+// With one multiprocessor, tiles are plenty, and so wait in shared memory.
 START_TEST(long_lines_take_one_launch) {
+  bool is_small = _i % 2;
+  _i /= 2;
   int outer = long_lines[_i].outer, length = long_lines[_i].length, inner = long_lines[_i].inner;
   bool is_reversed = long_lines[_i].is_reversed;
   const char *text = xg_arena_printf(
@@ -94,12 +97,18 @@ START_TEST(long_lines_take_one_launch) {
       COMBINER("u32", "add") "ENTRY main { x = u32[%d,%d,%d] parameter(0) i = u32[] constant(0) s = multiply(x, x)"
       " y = u32[%d,%d,%d] reduce-window(s, i), window={size=1x%dx1 pad=0_0x%d_%dx0_0}, to_apply=f ROOT z = xor(y, x) }",
       outer, length, inner, outer, length, inner, length, is_reversed ? 0 : length - 1, is_reversed ? length - 1 : 0);
-  test_options options = {.runs = 2};
+  xg_compiler_options compiler = {0};
+  xg_target *target = &compiler.target;
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), target));
+  if (is_small)
+    xg_resize_target(&test_arena, target, 1, target->costs->bytes_per_second, target->cache_bytes);
+  test_options options = {.runs = 2, .compiler = &compiler};
   test_run run = compile_text(text, options, XG_STAGE_PTX);
   run.arguments = random_arguments(parse_text(text), 1);
   XG_ASSERT_OK(run_plan(&run, options));
   ck_assert_int_eq(count_fusions(run.module, NULL), 1);
   ck_assert_int_gt(run.plan->counter_bytes, 0);
+  ck_assert_int_eq(run.plan->kernels[0].dynamic_shared_bytes >= 16 << 10, is_small);
   const uint32_t *input = run.arguments.items[0].data, *output = run.results.items[0].data;
   for (int line = 0; line < outer * inner; line++) {
     uint32_t sum = 0;
@@ -115,5 +124,5 @@ END_TEST
 XG_TEST_SUITE(scan, cases) {
   tcase_add_loop_test(cases, cumulative_windows_are_scans, 0, XG_LENGTH(scans));
   tcase_add_loop_test(cases, an_associative_scan_takes_one_launch, 0, XG_LENGTH(scan_operations));
-  tcase_add_loop_test(cases, long_lines_take_one_launch, 0, XG_LENGTH(long_lines));
+  tcase_add_loop_test(cases, long_lines_take_one_launch, 0, 2 * XG_LENGTH(long_lines));
 }

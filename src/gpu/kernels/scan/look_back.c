@@ -196,7 +196,8 @@ xg_record xg_look_back(xg_elemental *emitter, const xg_scan_config *config, xg_v
     xg_keep_rolled(kernel);
     climb(kernel, config, &state);
   }
-  xg_record prefix = xg_scan_combine(kernel, config, initial, xg_read_record(kernel, state.prefix));
+  xg_scan_carry start = {initial, xg_integer(kernel, XG_PRED, false)};
+  xg_record prefix = xg_scan_onto(kernel, config, start, xg_read_record(kernel, state.prefix));
   return xg_select_record(kernel, xg_read(kernel, state.has_prefix), prefix, initial);
 }
 

@@ -6,21 +6,31 @@
 
 #include "gpu/kernels/scalar/atomics.h"
 
-enum {
-  ELEMENTS_PER_THREAD = 16,  // Of 32 bits, in a tile: about what CUB's scan gives a thread.
-  SECTOR_COLUMNS = 8,        // Neighbouring lines of 32 bits that fill a sector.
-  // Guesses that bound the unrolled code: a thread's runs, and the elements in each.
-  MOST_CHUNKS = 8,
-  SERIAL_RUN = 8,
-  LOOK_BACK_STEPS = 12,  // Fitted: a block polls until enough earlier ones have published.
-  OPERATIONS_PER_ELEMENT = 2,
-  OPERATIONS_PER_RUN = 16,  // Five shuffles, each with a combination and a select.
-};
+static xg_record with_flag(xg_kernel *kernel, xg_record record, xg_value flag) {
+  xg_record flagged = xg_new_record(kernel, record.count + 1);
+  for (int i = 0; i <= record.count; i++)
+    flagged.fields[i] = i < record.count ? record.fields[i] : flag;
+  return flagged;
+}
+
+xg_record xg_scan_onto(xg_kernel *kernel, const xg_scan_config *config, xg_scan_carry carry,
+                       xg_record later) {
+  xg_record earlier = carry.record;
+  if (config->is_flagged) {
+    earlier = with_flag(kernel, earlier, carry.flag);
+    later = with_flag(kernel, later, xg_integer(kernel, XG_PRED, true));
+  }
+  xg_record both =
+      xg_combine_records(kernel, config->scan->called[0], config->is_reversed ? later : earlier,
+                         config->is_reversed ? earlier : later);
+  both.count = config->type.count;
+  return both;
+}
 
 xg_record xg_scan_combine(xg_kernel *kernel, const xg_scan_config *config, xg_record earlier,
                           xg_record later) {
-  return xg_combine_records(kernel, config->scan->called[0], config->is_reversed ? later : earlier,
-                            config->is_reversed ? earlier : later);
+  return xg_scan_onto(kernel, config, (xg_scan_carry){earlier, xg_integer(kernel, XG_PRED, true)},
+                      later);
 }
 
 xg_record xg_scan_warp(xg_kernel *kernel, const xg_scan_config *config, xg_record value,
@@ -35,78 +45,12 @@ xg_record xg_scan_warp(xg_kernel *kernel, const xg_scan_config *config, xg_recor
   return value;
 }
 
-static int64_t tile_length(const xg_scan_config *config) {
-  return (int64_t)config->span * config->run * config->chunks;
-}
-static int group_threads(const xg_scan_config *config) { return config->span * config->columns; }
 static int group_warps(const xg_scan_config *config) {
   return config->span / xg_scan_warp_span(config);
 }
 // Elements that one evaluation of the operands yields.
 static int vector_width(const xg_scan_config *config) {
   return config->stride == 1 ? config->run : 1;
-}
-
-// A line gets as many threads as it takes to half fill the device. If a block for each group falls
-// short of that, and lines have more than two tiles, each tile gets a block and looks back.
-static void divide_lines(xg_scan_config *config, const xg_target *target, int most_columns) {
-  int64_t bytes = xg_record_bytes(config->type);
-  int64_t budget = xg_max(1, ELEMENTS_PER_THREAD / xg_ceil_power_of_two(xg_ceil_divide(bytes, 4)));
-  config->columns = (int)xg_min(xg_ceil_power_of_two(config->stride), most_columns);
-  bool fills_sectors = config->columns >= SECTOR_COLUMNS;
-  config->run =
-      (int)(config->stride == 1 ? xg_gcd(config->length, xg_min(budget, bytes <= 4 ? 4 : 2))
-            : fills_sectors     ? xg_min(budget, SERIAL_RUN)
-                                : 1);
-  int64_t runs = xg_ceil_divide(config->length, config->run);
-  int64_t wanted_threads =
-      (int64_t)target->multiprocessors * target->threads_per_multiprocessor / 2;
-  int64_t span = xg_clamp(xg_ceil_power_of_two(wanted_threads / config->lines),
-                          XG_WARP_SIZE / config->columns, XG_BLOCK_THREADS / config->columns);
-  config->span = (int)xg_min(span, xg_ceil_power_of_two(runs));
-  int64_t most_chunks = fills_sectors ? 1 : xg_min(budget / config->run, MOST_CHUNKS);
-  config->chunks = (int)xg_min(most_chunks, xg_ceil_divide(runs, config->span));
-  config->groups = xg_ceil_divide(config->lines, config->columns);
-  config->tiles = xg_ceil_divide(config->length, tile_length(config));
-  config->looks_back = group_threads(config) == XG_BLOCK_THREADS && config->tiles > 2 &&
-                       config->groups * XG_BLOCK_THREADS < wanted_threads;
-}
-
-static xg_scan_config *choose_config(xg_section *section, const xg_instruction *scan) {
-  const xg_shape *shape = scan->operands[0]->shape;
-  int axis = xg_window_axis(scan);
-  xg_scan_config *config = XG_NEW(section->arena, xg_scan_config);
-  config->scan = scan;
-  config->type = xg_result_record_type(section->arena, scan);
-  config->is_reversed = scan->attributes.window[axis].padding_low == 0;
-  config->length = shape->dimensions[axis];
-  config->lines = xg_element_count(shape) / config->length;
-  config->stride = xg_list_product((xg_list){shape->rank - axis - 1, shape->dimensions + axis + 1});
-  divide_lines(config, section->target, XG_WARP_SIZE);
-  // Looking back needs several lanes along each line.
-  if (config->looks_back) divide_lines(config, section->target, SECTOR_COLUMNS);
-  return config;
-}
-
-static bool configure_scan(xg_section *section, xg_node *hero, int variant) {
-  (void)variant;
-  const xg_instruction *scan = hero->instruction;
-  xg_scan_config *config = choose_config(section, scan);
-  assert(config->run <= SERIAL_RUN && XG_BLOCK_THREADS % group_threads(config) == 0);
-  section->config = config;
-  section->threads = XG_BLOCK_THREADS;
-  section->blocks = config->looks_back
-                        ? config->groups * config->tiles
-                        : xg_ceil_divide(config->groups * group_threads(config), XG_BLOCK_THREADS);
-  section->counter_bytes = config->looks_back ? xg_look_back_bytes(config) : 0;
-  section->copies = config->run * config->chunks;
-  section->serial_steps = config->looks_back ? LOOK_BACK_STEPS : (double)config->tiles;
-  section->extra_operations = (double)(config->lines * config->length) *
-                              (OPERATIONS_PER_ELEMENT + (double)OPERATIONS_PER_RUN / config->run) *
-                              config->type.count;
-  double *reads = XG_NEW_ARRAY(section->arena, double, scan->operand_count);
-  for (int i = 0; i < scan->operand_count; i++) reads[i] = 1;
-  return xg_analyze_around_hero(section, hero, (xg_hero_usage){reads, .has_epilogue = true});
 }
 
 // Where a thread is.
@@ -127,9 +71,9 @@ typedef struct {
 } site;
 
 typedef struct {
-  site sites[SERIAL_RUN];
-  xg_record values[SERIAL_RUN];  // Scanned within the run.
-  xg_record before, total;       // Of the warp's earlier runs in this chunk, and of all of them.
+  site sites[XG_LONGEST_SCAN_RUN];
+  xg_record values[XG_LONGEST_SCAN_RUN];  // Scanned within the run.
+  xg_scan_carry before;  // All the warp's earlier runs. Its flag says whether there are any.
 } chunk;
 
 // Binds a value that is below `reach`, after forcing it below `size`.
@@ -148,7 +92,7 @@ static scan_thread locate_thread(xg_elemental *emitter, const xg_scan_config *co
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   scan_thread at = {emitter, kernel, config, .line_exists = xg_integer(kernel, XG_PRED, true)};
-  int groups_per_block = XG_BLOCK_THREADS / group_threads(config);
+  int groups_per_block = XG_BLOCK_THREADS / xg_scan_group_threads(config);
   xg_value thread = xg_thread_index(kernel);
   at.column = xg_remainder_integer(kernel, thread, config->columns);
   xg_value along = xg_divide_integer(kernel, thread, config->columns);
@@ -180,8 +124,9 @@ static site locate_site(const scan_thread *at, xg_value position) {
   int width = vector_width(config);
   int64_t vectors = config->length / width;
   site where = {.exists = at->line_exists};
-  xg_expression along = bind_clamped(
-      at->emitter, position, config->tiles * tile_length(config) / width, vectors, &where.exists);
+  xg_expression along =
+      bind_clamped(at->emitter, position, config->tiles * xg_scan_tile_length(config) / width,
+                   vectors, &where.exists);
   if (config->is_reversed) along = xg_affine(algebra, along, -1, vectors - 1);
   xg_expression vector = xg_scale_add(algebra, along, config->stride, at->line_start);
   where.offset = xg_lanes_of(at->emitter, vector, width, config->lines * config->length);
@@ -192,14 +137,44 @@ static int lane_of(const xg_scan_config *config, int element) {
   return config->is_reversed ? vector_width(config) - 1 - element : element;
 }
 
-static void load_chunk(const scan_thread *at, xg_value first_run, chunk *out_chunk) {
+static xg_record combine_if_any(const scan_thread *at, xg_scan_carry earlier, xg_record later) {
+  xg_record both = xg_scan_combine(at->kernel, at->config, earlier.record, later);
+  return xg_select_record(at->kernel, earlier.flag, both, later);
+}
+
+static xg_scan_carry extend_carry(const scan_thread *at, xg_scan_carry carry, xg_record later) {
+  return (xg_scan_carry){xg_scan_onto(at->kernel, at->config, carry, later),
+                         xg_integer(at->kernel, XG_PRED, true)};
+}
+
+static xg_scan_carry select_carry(const scan_thread *at, xg_value condition, xg_scan_carry on_true,
+                                  xg_scan_carry on_false) {
+  xg_record record = xg_select_record(at->kernel, condition, on_true.record, on_false.record);
+  return (xg_scan_carry){record, xg_select(at->kernel, condition, on_true.flag, on_false.flag)};
+}
+
+// A thread's chunks in one round, with their values still to be filled in.
+static chunk *locate_chunks(const scan_thread *at, xg_value first_run, xg_value round) {
+  xg_kernel *kernel = at->kernel;
   const xg_scan_config *config = at->config;
-  int width = vector_width(config), sites = config->run / width;
-  xg_value first = xg_multiply_integer(at->kernel, first_run, sites);
-  for (int i = 0; i < config->run; i++)
-    out_chunk->values[i] = xg_new_record(at->kernel, config->type.count);
-  for (int i = 0; i < sites; i++) {
-    out_chunk->sites[i] = locate_site(at, xg_add_integer(at->kernel, first, i));
+  int64_t sites = config->run / vector_width(config), span = xg_scan_warp_span(config);
+  xg_value earlier =
+      xg_multiply_integer(kernel, xg_cast(kernel, round, first_run.type), span * config->chunks);
+  xg_value first = xg_multiply_integer(kernel, xg_add(kernel, first_run, earlier), sites);
+  chunk *chunks = XG_NEW_ARRAY(xg_kernel_arena(kernel), chunk, config->chunks);
+  for (int i = 0; i < config->chunks; i++) {
+    for (int j = 0; j < config->run; j++)
+      chunks[i].values[j] = xg_new_record(kernel, config->type.count);
+    for (int j = 0; j < sites; j++)
+      chunks[i].sites[j] = locate_site(at, xg_add_integer(kernel, first, i * span * sites + j));
+  }
+  return chunks;
+}
+
+static void load_chunk(const scan_thread *at, chunk *out_chunk) {
+  const xg_scan_config *config = at->config;
+  int width = vector_width(config);
+  for (int i = 0; i < config->run / width; i++) {
     for (int field = 0; field < config->type.count; field++) {
       xg_lanes lanes = xg_value_at_offset(at->emitter, config->scan->operands[field],
                                           out_chunk->sites[i].offset);
@@ -209,35 +184,41 @@ static void load_chunk(const scan_thread *at, xg_value first_run, chunk *out_chu
   }
 }
 
-static void scan_chunk(const scan_thread *at, chunk *part) {
+// Takes the total of the warp's earlier chunks, if its flag says that there are any, and returns it
+// with this one's.
+static xg_record scan_chunk(const scan_thread *at, chunk *part, xg_scan_carry earlier) {
   xg_kernel *kernel = at->kernel;
   const xg_scan_config *config = at->config;
   for (int i = 1; i < config->run; i++)
     part->values[i] = xg_scan_combine(kernel, config, part->values[i - 1], part->values[i]);
-  part->before = part->total =
-      xg_scan_warp(kernel, config, part->values[config->run - 1], at->place);
-  if (xg_scan_warp_span(config) == 1) return;
-  xg_value lane = xg_remainder_integer(kernel, xg_thread_index(kernel), XG_WARP_SIZE);
-  xg_value last =
-      xg_or_integer(kernel, lane, (int64_t)(xg_scan_warp_span(config) - 1) * config->columns);
+  xg_record total = xg_scan_warp(kernel, config, part->values[config->run - 1], at->place);
+  xg_record before = total;
+  if (xg_scan_warp_span(config) > 1) {
+    xg_value lane = xg_remainder_integer(kernel, xg_thread_index(kernel), XG_WARP_SIZE);
+    xg_value last =
+        xg_or_integer(kernel, lane, (int64_t)(xg_scan_warp_span(config) - 1) * config->columns);
+    before = xg_shuffle_record(kernel, XG_SHUFFLE_UP, total, xg_s32(kernel, config->columns));
+    if (config->tiles > 1 || config->chunks > 1 || group_warps(config) > 1)
+      total = xg_shuffle_record(kernel, XG_SHUFFLE_FROM, total, last);
+  }
+  xg_scan_carry in_chunk = {combine_if_any(at, earlier, before), xg_integer(kernel, XG_PRED, true)};
   part->before =
-      xg_shuffle_record(kernel, XG_SHUFFLE_UP, part->total, xg_s32(kernel, config->columns));
-  if (config->tiles > 1 || config->chunks > 1 || group_warps(config) > 1)
-    part->total = xg_shuffle_record(kernel, XG_SHUFFLE_FROM, part->total, last);
+      select_carry(at, xg_compare_integer(kernel, XG_GT, at->place, 0), in_chunk, earlier);
+  return combine_if_any(at, earlier, total);
 }
 
-static void store_chunk(const scan_thread *at, const chunk *part, xg_record carry) {
+static void store_chunk(const scan_thread *at, const chunk *part, xg_scan_carry carry) {
   xg_kernel *kernel = at->kernel;
   const xg_scan_config *config = at->config;
   int width = vector_width(config), count = config->type.count;
-  xg_record longer = xg_scan_combine(kernel, config, carry, part->before);
-  carry = xg_select_record(kernel, xg_compare_integer(kernel, XG_GT, at->place, 0), longer, carry);
+  carry = select_carry(at, part->before.flag, extend_carry(at, carry, part->before.record), carry);
   for (int i = 0; i < config->run / width; i++) {
-    xg_record results[SERIAL_RUN] = {0};
+    xg_record results[XG_LONGEST_SCAN_RUN] = {0};
     for (int element = 0; element < width; element++)
       results[lane_of(config, element)] =
-          xg_scan_combine(kernel, config, carry, part->values[i + element]);
-    xg_lanes *lanes = XG_NEW_ARRAY(xg_kernel_arena(kernel), xg_lanes, count);
+          xg_scan_onto(kernel, config, carry, part->values[i + element]);
+    xg_lanes *lanes = XG_NEW_ARRAY(xg_kernel_arena(kernel), xg_lanes, count + 1);
+    lanes[count] = xg_uniform(at->emitter, xg_integer(kernel, XG_PRED, true));  // The flag, if any.
     for (int field = 0; field < count; field++) {
       xg_value *values = NULL;
       lanes[field] = xg_new_lanes(at->emitter, width, &values);
@@ -245,6 +226,72 @@ static void store_chunk(const scan_thread *at, const chunk *part, xg_record carr
     }
     XG_IF(kernel, part->sites[i].exists) {
       xg_emit_epilogue(at->emitter, part->sites[i].offset, lanes);
+    }
+  }
+}
+
+static xg_record scan_chunks(const scan_thread *at, chunk *chunks, xg_scan_carry earlier) {
+  for (int i = 0; i < at->config->chunks; i++) load_chunk(at, &chunks[i]);
+  for (int i = 0; i < at->config->chunks; i++) {
+    earlier.record = scan_chunk(at, &chunks[i], earlier);
+    earlier.flag = xg_integer(at->kernel, XG_PRED, true);
+  }
+  return earlier.record;
+}
+
+// Each thread reads back only what it stashed, so no barrier is needed.
+static void move_chunks(const scan_thread *at, xg_record_array stash, xg_value round, chunk *chunks,
+                        bool stores) {
+  xg_kernel *kernel = at->kernel;
+  const xg_scan_config *config = at->config;
+  int width = vector_width(config), count = config->chunks * config->run;
+  xg_value first = xg_multiply_integer(kernel, round, (int64_t)count * XG_BLOCK_THREADS);
+  first = xg_add(kernel, first, xg_multiply_integer(kernel, xg_thread_index(kernel), width));
+  for (int i = 0; i < count; i += width) {
+    const xg_record *records = &chunks[i / config->run].values[i % config->run];
+    xg_value place = xg_add_integer(kernel, first, (int64_t)i * XG_BLOCK_THREADS);
+    for (int field = 0; field < stash.count; field++) {
+      xg_value values[XG_LONGEST_SCAN_RUN] = {0};
+      for (int j = 0; j < width; j++) values[j] = records[j].fields[field];
+      if (stores)
+        xg_store_vector(kernel, stash.fields[field], place, width, values);
+      else
+        xg_load_vector(kernel, stash.fields[field], place, width, values);
+      for (int j = 0; j < width; j++) records[j].fields[field] = values[j];
+    }
+  }
+}
+
+// Leaves the warp's part of the tile there, scanned, and returns its total.
+static xg_record scan_into_stash(const scan_thread *at, xg_value first_run, xg_record_array stash,
+                                 xg_record any) {
+  xg_kernel *kernel = at->kernel;
+  const xg_scan_config *config = at->config;
+  xg_record_variable total = xg_declare_record(kernel, any);
+  XG_FOR(kernel, round, xg_s32(kernel, 0), xg_s32(kernel, config->rounds), 1) {
+    xg_keep_rolled(kernel);
+    chunk *chunks = locate_chunks(at, first_run, round);
+    xg_scan_carry earlier = {.record = xg_read_record(kernel, total)};
+    earlier.flag = xg_compare_integer(kernel, XG_GT, round, 0);
+    xg_write_record(kernel, total, scan_chunks(at, chunks, earlier));
+    for (int i = 0; i < config->chunks; i++)
+      for (int j = 0; j < config->run; j++)
+        chunks[i].values[j] = combine_if_any(at, chunks[i].before, chunks[i].values[j]);
+    move_chunks(at, stash, round, chunks, true);
+  }
+  return xg_read_record(kernel, total);
+}
+
+static void store_from_stash(const scan_thread *at, xg_value first_run, xg_record_array stash,
+                             xg_scan_carry carry) {
+  xg_kernel *kernel = at->kernel;
+  XG_FOR(kernel, round, xg_s32(kernel, 0), xg_s32(kernel, at->config->rounds), 1) {
+    xg_keep_rolled(kernel);
+    chunk *chunks = locate_chunks(at, first_run, round);
+    move_chunks(at, stash, round, chunks, false);
+    for (int i = 0; i < at->config->chunks; i++) {
+      chunks[i].before = (xg_scan_carry){carry.record, xg_integer(kernel, XG_PRED, false)};
+      store_chunk(at, &chunks[i], carry);
     }
   }
 }
@@ -295,52 +342,61 @@ static xg_record scan_tile(const scan_thread *at, xg_value tile, xg_record carry
   xg_kernel *kernel = at->kernel;
   const xg_scan_config *config = at->config;
   int64_t warp_span = xg_scan_warp_span(config);
-  xg_type type = xg_index_type(config->tiles * tile_length(config));
-  xg_value in_tile =
-      xg_add(kernel, xg_multiply_integer(kernel, at->warp, warp_span * config->chunks), at->place);
+  xg_type type = xg_index_type(config->tiles * xg_scan_tile_length(config));
+  xg_value in_tile = xg_add(
+      kernel, xg_multiply_integer(kernel, at->warp, warp_span * config->chunks * config->rounds),
+      at->place);
   in_tile = xg_cast(kernel, in_tile, type);
-  xg_value first_run = xg_add(
-      kernel,
-      xg_multiply_integer(kernel, xg_cast(kernel, tile, type), tile_length(config) / config->run),
-      in_tile);
+  xg_value first_run = xg_add(kernel,
+                              xg_multiply_integer(kernel, xg_cast(kernel, tile, type),
+                                                  xg_scan_tile_length(config) / config->run),
+                              in_tile);
 
-  chunk *chunks = XG_NEW_ARRAY(xg_kernel_arena(kernel), chunk, config->chunks);
-  for (int i = 0; i < config->chunks; i++)
-    load_chunk(at, xg_add_integer(kernel, first_run, i * warp_span), &chunks[i]);
-  for (int i = 0; i < config->chunks; i++) scan_chunk(at, &chunks[i]);
-  xg_record total = chunks[0].total;
-  for (int i = 1; i < config->chunks; i++)
-    total = xg_scan_combine(kernel, config, total, chunks[i].total);
+  chunk *chunks = NULL;
+  xg_record_array stash = {0};
+  xg_record total;
+  if (config->rounds > 1) {
+    stash = xg_shared_records(kernel, config->type, xg_scan_stash_length(config));
+    total = scan_into_stash(at, first_run, stash, carry);
+  } else {
+    chunks = locate_chunks(at, first_run, xg_s32(kernel, 0));
+    total = scan_chunks(at, chunks, (xg_scan_carry){carry, xg_integer(kernel, XG_PRED, false)});
+  }
   const xg_record *totals = exchange_totals(at, total);
   if (config->looks_back) carry = carry_from_earlier_tiles(at, tile, carry, totals);
 
-  xg_record own = carry;
+  xg_value has_carry = config->is_flagged ? xg_compare_integer(kernel, XG_GT, tile, 0)
+                                          : xg_integer(kernel, XG_PRED, true);
+  xg_scan_carry running = {carry, has_carry}, own = running;
   for (int i = 0; i < group_warps(config); i++) {
-    own = xg_select_record(kernel, xg_compare_integer(kernel, XG_EQ, at->warp, i), carry, own);
-    carry = xg_scan_combine(kernel, config, carry, totals[i]);
+    own = select_carry(at, xg_compare_integer(kernel, XG_EQ, at->warp, i), running, own);
+    running = extend_carry(at, running, totals[i]);
   }
-  for (int i = 0; i < config->chunks; i++) {
-    store_chunk(at, &chunks[i], own);
-    own = xg_scan_combine(kernel, config, own, chunks[i].total);
+  // Before the stores, for which its fence would otherwise wait.
+  if (config->looks_back) {
+    XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, at->warp, 0)) {
+      xg_finish_look_back(at->emitter, config, at->group);
+    }
   }
-  return carry;
+  if (config->rounds > 1) store_from_stash(at, first_run, stash, own);
+  for (int i = 0; chunks && i < config->chunks; i++) store_chunk(at, &chunks[i], own);
+  return running.record;
 }
 
-static void emit_scan(xg_elemental *emitter, const xg_section *section) {
+void xg_emit_scan(xg_elemental *emitter, const xg_section *section) {
   xg_kernel *kernel = emitter->kernel;
   const xg_scan_config *config = section->config;
   xg_record initial = xg_new_record(kernel, config->type.count);
   for (int i = 0; i < initial.count; i++)
     initial.fields[i] =
-        xg_value_at(emitter, config->scan->operands[initial.count + i], XG_SCALAR_INDEX).values[0];
+        xg_value_at(emitter, config->scan->operands[config->scan->operand_count / 2 + i],
+                    XG_SCALAR_INDEX)
+            .values[0];
   if (config->looks_back) {
     xg_value ticket = xg_take_ticket(kernel, emitter->counters, section->blocks);
     scan_thread at =
         locate_thread(emitter, config, xg_remainder_integer(kernel, ticket, config->groups));
     scan_tile(&at, xg_divide_integer(kernel, ticket, config->groups), initial);
-    XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, at.warp, 0)) {
-      xg_finish_look_back(emitter, config, at.group);
-    }
     return;
   }
   scan_thread at = locate_thread(emitter, config, emitter->block);
@@ -350,15 +406,3 @@ static void emit_scan(xg_elemental *emitter, const xg_section *section) {
     xg_write_record(kernel, carry, scan_tile(&at, tile, xg_read_record(kernel, carry)));
   }
 }
-
-static void print_scan(xg_text *text, const xg_section *section) {
-  const xg_scan_config *config = section->config;
-  xg_text_printf(text, ",\"tile\":[%d,%d],\"look_back\":%s", config->columns,
-                 (int)tile_length(config), config->looks_back ? "true" : "false");
-}
-
-const xg_family xg_scan_family = {.name = "scan",
-                                  .owns = xg_is_scan,
-                                  .configure = configure_scan,
-                                  .emit = emit_scan,
-                                  .print = print_scan};

@@ -17,28 +17,53 @@ enum { XG_LONGEST_PLAIN_WINDOW = 8 };
 // combiner is not, like subtract, plainly unassociative; or -1.
 int xg_window_axis(const xg_instruction *instruction);
 bool xg_is_scan(const xg_instruction *instruction);
+// Whether its last array only tells the elements from the initial value, for a combiner that has no
+// identity. That *flag* is known everywhere but in the first carry, so the kernel does not keep it.
+bool xg_is_flagged_scan(const xg_instruction *scan);
 
 typedef struct {
   const xg_instruction *scan;
-  xg_record_type type;
-  bool is_reversed;
+  xg_record_type type;  // Less the flag.
+  bool is_reversed, is_flagged;
   int64_t lines, length, stride;  // `stride` is the distance between neighbours in a line.
   int columns;                    // Lines in a group.
   int span;                       // Threads along a line.
   int run;                        // Neighbours that one thread holds; a vector if `stride` is one.
   int chunks;                     // Runs that one thread holds.
+  // With several, a tile is so many sets of chunks, which wait in a *stash* in shared memory.
+  int rounds;
   int64_t groups, tiles;
   bool looks_back;  // Each tile has a block of its own. Otherwise a group walks all its tiles.
 } xg_scan_config;
 
+enum { XG_LONGEST_SCAN_RUN = 8 };  // A guess that bounds the unrolled code.
+
+static inline int64_t xg_scan_tile_length(const xg_scan_config *config) {
+  return (int64_t)config->span * config->run * config->chunks * config->rounds;
+}
+static inline int64_t xg_scan_stash_length(const xg_scan_config *config) {
+  return xg_scan_tile_length(config) * config->columns;
+}
+static inline int xg_scan_group_threads(const xg_scan_config *config) {
+  return config->span * config->columns;
+}
 // How many threads of one warp lie along a line.
 static inline int xg_scan_warp_span(const xg_scan_config *config) {
   return (int)xg_min(config->span, XG_WARP_SIZE / config->columns);
 }
 
+void xg_emit_scan(xg_elemental *emitter, const xg_section *section);
+
 // `earlier` comes first in the direction of the scan.
 xg_record xg_scan_combine(xg_kernel *kernel, const xg_scan_config *config, xg_record earlier,
                           xg_record later);
+// The same, where the earlier one may be the initial value: then its flag is false.
+typedef struct {
+  xg_record record;
+  xg_value flag;
+} xg_scan_carry;
+xg_record xg_scan_onto(xg_kernel *kernel, const xg_scan_config *config, xg_scan_carry carry,
+                       xg_record later);
 // The inclusive scan along the lanes of each line. `place` is a lane's position among those.
 xg_record xg_scan_warp(xg_kernel *kernel, const xg_scan_config *config, xg_record value,
                        xg_value place);

@@ -27,3 +27,14 @@ bool xg_is_scan(const xg_instruction *instruction) {
          window->padding_low + window->padding_high == window->size - 1 &&
          (window->padding_low == 0 || window->padding_high == 0);
 }
+
+bool xg_is_flagged_scan(const xg_instruction *scan) {
+  int count = scan->operand_count / 2;
+  if (count < 2 || xg_type_of(scan->operands[count - 1]) != XG_PRED) return false;
+  xg_instruction *const *parameters = scan->called[0]->parameters.items;
+  const xg_instruction *flag = xg_output(scan->called[0], count - 1);
+  return flag->opcode == XG_OPCODE_OR && flag->operands[0] == parameters[count - 1] &&
+         flag->operands[1] == parameters[2 * count - 1] &&
+         xg_is_splat_of(scan->operands[count - 1], 1) &&
+         xg_is_splat_of(scan->operands[2 * count - 1], 0);
+}
