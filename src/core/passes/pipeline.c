@@ -9,6 +9,7 @@ static const xg_pass passes[] = {
     {"expand-operations", xg_expand_operations, .required = true},
     {"flatten-tuples", xg_flatten_tuples, .required = true},
     {"normalize-operands", xg_normalize_operands, .required = true},
+    {"associative-scans", xg_replace_ladders, .required = false},
     {"expand-complex", xg_expand_complex, .required = true},
     {"remove-empty-arrays", xg_remove_empty_arrays, .required = true},
     {"canonicalize", xg_canonicalize, .required = false},

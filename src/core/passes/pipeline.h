@@ -11,6 +11,8 @@ xg_status xg_flatten_applied_computations(xg_module *module, void *context);
 xg_status xg_expand_operations(xg_module *module, void *context);
 xg_status xg_flatten_tuples(xg_module *module, void *context);
 xg_status xg_normalize_operands(xg_module *module, void *context);
+// Before any simplification, which would blur them.
+xg_status xg_replace_ladders(xg_module *module, void *context);
 xg_status xg_remove_empty_arrays(xg_module *module, void *context);
 // xg_simplify, with the rules that restructure too.
 xg_status xg_canonicalize(xg_module *module, void *context);

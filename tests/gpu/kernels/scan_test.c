@@ -1,3 +1,8 @@
+#include <string.h>
+
+#include "core/ir/builder.h"
+#include "support/ladders.h"
+#include "support/modules.h"
 #include "support/run.h"
 
 #define COMBINER(type, operation) \
@@ -84,7 +89,7 @@ static const struct {
   int outer, length, inner;
   bool is_reversed;
 } long_lines[] = {
-    {1, 140000, 1, false}, {1, 70001, 1, true}, {3, 20002, 1, false}, {2, 9000, 5, true}};
+    {1, 140000, 1, false}, {1, 70001, 1, true}, {2, 20002, 1, false}, {2, 9000, 5, true}};
 
 // With one multiprocessor, tiles are plenty, and so wait in shared memory.
 START_TEST(long_lines_take_one_launch) {
@@ -121,7 +126,44 @@ START_TEST(long_lines_take_one_launch) {
 }
 END_TEST
 
+#define STEP(type, results)                                                                       \
+  "m = " type "[] parameter(0) c = " type "[] parameter(1) n = " type "[] parameter(2) d = " type \
+  "[] parameter(3) ROOT r = tuple(" results ")"
+#define COMPOSE(type) STEP(type, "multiply(m, n), add(multiply(n, c), d)")
+
+static const struct {
+  const char *step;
+  int length, width, first_result;
+  int scans;
+} ladders[] = {{COMPOSE("u32"), 101, 3, 1, 1},
+               {COMPOSE("s8"), 64, 1, 0, 1},
+               {COMPOSE("c64"), 18, 2, 1, 1},
+               {STEP("s32", "add(m, n), add(c, multiply(d, n))"), 40, 2, 1, 0},  // Not associative.
+               {STEP("u32", "add(m, n), add(c, d)"), 200, 1, 0, 2},
+               {COMPOSE("u32"), 20000, 1, 1, 1}};
+
+START_TEST(ladders_become_scans) {
+  const xg_computation *step = parse_text(ladders[_i].step)->entry;
+  xg_module *module = xg_module_create(&test_arena, "ladder");
+  xg_computation *entry = module->entry = xg_computation_create(module, "main");
+  xg_list sizes = XG_LIST(ladders[_i].length, ladders[_i].width);
+  xg_instruction *arrays[2];
+  for (int i = 0; i < 2; i++)
+    arrays[i] = xg_build_parameter(
+        entry, xg_array_shape(&test_arena, step->parameters.items[i]->shape->type, sizes));
+  build_ladder(entry, step, arrays, 0);
+  entry->root =
+      xg_build_tuple(entry, 2 - ladders[_i].first_result, arrays + ladders[_i].first_result);
+  test_run run = run_text(print_module(module), (test_options){0});
+  int scans = 0;
+  for (const char *at = print_module(run.module); (at = strstr(at, " reduce-window(")); at++)
+    scans++;
+  ck_assert_int_eq(scans, ladders[_i].scans);
+}
+END_TEST
+
 XG_TEST_SUITE(scan, cases) {
+  tcase_add_loop_test(cases, ladders_become_scans, 0, XG_LENGTH(ladders));
   tcase_add_loop_test(cases, cumulative_windows_are_scans, 0, XG_LENGTH(scans));
   tcase_add_loop_test(cases, an_associative_scan_takes_one_launch, 0, XG_LENGTH(scan_operations));
   tcase_add_loop_test(cases, long_lines_take_one_launch, 0, 2 * XG_LENGTH(long_lines));

@@ -33,6 +33,7 @@ static const struct {
     {add_select_and_scatter, 1},
     {add_scan, 3},
     {add_scan_operation, 2},
+    {add_ladder, 1},
     {add_sort, 2},
     {add_long_sort, 1},
     {add_top_k, 1},

@@ -114,7 +114,8 @@ operation add_arithmetic, add_fma, add_special_arithmetic, add_exact_function, a
 operation add_broadcast, add_reshape, add_transpose, add_reverse, add_slice, add_pad,
     add_concatenate, add_dynamic_slice, add_dynamic_update_slice, add_bitcast;
 operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, add_reduce_window,
-    add_scan, add_scan_operation, add_select_and_scatter, add_sort, add_long_sort, add_top_k;
+    add_scan, add_scan_operation, add_ladder, add_select_and_scatter, add_sort, add_long_sort,
+    add_top_k;
 operation add_gather, add_scatter, add_row_scatter;
 operation add_chain;
 operation add_layer, add_wide_layer, add_attention;

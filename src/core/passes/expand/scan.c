@@ -1,5 +1,6 @@
 // Expands `scan`. One whose body is associative and elementwise becomes a cumulative reduce-window,
 // which targets run in parallel. Any other becomes a loop.
+#include "core/passes/expand/ladders.h"
 #include "core/passes/expand/loop.h"
 #include "core/passes/pipeline.h"
 
@@ -137,6 +138,13 @@ static xg_instruction *build_flagged_window(const scan_site *scan) {
   }
   return xg_build_cumulative(computation, count, operands, build_flagged_combiner(scan),
                              scan->dimension, scan->is_reverse);
+}
+
+xg_instruction *xg_build_window_of_body(xg_computation *computation, const xg_computation *body,
+                                        int count, xg_instruction *const *inputs, int dimension,
+                                        bool is_reverse) {
+  return build_flagged_window(&(scan_site){computation, body, inputs, .carry_count = count,
+                                           .dimension = dimension, .is_reverse = is_reverse});
 }
 
 static xg_instruction *build_plain_window(const scan_site *scan, xg_opcode opcode,

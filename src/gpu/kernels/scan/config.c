@@ -19,7 +19,7 @@ enum {
 };
 
 // A line gets as many threads as it takes to half fill the device. If a block for each group falls
-// short of that, and lines have more than two tiles, each tile gets a block and looks back.
+// well short of that, and lines have more than two tiles, each tile gets a block and looks back.
 static void divide_lines(xg_scan_config *config, const xg_target *target, int most_columns) {
   int64_t registers = 0, widest = 4;
   for (int i = 0; i < config->type.count; i++) {
@@ -44,15 +44,15 @@ static void divide_lines(xg_scan_config *config, const xg_target *target, int mo
   config->groups = xg_ceil_divide(config->lines, config->columns);
   config->tiles = xg_ceil_divide(config->length, xg_scan_tile_length(config));
   config->looks_back = xg_scan_group_threads(config) == XG_BLOCK_THREADS && config->tiles > 2 &&
-                       config->groups * XG_BLOCK_THREADS < wanted_threads;
+                       config->groups * XG_BLOCK_THREADS < wanted_threads * 3 / 4;
 }
 
-// Tiles grow while there are enough of them to fill the device.
+// Tiles grow until the device holds all of them at once.
 static void add_rounds(xg_scan_config *config, const xg_target *target) {
   int64_t room = target->shared_bytes_per_block / WAITING_BLOCKS;
-  int64_t rounds =
-      xg_min(room / xg_record_array_bytes(config->type, xg_scan_stash_length(config)),
-             config->groups * config->tiles / (target->multiprocessors * WAITING_BLOCKS / 2));
+  int64_t wave = (int64_t)target->multiprocessors * PROMISED_BLOCKS;
+  int64_t rounds = xg_min(room / xg_record_array_bytes(config->type, xg_scan_stash_length(config)),
+                          xg_ceil_divide(config->groups * config->tiles, wave));
   config->rounds = (int)xg_clamp(rounds, 1, xg_ceil_divide(config->tiles, 3));
   config->tiles = xg_ceil_divide(config->length, xg_scan_tile_length(config));
 }
