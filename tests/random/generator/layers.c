@@ -146,6 +146,16 @@ static xg_instruction *any_attention_input(scope *self, xg_type type, xg_list si
   return limited(self, exact_operand_of(self, type, stored), 2).instruction;
 }
 
+// Drops a random half of the weights, by a select or by a product.
+static xg_instruction *with_dropout(scope *self, xg_instruction *weights) {
+  xg_computation *body = self->computation;
+  xg_instruction *stays = exact_operand_of(self, XG_PRED, xg_sizes_of(weights)).instruction;
+  if (one_in(self, 2))
+    return xg_build_select(body, stays, weights, xg_build_like(body, weights, 0));
+  return xg_build_binary(body, XG_OPCODE_MULTIPLY, weights,
+                         xg_build_convert(body, stays, xg_type_of(weights)));
+}
+
 // Scores are multiples of an eighth up to 16, which every type holds, as it does their differences.
 void add_attention(scope *self) {
   static const int64_t lengths[] = {1, 7, 16, 33, 64, 70, 130, 136, 264};
@@ -166,6 +176,7 @@ void add_attention(scope *self) {
   if (!one_in(self, 3)) scores = any_masking(self, scores);
   value weights = softmax_of(self, exact(scores, INFINITY, false), 2);
   if (one_in(self, 10)) offer(self, weights);
+  if (one_in(self, 4)) weights.instruction = with_dropout(self, weights.instruction);
   xg_instruction *result =
       xg_build_dot(body, type, xg_build_convert(body, weights.instruction, type), values,
                    (xg_dot_attributes){XG_LIST(0), XG_LIST(2), XG_LIST(v[0]), XG_LIST(v[1]), 0});

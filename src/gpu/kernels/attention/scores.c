@@ -78,6 +78,16 @@ static int find_contracted_operand(const xg_instruction *sum) {
   return -1;
 }
 
+// Within two ulp, like the exponentials. An exact quotient calls a subroutine for each score.
+static xg_lanes emit_quotients(xg_elemental *emitter, xg_lanes dividends, xg_lanes divisors) {
+  xg_value *values = NULL;
+  xg_lanes lanes = xg_new_lanes(emitter, (int)xg_max(dividends.count, divisors.count), &values);
+  for (int i = 0; i < lanes.count; i++)
+    values[i] = xg_emit_instruction(emitter->kernel, "div.full.f32", XG_F32, 2,
+                                    (xg_value[]){xg_lane(dividends, i), xg_lane(divisors, i)});
+  return lanes;
+}
+
 static xg_lanes compute(const evaluator *state, const xg_instruction *instruction, xg_index index) {
   xg_elemental *emitter = state->block->emitter;
   switch (instruction->opcode) {
@@ -109,6 +119,9 @@ static xg_lanes compute(const evaluator *state, const xg_instruction *instructio
   }
   for (int i = 0; i < instruction->operand_count; i++)
     operands[i] = value_at(state, instruction->operands[i], index);
+  if (instruction->opcode == XG_OPCODE_DIVIDE && instruction->shape->type == XG_F32 &&
+      xg_same_dimensions(instruction->shape, state->block->config->products[0].instruction->shape))
+    return emit_quotients(emitter, operands[0], operands[1]);
   return xg_emit_elementwise(emitter->kernel, instruction, operands);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/base/map.h"
+#include "gpu/kernels/attention/config.h"
 #include "gpu/passes/attention/region.h"
 
 enum { MAX_SIDE_DEPTH = 64 };  // Bounds the recursion. What lies deeper becomes an operand.
@@ -146,15 +147,29 @@ static bool keeps_its_rounding(xg_region *region, const xg_instruction *member) 
          (xg_type_of(member) == XG_F16 || region->analysis->index_costs[side->id] == 0);
 }
 
+// A constant divisor becomes a factor, which the kernels can merge into their exponentials. That
+// may cost an ulp, where the exponential is off by two.
+static xg_instruction *build_constant_reciprocal(outliner *outline, const xg_instruction *divisor) {
+  const double largest = 0x1p64;
+  double value = 0;
+  if (!xg_is_float(xg_type_of(divisor)) || !xg_is_constant_view(divisor, &value) ||
+      !(fabs(value) >= 1 / largest && fabs(value) <= largest))
+    return NULL;
+  xg_instruction *reciprocal = xg_build_scalar(outline->body, XG_F32, 1 / value);
+  return xg_build_fill(outline->body, reciprocal, xg_sizes_of(divisor));
+}
+
 static xg_instruction *copy_elementwise(outliner *outline, const xg_instruction *member) {
   xg_instruction *operands[XG_MAX_ELEMENTWISE_OPERANDS] = {0};
   for (int i = 0; i < member->operand_count; i++) {
     xg_placed operand = xg_placed_operand(outline->region, member, i);
     bool is_divisor = member->opcode == XG_OPCODE_DIVIDE && i == 1;
     xg_instruction *reciprocal = is_divisor ? copy_reciprocal(outline, operand) : NULL;
+    if (!reciprocal) operands[i] = copy_operand(outline, operand);
+    if (!reciprocal && is_divisor) reciprocal = build_constant_reciprocal(outline, operands[i]);
     if (reciprocal)
-      return xg_build_binary(outline->body, XG_OPCODE_MULTIPLY, operands[0], reciprocal);
-    operands[i] = copy_operand(outline, operand);
+      return xg_build_binary(outline->body, XG_OPCODE_MULTIPLY,
+                             xg_build_convert(outline->body, operands[0], XG_F32), reciprocal);
   }
   xg_instruction *copy = xg_build_widened(outline->body, member, operands);
   copy->shape =
@@ -198,8 +213,11 @@ static xg_instruction *apply_factors(outliner *outline, xg_instruction *weights,
     xg_factor factor = terms->factors[i];
     xg_instruction *side = copy_operand(outline, factor.array);
     if (!xg_is_gate(factor)) {
-      xg_opcode opcode = factor.kind == XG_DIVIDES ? XG_OPCODE_DIVIDE : XG_OPCODE_MULTIPLY;
-      weights = xg_build_binary(body, opcode, weights, xg_build_convert(body, side, XG_F32));
+      bool divides = factor.kind == XG_DIVIDES;
+      xg_instruction *reciprocal = divides ? build_constant_reciprocal(outline, side) : NULL;
+      weights =
+          xg_build_binary(body, divides && !reciprocal ? XG_OPCODE_DIVIDE : XG_OPCODE_MULTIPLY,
+                          weights, reciprocal ? reciprocal : xg_build_convert(body, side, XG_F32));
       continue;
     }
     xg_instruction *zeros = xg_build_like(body, weights, 0);
