@@ -4,7 +4,10 @@
 
 #include <math.h>
 
-enum { CACHE_SHARE = 4 };  // Batches that run together may fill a quarter of L2. A guess.
+enum {
+  CACHE_SHARE = 4,    // Batches that run together may fill a quarter of L2. A guess.
+  LIGHT_WEIGHT = 14,  // That of a gradient with one mask or bias, at most.
+};
 
 // Under a causal mask the last queries and the first keys have the most work, and start first.
 // Batches run in groups whose streamed matrices stay in the cache meanwhile.
@@ -74,6 +77,17 @@ static void advance_reduction(const xg_attention_block *block, int fold, xg_sums
   }
 }
 
+// Without a select to leave out, the shorter copy saves one operation for each score. That is too
+// little where there are many, and doubles the time that ptxas takes.
+static bool repays_second_copy(const xg_attention_block *block, const xg_unmasked_tile *unmasked) {
+  const xg_attention_config *config = block->config;
+  if (!xg_has_fast_path(config)) return false;
+  for (int id = 0; id < config->body->instructions.count; id++)
+    if (unmasked->kept_operands[id] > 0) return true;
+  return config->maximum && config->weight <= LIGHT_WEIGHT &&
+         !xg_keeps_softmax_exact(xg_kernel_target(block->emitter->kernel), config->type);
+}
+
 // Most tiles are unmasked, and get a shorter copy of the elementwise code.
 static void advance_folds(const xg_attention_block *block, xg_expression column_tile,
                           const xg_sums *products, xg_sums *weights) {
@@ -82,7 +96,7 @@ static void advance_folds(const xg_attention_block *block, xg_expression column_
   for (int i = 0; i < config->fold_count; i++)
     weights[i] = xg_new_sums(kernel, config->warp_rows, config->warp_columns);
   xg_unmasked_tile unmasked = xg_emit_unmasked_tile(block, column_tile);
-  xg_value is_fast = xg_integer(kernel, XG_PRED, xg_has_fast_path(config));
+  xg_value is_fast = xg_integer(kernel, XG_PRED, repays_second_copy(block, &unmasked));
   is_fast = xg_and(kernel, is_fast, unmasked.holds);
   if (config->maximum) is_fast = xg_and(kernel, is_fast, block->has_moderate_maxima);
   XG_IF(kernel, is_fast) {
