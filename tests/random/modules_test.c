@@ -44,6 +44,7 @@ static void make_miniature(xg_target *target) {
   costs->l1_bytes_per_second /= rest;
   costs->l2_bytes_per_second /= rest;
   costs->tile_copy_bytes_per_second /= rest;
+  costs->im2col_pixels_per_second /= rest;
   costs->tile_copy_seconds /= rest;
   target->costs = costs;
 }

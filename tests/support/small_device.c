@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gpu/cost/table.h"
+#include "gpu/kernels/convolution/convolution.h"
 #include "gpu/kernels/tensor/tiling.h"
 #include "gpu/target/tuning.h"
 #include "support/modules.h"
@@ -29,7 +30,8 @@ test_run run_on_small_device(const char *text, small_device device, const char *
         choice->chosen = device.runner;
       else if (device.tiles)
         choice->chosen = (int)xg_random_below(device.tiles, choice->count);
-      else if (strcmp(choice->kind, XG_PERSISTENCE_CHOICE) == 0)
+      else if (strcmp(choice->kind, XG_PERSISTENCE_CHOICE) == 0 ||
+               strcmp(choice->kind, XG_FOLDED_TAPS_CHOICE) == 0)
         choice->chosen = true;
     }
   }

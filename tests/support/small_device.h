@@ -9,7 +9,7 @@
 typedef struct {
   int architecture, multiprocessors;
   int runner;        // The answer to the choice of who runs a product.
-  xg_random *tiles;  // Draws the other answers. Without it, blocks are persistent if they can be.
+  xg_random *tiles;  // Draws the other answers. Else blocks persist and taps fold where they can.
 } small_device;
 
 // Runs twice. `runner_choice` is the kind of the choice that `device.runner` answers.

@@ -35,6 +35,8 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(wgmma_share, NOT, 0.81)                                                                        \
   /* H200: TMA brings 105 GB/s from L2 to each multiprocessor, with tiles too small for wgmma. */  \
   X(tile_copy_bytes_per_second, WITH_MULTIPROCESSORS, 0.41 * (instructions))                       \
+  /* H200: in its im2col mode, it brings 128 pixels of up to 128 bytes in 0.28 us. */              \
+  X(im2col_pixels_per_second, WITH_MULTIPROCESSORS, 0.0018 * (instructions))                       \
   /* H200: a ring of two refills a stage of 48 KiB in 1.1 us. This is the part before it flows. */ \
   X(tile_copy_seconds, NOT, 0.65e-6)                                                               \
   /* Guess, from predicted epilogues: the share of a scheduler's issue slots one warp fills. */    \

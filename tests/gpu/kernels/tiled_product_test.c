@@ -96,7 +96,7 @@ static const struct {
     {{"f8e4m3fn", "bf16", 1, 400, 144, 48, false, true, ALL}, HOPPER(2), PERSISTENT},
     {{"s8", "s32", 1, 20, 28, 24000, false, true, RESIDUAL}, HOPPER(16), SLICED},
     {{"bf16", "bf16", 1, 72, 16, 9000, true, false, GATE}, HOPPER(22), SLICED},
-    {{"f16", "f32", 1, 64, 64, 6000, true, false, ALL}, HOPPER(2), "\"splits\":2,\"scratch_bytes"},
+    {{"f16", "f32", 1, 64, 64, 6000, true, false, ALL}, HOPPER(5), "\"splits\":2,\"scratch_bytes"},
     {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
     {{"f32", "f32", 2, 50, 37, 45, .consumers = BIAS}, WARPS(90, 8), "warp_tile"},
     {{"f16", "f16", 1, 72, 40, 48, true, false, GATE}, WARPS(75, 2), "warp_tile"},

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "gpu/kernels/convolution/convolution.h"
+#include "support/modules.h"
 #include "support/small_device.h"
 #include "support/test.h"
 
@@ -128,6 +129,22 @@ START_TEST(views_are_read_in_place) {
 }
 END_TEST
 
+// Small, but the tuner may ask for what a network's first layer gets.
+START_TEST(a_long_window_over_few_channels_is_folded) {
+  test_run run = run_on_warpgroups(
+      "ENTRY main { x = bf16[4,3,25,27] parameter(0)\n w = bf16[32,3,7,7] parameter(1)\n"
+      " y = bf16[4,32,13,13] convolution(x, w), window={size=7x7 stride=2x2 pad=3_3x3_2}, "
+      "dim_labels=bf01_oi01->bf01\n"
+      " g = bf16[32,3,7,7] convolution(x, y), window={size=13x13 pad=3_3x3_1 rhs_dilate=2x2}, "
+      "dim_labels=fb01_io01->fb01\n ROOT both = tuple(y, g) }",
+      2);
+  if (run.plan->architecture != 90) return;
+  ck_assert_int_eq(count_fusions(run.module, "warpgroup_convolution"), 2);
+  const char *gather = strstr(print_module(run.module), " gather(");
+  ck_assert(gather && !strstr(gather + 1, " gather("));
+}
+END_TEST
+
 static int count_family(const char *text, test_options options, const char *family) {
   return count_fusions(compile_text(text, options, XG_STAGE_PLAN).module, family);
 }
@@ -154,6 +171,7 @@ END_TEST
 XG_TEST_SUITE(warpgroup_convolution, tests) {
   tcase_add_loop_test(tests, convolutions_take_each_form, 0, XG_LENGTH(cases));
   tcase_add_test(tests, a_group_never_meets_another_groups_channels);
+  tcase_add_test(tests, a_long_window_over_few_channels_is_folded);
   tcase_add_test(tests, views_are_read_in_place);
   tcase_add_test(tests, the_cost_model_takes_warpgroups_only_where_they_gain);
 }

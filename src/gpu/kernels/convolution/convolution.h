@@ -16,6 +16,9 @@
 
 extern const xg_family xg_tiled_convolution_family, xg_direct_convolution_family;
 
+// Whether the taps along an image's lines become channels (passes/convolution/folding.c).
+#define XG_FOLDED_TAPS_CHOICE "folded taps"
+
 // The tuner may overrule the cost model. Warps still take what TMA cannot load.
 #define XG_CONVOLUTION_RUNNER_CHOICE "convolution runner"
 typedef enum {

@@ -32,7 +32,7 @@ static xg_index coordinates_of(xg_algebra *algebra, const xg_operand_corner *at,
   xg_index index = at->operand == XG_LEFT_OPERAND
                        ? xg_part_input(algebra, &at->product.part, row, depth).index
                        : xg_part_kernel(algebra, &at->product.part, tap.at[rank], depth);
-  xg_index coordinates = xg_new_index(algebra, image->map.rank);
+  xg_index coordinates = xg_new_index(algebra, rank + 2 + image->separates_groups);
   for (int i = 0; i < rank + 2; i++) coordinates.at[i] = index.at[image->dimensions[i]];
   if (image->separates_groups) {
     coordinates.at[0] = tap.at[rank];
@@ -113,8 +113,28 @@ static bool find_bounding_box(xg_algebra *algebra, xg_image_layout *layout, int 
     map->lower_corner[i - 1] = (int)lower;
     map->upper_corner[i - 1] = (int)upper;
     map->element_strides[i] = (int)stride;
+    layout->images[operand].has_offsets |= taps.at[i]->high > lower;
   }
   return true;
+}
+
+// An image that no tap moves, and whose pixels are evenly spaced, is a plain matrix. TMA copies
+// those about four times as fast.
+static void try_flattening(xg_image *image) {
+  const xg_plan_tensor_map *map = &image->map;
+  xg_plan_tensor_map flat = {
+      .offset = map->offset, .rank = 2, .dimensions = {map->dimensions[0], 1}};
+  for (int i = 1; i < map->rank; i++) {
+    if (i < map->rank - 1 &&
+        (map->lower_corner[i - 1] || map->upper_corner[i - 1] || map->element_strides[i] > 1))
+      return;
+    if (flat.dimensions[1] == 1) flat.byte_strides[1] = map->byte_strides[i];
+    if (map->dimensions[i] > 1 && map->byte_strides[i] != flat.byte_strides[1] * flat.dimensions[1])
+      return;
+    flat.dimensions[1] *= map->dimensions[i];
+  }
+  if (!image->has_offsets && !image->separates_groups && has_legal_strides(&flat))
+    image->map = flat;
 }
 
 typedef struct {
@@ -145,6 +165,7 @@ static bool lay_out_image(xg_section *section, const xg_instruction *array, xg_i
   image_labels labels = labels_of(layout, operand);
   xg_image *image = &layout->images[operand];
   *image = (xg_image){xg_input_behind_views(section, array),
+                      array->shape,
                       {labels.channel},
                       .map = {.mode = XG_TENSOR_MAP_IM2COL, .rank = rank + 2}};
   for (int i = 1; i <= rank; i++)
@@ -155,7 +176,10 @@ static bool lay_out_image(xg_section *section, const xg_instruction *array, xg_i
     if (layout->sums_pixels || image->map.rank == XG_MAX_TENSOR_MAP_RANK) return false;
     separate_groups(&layout->problem, image);
   }
-  return has_legal_strides(&image->map) && find_bounding_box(&section->algebra, layout, operand);
+  if (!has_legal_strides(&image->map) || !find_bounding_box(&section->algebra, layout, operand))
+    return false;
+  try_flattening(image);
+  return true;
 }
 
 static bool is_in_vectors(const xg_convolution_problem *problem, int64_t count) {
@@ -248,6 +272,14 @@ void xg_map_images(xg_section *section, xg_image_layout *layout, const xg_tiling
     xg_map_matrix(section, &layout->weights, tiling->columns, tiling->depth);
 }
 
+static xg_index flat_coordinates(xg_algebra *algebra, const xg_image *image, xg_index coordinates) {
+  xg_expression pixel = xg_number(algebra, 0);
+  for (int i = coordinates.rank - 1; i > 0; i--)
+    pixel = xg_scale_add(algebra, pixel, image->shape->dimensions[image->dimensions[i]],
+                         coordinates.at[i]);
+  return xg_index_with(algebra, (xg_index){1, coordinates.at}, 1, pixel);
+}
+
 static void copy_pixels(xg_elemental *emitter, xg_operand_corner at, xg_expression pixel,
                         xg_index tap, xg_swizzled_tile tile, xg_value mbarrier) {
   xg_algebra *algebra = emitter->algebra;
@@ -256,13 +288,16 @@ static void copy_pixels(xg_elemental *emitter, xg_operand_corner at, xg_expressi
   xg_index start =
       place_pixel(algebra, at, xg_split_digits(algebra, &layout->problem, &layout->pixels, pixel));
   xg_index moved = place_tap(algebra, at, tap);
+  bool is_flat = image->map.mode == XG_TENSOR_MAP_TILED;
+  if (is_flat) start = flat_coordinates(algebra, image, start);
   xg_value corner[XG_MAX_TENSOR_MAP_RANK], offsets[XG_MAX_TENSOR_MAP_RANK - 2];
   for (int i = 0; i < start.rank; i++)
     corner[i] = xg_materialize(emitter, i == 0 ? moved.at[i] : start.at[i], 0, XG_S32);
   for (int i = 0; i < start.rank - 2; i++)
     offsets[i] = xg_materialize(
         emitter, xg_affine(algebra, moved.at[i + 1], 1, -image->map.lower_corner[i]), 0, XG_S32);
-  xg_copy_box(emitter->kernel, (xg_box){image->map_number, start.rank, corner, offsets},
+  xg_copy_box(emitter->kernel,
+              (xg_box){image->map_number, start.rank, corner, is_flat ? NULL : offsets},
               xg_swizzled_address(emitter->kernel, tile), mbarrier);
 }
 

@@ -15,11 +15,13 @@
 
 typedef struct {
   const xg_node *input;
+  const xg_shape *shape;                       // Of the operand, which is a view of the input.
   int64_t dimensions[XG_MAX_TENSOR_MAP_RANK];  // The operand's, for each of the map's.
   // The group is one more dimension of the map, so that zeros follow its channels. Another group's
   // would bring their NaNs along.
   bool separates_groups;
-  xg_plan_tensor_map map;
+  bool has_offsets;        // Some tap moves the pixels.
+  xg_plan_tensor_map map;  // A tiled one if the image is a plain matrix of pixels.
   int map_number;
 } xg_image;
 

@@ -8,6 +8,24 @@ typedef struct {
   xg_image_layout layout;
 } warpgroup_config;
 
+static xg_product_extent padded_extent(const xg_image_layout *layout) {
+  const xg_convolution_problem *problem = &layout->problem;
+  xg_product_extent extent = xg_extent_of_convolution(problem);
+  extent.rows = xg_padded_rows(layout)->count;
+  extent.depth = xg_padded_depth(layout)->count;
+  extent.gathers_left = layout->images[XG_LEFT_OPERAND].map.mode == XG_TENSOR_MAP_IM2COL;
+  if (layout->sums_pixels) return extent;
+  int64_t step = XG_SWIZZLE_BYTES / xg_type_bytes(extent.type);
+  extent.zeros_in_step =
+      (int)xg_max(0, step - xg_round_up(xg_channel_count(problem), xg_fragment_depth(extent.type)));
+  double kept = 1;
+  for (int i = 0; i < problem->rank; i++)
+    kept *= (double)problem->numbers->window[i].size /
+            (double)(problem->depth.sizes[i] * problem->phases_along[i]);
+  extent.skipped_share = 1 - kept;
+  return extent;
+}
+
 static bool configure(xg_section *section, xg_node *hero, int variant) {
   if (xg_runner_of_convolution(section->target, hero->instruction) == XG_CONVOLVE_BY_WARPS)
     return false;
@@ -20,15 +38,14 @@ static bool configure(xg_section *section, xg_node *hero, int variant) {
   pipeline->is_column_major[XG_LEFT_OPERAND] = layout->sums_pixels;
   pipeline->is_column_major[XG_RIGHT_OPERAND] =
       layout->sums_pixels || layout->weights.is_column_major;
-  xg_product_extent extent = xg_extent_of_convolution(&layout->problem);
-  extent.rows = xg_padded_rows(layout)->count;
-  extent.depth = xg_padded_depth(layout)->count;
+  xg_product_extent extent = padded_extent(layout);
   if (!xg_analyze_consumers(section, &pipeline->consumers, usage) ||
       !xg_choose_warpgroup_tiling(section, &pipeline->consumers, extent, &pipeline->tiling) ||
       !xg_configure_pipeline(section, pipeline))
     return false;
   xg_map_images(section, layout, &pipeline->tiling);
-  section->tensor_operations = 2 * xg_multiplication_count(&layout->problem);
+  section->tensor_operations =
+      2 * xg_multiplication_count(&layout->problem) * (1 - extent.skipped_share);
   return true;
 }
 

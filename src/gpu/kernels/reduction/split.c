@@ -10,7 +10,7 @@ typedef struct {
 } merge_walk;
 
 static merge_walk choose_walk(int64_t width, int64_t splits, int64_t threads) {
-  int64_t spare_threads = xg_clamp(threads / xg_ceil_power_of_two(width), 1, XG_WARP_SIZE);
+  int64_t spare_threads = xg_gcd(xg_max(threads / xg_ceil_power_of_two(width), 1), XG_WARP_SIZE);
   return (merge_walk){.lanes = width >= 4 * threads && width % 4 == 0 ? 4 : 1,
                       .column_threads = xg_min(spare_threads, xg_ceil_power_of_two(splits))};
 }

@@ -228,6 +228,12 @@ bool xg_analyze_consumers(xg_section *section, xg_consumers *consumers, xg_consu
                      xg_linearize(algebra, index, xg_dimensions(&consumers->shape)));
 }
 
+double xg_operand_bytes(const xg_consumers *consumers) {
+  xg_instruction *const *operands = consumers->heroes[0]->operands;
+  return (double)xg_shape_bytes(operands[0]->shape) +
+         (double)xg_shape_bytes(operands[1]->shape) * consumers->hero_count;
+}
+
 double xg_consumer_operations(const xg_section *section, const xg_consumers *consumers) {
   double operations = 0;
   for (int i = 0; i < section->node_count; i++) {

@@ -46,6 +46,7 @@ typedef struct {
 // Sorts the roots and reductions into `consumers`, which must be first in the section's
 // configuration. Fails if one pass over the results cannot compute them all.
 bool xg_analyze_consumers(xg_section *section, xg_consumers *consumers, xg_consumer_usage usage);
+double xg_operand_bytes(const xg_consumers *consumers);  // Of all the heroes.
 // The instructions that they take for each result.
 double xg_consumer_operations(const xg_section *section, const xg_consumers *consumers);
 

@@ -19,7 +19,9 @@ bool xg_keeps_rows(const xg_consumers *consumers) {
 bool xg_folds_fit_tiling(const xg_consumers *consumers, const xg_tiling *tiling) {
   int vectors = xg_columns_per_right(tiling) / xg_drained_lanes(&tiling->extent);
   if (xg_keeps_rows(consumers)) return XG_WARP_SIZE % vectors == 0;
-  return !xg_keeps_columns(consumers) || tiling->epilogue_threads % vectors == 0;
+  if (xg_keeps_columns(consumers)) return tiling->epilogue_threads % vectors == 0;
+  return consumers->reductions.count == 0 ||
+         tiling->epilogue_threads == xg_ceil_power_of_two(tiling->epilogue_threads);
 }
 
 int64_t xg_staged_partial_bytes(const xg_consumers *consumers, const xg_tiling *tiling) {

@@ -16,9 +16,7 @@ enum {
 
 // The cost model counts the trips to memory, and the products mostly hide behind those.
 static double exposed_seconds(const xg_target *target, const xg_pipeline_config *config) {
-  const xg_instruction *hero = config->consumers.heroes[0];
-  double bytes = (double)xg_shape_bytes(hero->operands[0]->shape) +
-                 (double)xg_shape_bytes(hero->operands[1]->shape) * config->tiling.extent.rights;
+  double bytes = xg_operand_bytes(&config->consumers);
   return fmax(0, config->tiling.seconds - bytes / target->costs->bytes_per_second);
 }
 

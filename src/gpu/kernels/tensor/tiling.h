@@ -17,6 +17,9 @@ typedef struct {
   int64_t row_groups;
   bool has_ragged_depth;   // The products of the batch divide the depth among them.
   bool allows_long_steps;  // Warps may take more than 64 bytes of depth in a step.
+  bool gathers_left;       // TMA copies the left operand pixel by pixel.
+  int zeros_in_step;       // Warpgroups skip so much of each step's depth, at its end.
+  double skipped_share;    // Of the steps, over all parts.
   int64_t reserved_bytes;  // Of shared memory, that the family takes before the pipeline starts.
 } xg_product_extent;
 

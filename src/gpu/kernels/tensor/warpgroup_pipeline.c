@@ -99,6 +99,7 @@ static void issue_step(xg_elemental *emitter, const block *self, xg_ring_slot sl
   xg_kernel *kernel = emitter->kernel;
   xg_swizzled_tile left = xg_swizzled_stage(kernel, self->tiles[XG_LEFT_OPERAND], slot);
   xg_swizzled_tile right = xg_swizzled_stage(kernel, self->tiles[XG_RIGHT_OPERAND], slot);
+  left.columns = right.columns = self->tiling->depth - self->tiling->extent.zeros_in_step;
   xg_wgmma_fence(kernel);
   for (int i = 0; i < row_blocks(self); i++)
     xg_start_product(

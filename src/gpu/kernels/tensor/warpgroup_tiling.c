@@ -18,6 +18,7 @@ enum {
   LEAST_PREFETCHED_PASSES = 3,
   MOST_PREFETCHED_PASSES = 16,
   MOST_EPILOGUE_GROUPS = 2,
+  MOST_THREADS = 640,                       // More would leave an epilogue too few registers.
   MBARRIER_BYTES = 16 * (MOST_STAGES + 1),  // Of both rings.
   SPARE_SHARED_BYTES = 128,
   // Operations for one result. Longer code, such as a random generator, needs more warps than an
@@ -26,11 +27,12 @@ enum {
   PASS_INSTRUCTIONS = 24,  // For a pass's addresses, bounds, loads and stores.
 };
 
+// 192 rows divide the weight gradient of a 3 x 3 window.
 static const struct {
   int rows, columns, consumers;
 } shapes[] = {
-    {128, 256, 2}, {256, 128, 2}, {128, 192, 2}, {128, 128, 2}, {256, 64, 2},
-    {128, 64, 2},  {64, 256, 1},  {64, 128, 1},  {64, 64, 1},
+    {128, 256, 2}, {256, 128, 2}, {128, 192, 2}, {128, 128, 2}, {256, 64, 2}, {192, 128, 3},
+    {192, 64, 3},  {128, 64, 2},  {64, 256, 1},  {64, 128, 1},  {64, 64, 1},
 };
 
 typedef struct {
@@ -78,8 +80,13 @@ static bool share_memory(const problem *self, xg_tiling *tiling) {
 }
 
 static double transfer_seconds(const xg_target *target, const xg_tiling *tiling) {
-  return (double)stage_bytes(tiling) * target->multiprocessors /
-         target->costs->tile_copy_bytes_per_second;
+  const xg_cost_table *costs = target->costs;
+  double seconds = (double)stage_bytes(tiling) / costs->tile_copy_bytes_per_second;
+  if (tiling->extent.gathers_left) {
+    double right = (double)tiling->columns * XG_SWIZZLE_BYTES / costs->l1_bytes_per_second;
+    seconds = fmax(seconds, tiling->rows / costs->im2col_pixels_per_second + right);
+  }
+  return seconds * target->multiprocessors;
 }
 
 // From the release of a stage until it is full again.
@@ -99,7 +106,9 @@ static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   const double unfilled_stages = 1.5;
   const xg_cost_table *costs = target->costs;
   // The rate counts two operations for a product of 16-bit values, and scales with the width.
-  double tensor = (double)tiling->rows * tiling->columns * XG_SWIZZLE_BYTES /
+  int depth_bytes =
+      (tiling->depth - tiling->extent.zeros_in_step) * xg_type_bytes(tiling->extent.type);
+  double tensor = (double)tiling->rows * tiling->columns * depth_bytes /
                   (costs->tensor_operations_per_second * costs->wgmma_share);
   return fmax(contended_seconds(tensor * target->multiprocessors, transfer_seconds(target, tiling)),
               refill_seconds(target, tiling) / (tiling->stages - unfilled_stages));
@@ -130,12 +139,21 @@ static double epilogue_seconds(const problem *self, const xg_tiling *tiling) {
          (merges ? costs->block_wait_seconds : 0);
 }
 
+// More splits do not bring operands from memory any sooner, and their merging only starts then.
+static double streaming_seconds(const problem *self, const xg_tiling *tiling) {
+  double bytes = xg_operand_bytes(self->consumers);
+  bool streams = tiling->splits > 1 && bytes > (double)self->target->cache_bytes;
+  return streams ? bytes / self->target->costs->bytes_per_second : 0;
+}
+
 static double total_seconds(const problem *self, const xg_tiling *tiling) {
   const xg_target *target = self->target;
   double staging = target->costs->block_phase_seconds + (double)tiling->result_bytes *
                                                             target->multiprocessors /
                                                             target->costs->l1_bytes_per_second;
-  double products = (double)xg_typical_steps(tiling) * step_seconds(target, tiling) + staging;
+  double steps = (double)xg_typical_steps(tiling) * (1 - tiling->extent.skipped_share);
+  double products =
+      fmax(steps * step_seconds(target, tiling), streaming_seconds(self, tiling)) + staging;
   double epilogue = epilogue_seconds(self, tiling);
   if (tiling->slice_rows) epilogue += xg_slice_seconds(target, tiling);
   double first = refill_seconds(target, tiling) + products + epilogue;
@@ -160,6 +178,7 @@ static bool make_persistent(const problem *self, xg_tiling *tiling) {
 static bool derive_tiling(const problem *self, int shape, int epilogue_groups, int64_t splits,
                           xg_tiling *out_tiling) {
   xg_roles roles = {shapes[shape].consumers, .epilogue_groups = epilogue_groups};
+  if (xg_role_threads(roles) > MOST_THREADS) return false;
   *out_tiling =
       (xg_tiling){.extent = self->extent,
                   .uses_warpgroups = true,

@@ -12,6 +12,7 @@ enum {
   // Guesses, at their orders of magnitude.
   LEAST_MULTIPLICATIONS = 1 << 14,         // Less is over before a kernel of its own has started.
   LEAST_PADDED_MULTIPLICATIONS = 1 << 20,  // Less does not repay a launch that pads.
+  LEAST_FOLDED_MULTIPLICATIONS = 1 << 27,  // Nor this one that gathers the whole input.
   MOST_PHASES = 1 << 10,                   // Each takes blocks of its own.
 };
 
@@ -87,6 +88,15 @@ static bool warpgroups_need_depth_last(const xg_target *target,
          xg_multiplication_count(problem) >= LEAST_PADDED_MULTIPLICATIONS;
 }
 
+// Only wgmma is fast enough to repay the larger input.
+static bool folds_taps(const xg_target *target, const xg_instruction *convolution) {
+  xg_convolution_problem problem = xg_describe_convolution(convolution, false);
+  return target->has_warpgroups && xg_can_fold_taps(&problem) &&
+         !xg_is_plain_product(convolution) &&
+         xg_choose(target, XG_FOLDED_TAPS_CHOICE, convolution, 2,
+                   xg_multiplication_count(&problem) >= LEAST_FOLDED_MULTIPLICATIONS);
+}
+
 typedef struct {
   const xg_target *target;
   xg_arena arena;
@@ -112,6 +122,15 @@ static xg_instruction *sink(lowering *self, xg_computation *computation,
   return NULL;
 }
 
+static xg_instruction *lay_out(xg_computation *computation, const xg_target *target,
+                               const xg_instruction *convolution, const xg_family *family) {
+  xg_convolution_problem problem = xg_describe_convolution(convolution, true);
+  xg_convolution_form form = choose_form(target, convolution, family);
+  bool needs_depth_last = family == &xg_tiled_convolution_family && form != XG_CONVOLUTION_DOT &&
+                          warpgroups_need_depth_last(target, &problem);
+  return xg_build_channels_last(computation, convolution, form, needs_depth_last);
+}
+
 // A weight gradient meets weights and optimizer state, which are best left in their own order.
 static xg_instruction *rearrange(xg_computation *computation, xg_instruction *instruction,
                                  void *state) {
@@ -120,11 +139,12 @@ static xg_instruction *rearrange(xg_computation *computation, xg_instruction *in
   const xg_family *family = choose_family(self->target, instruction);
   if (!family) return NULL;
   self->has_convolutions = true;
+  bool folds = family == &xg_tiled_convolution_family && folds_taps(self->target, instruction);
+  xg_instruction *result =
+      lay_out(computation, self->target,
+              folds ? xg_fold_taps(computation, instruction) : instruction, family);
+  if (folds) result = xg_unfold_result(computation, instruction, result);
   xg_convolution_problem problem = xg_describe_convolution(instruction, true);
-  xg_convolution_form form = choose_form(self->target, instruction, family);
-  bool needs_depth_last = family == &xg_tiled_convolution_family && form != XG_CONVOLUTION_DOT &&
-                          warpgroups_need_depth_last(self->target, &problem);
-  xg_instruction *result = xg_build_channels_last(computation, instruction, form, needs_depth_last);
   return xg_is_weight_gradient(&problem) ? result : keep_sinking(self, result);
 }
 

@@ -28,6 +28,13 @@ xg_instruction *xg_build_channels_last(xg_computation *computation,
 // In a weight gradient the input's batch and feature have changed places.
 bool xg_is_weight_gradient(const xg_convolution_problem *problem);
 
+// The same convolution with the taps along one dimension among its channels. Its result must then
+// be unfolded. The problem is one without phases.
+bool xg_can_fold_taps(const xg_convolution_problem *problem);
+xg_instruction *xg_fold_taps(xg_computation *computation, const xg_instruction *convolution);
+xg_instruction *xg_unfold_result(xg_computation *computation, const xg_instruction *convolution,
+                                 xg_instruction *result);
+
 // f(transpose(x), y) => transpose(f(x, untranspose(y))), for the given transpose among the
 // operands. NULL if the instruction depends on the order of dimensions.
 xg_instruction *xg_sink_transpose(xg_computation *computation, const xg_instruction *instruction,
