@@ -104,12 +104,61 @@ static void draw_convolution(scope *self, xg_convolution_attributes *numbers, xg
                          &numbers->output_feature, &numbers->output_spatial);
 }
 
+// As a network has it, with channels last and in whole vectors: forward, with a dilated input as in
+// that input's gradient, or a weight gradient.
+static void draw_network_convolution(scope *self, xg_convolution_attributes *numbers,
+                                     xg_list *out_sizes) {
+  xg_arena *arena = self->arena;
+  bool is_gradient = one_in(self, 3);
+  int64_t batch = between(self, 1, 3), channels = 8 * between(self, 1, 3);
+  int64_t features = 8 * between(self, 2, 4), image[2], results[2];
+  xg_window_dimension *window = XG_NEW_ARRAY(arena, xg_window_dimension, 2);
+  int64_t stride = 1 + one_in(self, 3), spread = stride == 1 && one_in(self, 4) ? 2 : 1;
+  for (int i = 0; i < 2; i++) {
+    int64_t taps = between(self, 1, 3);
+    image[i] = between(self, 4, 7);
+    window[i] = (xg_window_dimension){.size = taps,
+                                      .stride = stride,
+                                      .padding_low = taps / 2,
+                                      .padding_high = taps / 2,
+                                      .base_dilation = spread,
+                                      .window_dilation = 1};
+    if (is_gradient) {
+      window[i].size = windowed_size(image[i], window[i]);
+      window[i].window_dilation = stride;
+      window[i].stride = 1;
+    }
+    results[i] = windowed_size(image[i], window[i]);
+  }
+  xg_list outer = xg_list_range(arena, 0, 2), inner = xg_list_range(arena, 1, 3);
+  *numbers = (xg_convolution_attributes){window,
+                                         inner,
+                                         is_gradient ? inner : outer,
+                                         is_gradient ? outer : inner,
+                                         .input_batch = is_gradient ? 3 : 0,
+                                         .input_feature = is_gradient ? 0 : 3,
+                                         .kernel_input_feature = is_gradient ? 0 : 2,
+                                         .kernel_output_feature = 3,
+                                         .output_batch = is_gradient ? 2 : 0,
+                                         .output_feature = 3,
+                                         .feature_group_count = 1,
+                                         .batch_group_count = 1};
+  out_sizes[0] = xg_list_copy(arena, XG_LIST(batch, image[0], image[1], channels));
+  out_sizes[1] = xg_list_copy(
+      arena, is_gradient ? XG_LIST(batch, window[0].size, window[1].size, features)
+                         : XG_LIST(window[0].size, window[1].size, channels, features));
+  out_sizes[2] =
+      xg_list_copy(arena, is_gradient ? XG_LIST(results[0], results[1], channels, features)
+                                      : XG_LIST(batch, results[0], results[1], features));
+}
+
 void add_convolution(scope *self) {
   xg_convolution_attributes *numbers = XG_NEW(self->arena, xg_convolution_attributes);
   xg_list sizes[3];
-  draw_convolution(self, numbers, sizes);
+  bool is_layer = one_in(self, 3);
+  (is_layer ? draw_network_convolution : draw_convolution)(self, numbers, sizes);
   numbers->precision = any_precision(self);
-  xg_type type = type_of(any_value(self));
+  xg_type type = is_layer ? (one_in(self, 3) ? XG_F16 : XG_BF16) : type_of(any_value(self));
   if (xg_max(xg_list_product(sizes[0]), xg_list_product(sizes[2])) > 1 << 14 || type == XG_PRED)
     return;
   int64_t terms = xg_list_product(sizes[1]) / sizes[1].items[numbers->kernel_output_feature];
