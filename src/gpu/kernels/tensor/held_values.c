@@ -5,6 +5,12 @@
 
 enum { PASS_REGISTERS = 40 };  // What ptxas needs for a pass with three streamed inputs.
 
+int xg_room_for_feature_values(const xg_consumers *consumers, const xg_product_extent *extent,
+                               int registers) {
+  return (registers - PASS_REGISTERS) / xg_drained_lanes(extent) -
+         (int)(xg_partial_bytes(consumers->reductions) / (int64_t)sizeof(uint32_t));
+}
+
 // The first so many of the consumers' feature values. Warps have other blocks to hide their loads.
 static int count_held_values(const xg_section *section) {
   const xg_pipeline_config *config = section->config;
@@ -13,9 +19,10 @@ static int count_held_values(const xg_section *section) {
   if (!tiling->uses_warpgroups || config->drains_columns ||
       tiling->epilogue_threads % (xg_columns_per_right(tiling) / lanes) != 0)
     return 0;
-  int64_t words = (section->registers - PASS_REGISTERS) / lanes -
-                  xg_partial_bytes(config->consumers.reductions) / (int64_t)sizeof(uint32_t);
-  return (int)xg_clamp(words, 0, config->consumers.feature_values.count);
+  int count = config->consumers.feature_values.count;
+  int room = xg_room_for_feature_values(&config->consumers, &tiling->extent, section->registers);
+  // The others need room too while a pass uses them.
+  return count <= room ? count : (int)xg_max(0, room - 2);
 }
 
 void xg_hold_feature_values(xg_elemental *emitter, const xg_pipeline_code *code,

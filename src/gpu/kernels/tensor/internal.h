@@ -119,6 +119,8 @@ void xg_finish_slice(xg_elemental *emitter, const xg_pipeline_code *code, const 
 
 // held_values.c: for the columns of this work, until they are released.
 
+int xg_room_for_feature_values(const xg_consumers *consumers, const xg_product_extent *extent,
+                               int registers);
 void xg_hold_feature_values(xg_elemental *emitter, const xg_pipeline_code *code,
                             const xg_work *work, xg_tile results);
 void xg_release_feature_values(xg_elemental *emitter);

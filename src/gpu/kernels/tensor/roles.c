@@ -14,11 +14,11 @@ enum {
 static int round_down_registers(int count) { return count / REGISTER_UNIT * REGISTER_UNIT; }
 
 // ptxas gives a kernel that moves registers all that its one block can have.
-static int launch_registers(xg_roles roles) {
+int xg_launch_registers(xg_roles roles) {
   return round_down_registers(XG_REGISTERS_PER_MULTIPROCESSOR / xg_role_threads(roles));
 }
 
-static bool moves_registers(xg_roles roles) { return launch_registers(roles) < MOST_REGISTERS; }
+static bool moves_registers(xg_roles roles) { return xg_launch_registers(roles) < MOST_REGISTERS; }
 
 // The counts that leave nothing over with two consumers, and with three.
 static int producer_registers(xg_roles roles) {
@@ -27,20 +27,20 @@ static int producer_registers(xg_roles roles) {
 }
 
 static int consumer_registers(xg_roles roles) {
-  int launch = launch_registers(roles);
+  int launch = xg_launch_registers(roles);
   int share = round_down_registers((launch - producer_registers(roles)) / roles.consumers);
   return (int)xg_min(launch + share, MOST_REGISTERS + roles.has_lean_producer * REGISTER_UNIT);
 }
 
 bool xg_consumers_can_hold(xg_roles roles, int registers, int in_one_product) {
   return registers + OTHER_REGISTERS <= consumer_registers(roles) &&
-         in_one_product + OTHER_REGISTERS <= launch_registers(roles);
+         in_one_product + OTHER_REGISTERS <= xg_launch_registers(roles);
 }
 
 void xg_use_roles(xg_section *section, xg_roles roles) {
   section->threads = xg_role_threads(roles);
   section->resident_blocks = 1;
-  section->registers = launch_registers(roles);
+  section->registers = xg_launch_registers(roles);
 }
 
 // What a team hides of its block.

@@ -175,10 +175,18 @@ static bool make_persistent(const problem *self, xg_tiling *tiling) {
          (period == 1 || tiling->blocks >= LEAST_SHARERS * period);
 }
 
+// The largest block is only for an epilogue that can hold all its values. ptxas would spill.
+static bool leaves_registers(const problem *self, xg_roles roles) {
+  int threads = xg_role_threads(roles);
+  if (threads != MOST_THREADS) return threads < MOST_THREADS;
+  return self->consumers->feature_values.count <=
+         xg_room_for_feature_values(self->consumers, &self->extent, xg_launch_registers(roles));
+}
+
 static bool derive_tiling(const problem *self, int shape, int epilogue_groups, int64_t splits,
                           xg_tiling *out_tiling) {
   xg_roles roles = {shapes[shape].consumers, .epilogue_groups = epilogue_groups};
-  if (xg_role_threads(roles) > MOST_THREADS) return false;
+  if (!leaves_registers(self, roles)) return false;
   *out_tiling =
       (xg_tiling){.extent = self->extent,
                   .uses_warpgroups = true,

@@ -44,6 +44,7 @@ typedef struct {
 static inline int xg_role_threads(xg_roles roles) {
   return XG_WARPGROUP_SIZE * (1 + roles.consumers + roles.epilogue_groups);
 }
+int xg_launch_registers(xg_roles roles);  // Of each thread.
 // Sizes the section's blocks, one of which fills a multiprocessor.
 void xg_use_roles(xg_section *section, xg_roles roles);
 // Whether each thread of a consumer has room for so many sums, once it has what the producer gave
