@@ -95,9 +95,10 @@ static void take_top(scope *self, value rows, int64_t count) {
 // Long enough for radix sort and selection on a miniature device. That is slow, and so rare.
 void add_long_sort(scope *self) {
   if (self->depth > 0 || !one_in(self, 3)) return;
-  value row = exact_operand_of(self, any_type(self), XG_LIST(between(self, 32768, 34000)));
+  int64_t length = between(self, 32768, 34000), kept = between(self, 1024, 2000);
+  value row = exact_operand_of(self, any_type(self), XG_LIST(length));
   if (type_of(row) != XG_PRED && one_in(self, 4))
-    take_top(self, sortable(self, row), between(self, 1024, 2000));
+    take_top(self, sortable(self, row), kept);
   else
     sort_array(self, row);
 }

@@ -15,8 +15,9 @@ enum {
   CACHE_PER_ARRAY = 4,
   // The small array is filled, summed into and read, and must cost less than the result would.
   RESULT_PER_SUMS = 2,
-  // With random indices and at most 1.5 rows for each target, under 17% lose.
-  SLOTS = 4,
+  // Even an empty one costs a load. With random indices and at most 1.5 rows for each target, under
+  // 30% of the rows lose.
+  SLOTS = 2,
 };
 
 // The row in each slot, or -1.
