@@ -489,7 +489,7 @@ static const attention_case tuned_cases[] = {
     {"f16", {1, 1, 1, 260, 200, 64}, CAUSAL, .has_gradient = true},
     {"f32", {1, 1, 1, 130, 140, 32}, CAUSAL, .has_gradient = true},
     {"bf16", {1, 1, 4, 1, 300, 64}, .change = UNMASKED},
-    {"bf16", {1, 1, 1, 190, 390, 16}, .change = UNMASKED},  // Three warpgroups.
+    {"bf16", {1, 1, 1, 190, 390, 16}, .change = LATE_START("-1e30")},  // Three warpgroups.
 };
 
 // On a device this small, even these fill it, and get the tiles of long sequences.

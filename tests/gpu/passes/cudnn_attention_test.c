@@ -138,6 +138,18 @@ START_TEST(calls_become_three_launches) {
 }
 END_TEST
 
+static int64_t tensor_operations(variant form) {
+  test_options options = {.disabled_pass = "hopper"};  // For its smaller tiles.
+  return run_text(text_of(form, "bf16", 128, false), options).work.tensor_operations;
+}
+
+// The logsumexp stands in for the maximum in the proof that skipping is sound.
+START_TEST(both_directions_skip_masked_tiles) {
+  int64_t whole = (int64_t)(2 + 3 + 4) * 2 * BATCH * HEADS * 128 * 128 * WIDTH;
+  ck_assert_int_le(tensor_operations((variant){"CAUSAL", .is_causal = true}), whole * 3 / 4);
+}
+END_TEST
+
 // Its forward call may be in another module.
 START_TEST(a_backward_call_alone_is_fused) {
   const char *text = FORMAT(
@@ -178,6 +190,7 @@ END_TEST
 XG_TEST_SUITE(cudnn_attention, tests) {
   tcase_add_loop_test(tests, results_are_the_derivatives_of_attention, 0, XG_LENGTH(variants));
   tcase_add_loop_test(tests, calls_become_three_launches, 0, XG_LENGTH(variants));
+  tcase_add_test(tests, both_directions_skip_masked_tiles);
   tcase_add_test(tests, a_backward_call_alone_is_fused);
   tcase_add_loop_test(tests, other_calls_are_refused, 0, XG_LENGTH(refusals));
 }

@@ -1,6 +1,5 @@
 // Chooses the tiles of attention on warpgroups. What TMA cannot stream, and what is too short to
 // fill the rings, is left to mma.sync.
-#include "core/passes/toolkit.h"
 #include "gpu/cost/table.h"
 #include "gpu/kernels/attention/warpgroups.h"
 #include "gpu/target/tuning.h"
@@ -13,6 +12,7 @@ enum {
   MAX_CANDIDATES = 3,  // For the autotuner, which also tries mma.sync.
   // Rough counts, under which ptxas 13.0 spills nothing for the workloads and networks.
   GRADIENT_REGISTERS = 12,  // For row values and the weights that are being made.
+  LEAN_WEIGHT = 10,         // That of a softmax with a mask or two.
   SCORE_CODE = 1400,        // Instructions for a thread's scores, beyond which compiling is slow.
 };
 
@@ -92,14 +92,10 @@ static bool fits_maps(const xg_warpgroup_attention_config *config) {
   return true;
 }
 
-static bool is_iota(const xg_instruction *instruction) {
-  return instruction->opcode == XG_OPCODE_IOTA;
-}
-
-// On an H200 a row takes 0.9 times as long among three consumers as among two. That is lost if the
-// last wave is emptier, or if taller tiles meet more of a mask's edge.
+// On an H200 a row takes 0.9 times as long among three consumers as among two, unless the last wave
+// is emptier. With 160 registers each, they have few to spare for elementwise code.
 static bool repays_third_consumer(const xg_target *target, const xg_attention_config *config) {
-  if (xg_contains(config->body, is_iota)) return false;
+  if (config->weight > LEAN_WEIGHT) return false;
   double rows[2];
   for (int i = 0; i < 2; i++) {
     int64_t tile = (int64_t)(2 + i) * XG_WARPGROUP_ROWS;
