@@ -5,11 +5,12 @@
 
 #include "core/literal/literal.h"
 
+// The largest member comes first, so that {0} clears all of it.
 typedef union {
-  int64_t integer;  // A pred or an integer, extended as its type says. A u64 may look negative.
   struct {
     double real, imaginary;  // A float has no imaginary part.
   };
+  int64_t integer;  // A pred or an integer, extended as its type says. A u64 may look negative.
 } xg_element;
 
 static inline xg_element xg_integer_element(int64_t value) {
