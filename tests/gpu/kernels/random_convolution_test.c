@@ -5,7 +5,13 @@
 #include "support/small_device.h"
 #include "support/test.h"
 
-enum { SEEDS = 50, WARPGROUP_SEEDS = 40, MOST_SPATIAL = 3, MOST_WEIGHTS = 1000 };
+enum {
+  SEEDS = 50,
+  WARPGROUP_SEEDS = 40,
+  FIRST_LAYER_SEEDS = 16,
+  MOST_SPATIAL = 3,
+  MOST_WEIGHTS = 1000
+};
 
 static xg_random generator;
 
@@ -47,7 +53,7 @@ typedef struct {
   int rank, groups, batch, channels, features;  // The last three are those of one group.
   bool groups_batch;
   bool is_gradient;  // Its window is nearly the whole input.
-  bool suits_tma;
+  bool suits_tma, has_many_taps;
   order_kind input_order, kernel_order;
 } convolution;
 
@@ -66,6 +72,8 @@ static const char *random_window(const convolution *drawn, array *input, array *
     if (drawn->suits_tma && (stride > 1 || dilation > 1 || is_gradient)) spread = 1;
     int reach = (length - 1) * spread + low + high, most = reach / dilation + 1;
     int size = (int)(is_gradient ? xg_max(1, most - below(3)) : xg_min(most, PICK(1, 2, 3, 3, 6)));
+    if (drawn->has_many_taps)
+      size = (int)xg_clamp(is_gradient ? most - PICK(3, 4, 6) : PICK(4, 5, 7), 1, most);
     input->sizes[2 + i] = length;
     kernel->sizes[2 + i] = size;
     output->sizes[2 + i] = (reach - (size - 1) * dilation) / stride + 1;
@@ -166,7 +174,23 @@ START_TEST(warpgroups_take_all_that_tma_can_load) {
 }
 END_TEST
 
+// The device's draw decides whether their taps are folded into their channels.
+START_TEST(first_layers_match_the_reference) {
+  convolution drawn = start_drawing(_i);
+  drawn.suits_tma = drawn.has_many_taps = true;
+  drawn.groups = 1;
+  drawn.rank = PICK(1, 2, 2);
+  drawn.features = PICK(24, 64);
+  drawn.is_gradient = below(2);
+  drawn.batch = PICK(1, 3, 4);
+  drawn.channels = PICK(1, 3, 4);
+  if (drawn.is_gradient) drawn.input_order = FIRST_NAME_LAST;
+  ck_assert_int_gt(run_on(drawn, 90, XG_CONVOLVE_BY_WARPGROUPS).results.count, 0);
+}
+END_TEST
+
 XG_TEST_SUITE(random_convolution, cases) {
   tcase_add_loop_test(cases, random_convolutions_match_the_reference, 0, SEEDS);
   tcase_add_loop_test(cases, warpgroups_take_all_that_tma_can_load, SEEDS, SEEDS + WARPGROUP_SEEDS);
+  tcase_add_loop_test(cases, first_layers_match_the_reference, 0, FIRST_LAYER_SEEDS);
 }
