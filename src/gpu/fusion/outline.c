@@ -10,6 +10,7 @@ static void contract_products(const xg_fusion_graph *graph) {
   xg_count_uses(graph->computation);
   XG_EACH(sum, graph->computation) {
     if (sum->opcode != XG_OPCODE_ADD && sum->opcode != XG_OPCODE_SUBTRACT) continue;
+    sum->attributes.contraction = XG_CONTRACT_NEITHER;  // It may have come from a reducer.
     if (sum->shape->type != XG_F32 && sum->shape->type != XG_F64) continue;
     for (int side = 0; side < 2; side++) {
       const xg_instruction *product = sum->operands[side];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/literal/literal.h"
+#include "core/text/printer.h"
 #include "support/run.h"
 
 enum { ROWS = 1100, COLUMNS = 64 };
@@ -88,6 +89,10 @@ START_TEST(takes_one_pass_as_accurately_as_two) {
   test_run run = compile_text(text, options, XG_STAGE_PLAN);
   ck_assert_int_eq(has_variadic_reduction(run.module), sums[_i].is_rewritten);
   if (!sums[_i].is_rewritten) return;
+  xg_text printed = {0};
+  xg_module_print(&printed, run.module);
+  ck_assert_msg(!strstr(xg_text_string(&printed), " fma("), "older releases of XLA cannot read it");
+  xg_text_release(&printed);
   run = run_text(text, options);
   ck_assert_int_eq(run.work.launches, 1);
   xg_literal reference = evaluate_module(parse_text(text), options.arguments).items[0];

@@ -239,6 +239,12 @@ void xg_emit_scalar_call(xg_kernel *kernel, const xg_computation *computation,
       values[instruction->id] = arguments[instruction->attributes.number];
     } else if (instruction->opcode == XG_OPCODE_CONSTANT) {
       values[instruction->id] = xg_constant(kernel, instruction->attributes.literal, 0);
+    } else if (instruction->opcode == XG_OPCODE_ADD &&
+               instruction->attributes.contraction == XG_CONTRACT_LEFT) {
+      xg_instruction *const *factors = instruction->operands[0]->operands;
+      xg_value operands[] = {values[factors[0]->id], values[factors[1]->id],
+                             values[instruction->operands[1]->id]};
+      values[instruction->id] = multiply_add(kernel, operands);
     } else if (instruction->opcode != XG_OPCODE_TUPLE) {
       xg_value operands[3] = {0};
       for (int i = 0; i < instruction->operand_count; i++)

@@ -137,7 +137,7 @@ static const statistic moments_of_halves = {
     "both = count + count2; gap = sum * count2 - sum2 * count",
     "sum",
     "squares = !is_finite(squares) & abs(sum) == count * largest ? 0 : squares;"
-    "gap = fma(-centre, count, sum) / count;" SQUARES_ABOUT_CENTRE};
+    "gap = (sum - centre * count) / count;" SQUARES_ABOUT_CENTRE};
 
 // Milakov and Gimelshein's online softmax. Equal infinities count as no distance apart.
 static const statistic exponentials = {
@@ -147,6 +147,17 @@ static const statistic exponentials = {
     "scale = exponential(top == top2 ? 0 : -abs(top - top2)); leads = top > top2",
     "top",
     "sum * exponential(top - centre)"};
+
+// Any release of XLA can read a contracted sum in the final module, but only the newest an fma.
+static xg_instruction *spell_as_sum(xg_computation *merger, xg_instruction *fma, void *state) {
+  (void)state;
+  if (fma->opcode != XG_OPCODE_FMA) return NULL;
+  xg_instruction *product =
+      xg_build_binary(merger, XG_OPCODE_MULTIPLY, fma->operands[0], fma->operands[1]);
+  xg_instruction *sum = xg_build_binary(merger, XG_OPCODE_ADD, product, fma->operands[2]);
+  sum->attributes.contraction = XG_CONTRACT_LEFT;
+  return sum;
+}
 
 static xg_computation *build_merger(xg_module *module, const statistic *kind) {
   xg_computation *merger = xg_computation_create(module, "merge_statistics");
@@ -160,6 +171,7 @@ static xg_computation *build_merger(xg_module *module, const statistic *kind) {
   for (int i = 0; i < kind->count; i++)
     parts[i] = xg_formula_build(&formula, kind->parts[i].merged);
   merger->root = xg_build_tuple(merger, kind->count, parts);
+  xg_rewrite(merger, spell_as_sum, NULL);
   return merger;
 }
 
