@@ -248,3 +248,14 @@ xg_status xg_blame(const xg_instruction *instruction, xg_status status) {
   return xg_status_annotate(status, "line %d: %s '%.100s'", written.line, written.opcode,
                             written.name);
 }
+
+bool xg_compare_numbers(xg_direction direction, double left, double right) {
+  switch (direction) {
+    case XG_EQ: return left == right;
+    case XG_NE: return left != right;
+    case XG_LT: return left < right;
+    case XG_LE: return left <= right;
+    case XG_GT: return left > right;
+    default: return left >= right;
+  }
+}

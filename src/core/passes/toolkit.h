@@ -81,4 +81,7 @@ bool xg_rewrite_unfused(xg_module *module, xg_rewriter *rewriter, void *state);
 // this one came from.
 xg_status xg_blame(const xg_instruction *instruction, xg_status status);
 
+// As a compare instruction does, in the partial order.
+bool xg_compare_numbers(xg_direction direction, double left, double right);
+
 #endif

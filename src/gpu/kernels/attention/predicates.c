@@ -1,6 +1,7 @@
 // Decides a predicate over a tile, through logic and through masks that are held as numbers.
 #include <math.h>
 
+#include "core/passes/toolkit.h"
 #include "gpu/kernels/attention/prover.h"
 
 // Instructions visited in one proof. A guess, many times what a causal or banded mask takes.
@@ -46,22 +47,11 @@ xg_tile_term xg_term_of_scores(const xg_prover *proof, const xg_instruction *sco
   return look_through_views(proof, scores, index);
 }
 
-static bool compares(xg_direction direction, double left, double right) {
-  switch (direction) {
-    case XG_EQ: return left == right;
-    case XG_NE: return left != right;
-    case XG_LT: return left < right;
-    case XG_LE: return left <= right;
-    case XG_GT: return left > right;
-    default: return left >= right;
-  }
-}
-
 static double apply(const xg_instruction *operation, double left, double right) {
   switch (operation->opcode) {
     case XG_OPCODE_SUBTRACT: return left - right;
     case XG_OPCODE_MULTIPLY: return left * right;
-    default: return compares(operation->attributes.comparison.direction, left, right);
+    default: return xg_compare_numbers(operation->attributes.comparison.direction, left, right);
   }
 }
 

@@ -96,17 +96,6 @@ static bool only_compares(xg_arena *scratch, const xg_computation *reducer) {
   return true;
 }
 
-static bool compare(xg_direction direction, double left, double right) {
-  switch (direction) {
-    case XG_EQ: return left == right;
-    case XG_NE: return left != right;
-    case XG_LT: return left < right;
-    case XG_LE: return left <= right;
-    case XG_GT: return left > right;
-    default: return left >= right;
-  }
-}
-
 // A NaN wins, and +0 is above -0.
 static double maximum(double left, double right) {
   return isnan(left) || left > right || (left == right && signbit(right)) ? left : right;
@@ -119,7 +108,8 @@ static double interpret(const xg_instruction *instruction, const double *values)
   switch (instruction->opcode) {
     case XG_OPCODE_CONSTANT: return xg_is_splat_of(instruction, 1);
     case XG_OPCODE_COMPARE:
-      return compare(instruction->attributes.comparison.direction, operands[0], operands[1]);
+      return xg_compare_numbers(instruction->attributes.comparison.direction, operands[0],
+                                operands[1]);
     case XG_OPCODE_AND: return operands[0] != 0 && operands[1] != 0;
     case XG_OPCODE_OR: return operands[0] != 0 || operands[1] != 0;
     case XG_OPCODE_NOT: return operands[0] == 0;
