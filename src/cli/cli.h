@@ -36,7 +36,7 @@ typedef struct {
   xg_device *device;         // The same, once it runs the module.
   xg_device *tuning_device;  // The GPU that --autotune times on, if there is one.
   binding bound;
-  xg_arrays *arguments, *results, *expected, *reference;
+  xg_arrays *arguments, *results, *expected;
   xg_run_info last_run;
   xg_profile *profile;  // Of each step alone, for --bench.
   char *trace;          // The text of --trace.
@@ -104,12 +104,12 @@ xg_status find_difference(const invocation *state, const xg_arrays *actual,
 
 // ---- bench.c
 
-// Warms up, and times at least `runs` runs on a GPU.
 static inline bool is_predicting(const invocation *state) {
   return state->device && *state->hardware.modelled_name;
 }
 // The clock's time for a run that follows another, so that L2 is as warm as on a busy GPU.
 xg_status predict_run(const binding *bound, bool has_run, double *out_seconds);
+// Warms up, and times at least `runs` runs on a GPU.
 xg_status time_runs(const binding *bound, int64_t runs, double *out_median_seconds);
 xg_status profile_run(const binding *bound, bool serial, xg_profile **out_profile);
 // --bench and --trace, from runs if buffers are bound and otherwise from the cost model.

@@ -92,7 +92,7 @@ static void release_invocation(invocation *state) {
   xg_executable_destroy(state->executable);
   xg_device_close(state->opened_device);
   xg_device_close(state->tuning_device);
-  xg_arrays *lists[] = {state->arguments, state->results, state->expected, state->reference};
+  xg_arrays *lists[] = {state->arguments, state->results, state->expected};
   for (int i = 0; i < LENGTH(lists); i++) xg_arrays_destroy(lists[i]);
   xg_source_close(state->source);
   release_settings(&state->given);

@@ -100,8 +100,11 @@ static xg_status compare_with(invocation *state, const xg_arrays *expected, cons
 static xg_status judge_results(invocation *state) {
   if (state->expected) TRY(compare_with(state, state->expected, state->given.expect));
   if (!state->given.check) return XG_OK;
-  TRY(xg_arrays_evaluate(state->source, state->arguments, &state->reference));
-  return compare_with(state, state->reference, "the reference");
+  xg_arrays *reference = NULL;
+  TRY(xg_arrays_evaluate(state->source, state->arguments, &reference));
+  xg_status status = compare_with(state, reference, "the reference");
+  xg_arrays_destroy(reference);
+  return status;
 }
 
 xg_status run_module(invocation *state) {

@@ -91,6 +91,8 @@ static inline xg_type xg_component_type(xg_type type) {
   return type == XG_C64 ? XG_F32 : type == XG_C128 ? XG_F64 : type;
 }
 
+static inline bool xg_is_inexact(xg_type type) { return xg_is_float(xg_component_type(type)); }
+
 // The integer type of 2, 4, 8, 16, 32 or 64 bits.
 xg_type xg_integer_type(int bits, bool is_signed);
 

@@ -17,8 +17,6 @@ double xg_type_tolerance(xg_type type) {
   }
 }
 
-static bool is_inexact(xg_type type) { return xg_is_float(xg_component_type(type)); }
-
 // It is finite wherever both parts are, since limits are multiples of it.
 static double magnitude(xg_element value) {
   double size = value.imaginary == 0 ? fabs(value.real) : hypot(value.real, value.imaginary);
@@ -30,13 +28,13 @@ double xg_element_magnitude(xg_type type, xg_element value) {
 }
 
 xg_finiteness xg_finiteness_of(xg_type type, xg_element value) {
-  if (!is_inexact(type) || (isfinite(value.real) && isfinite(value.imaginary))) return XG_FINITE;
+  if (!xg_is_inexact(type) || (isfinite(value.real) && isfinite(value.imaginary))) return XG_FINITE;
   if (xg_is_complex(type) || isnan(value.real)) return XG_NOT_A_NUMBER;
   return value.real > 0 ? XG_POSITIVE_INFINITY : XG_NEGATIVE_INFINITY;
 }
 
 double xg_element_distance(xg_type type, xg_element left, xg_element right) {
-  if (!is_inexact(type)) {
+  if (!xg_is_inexact(type)) {
     uint64_t x = (uint64_t)left.integer, y = (uint64_t)right.integer;
     bool is_less = xg_is_signed(type) ? left.integer < right.integer : x < y;
     return (double)(is_less ? y - x : x - y);
@@ -88,7 +86,7 @@ static double typical_magnitude(const xg_literal *literal) {
 static double excess(xg_type type, xg_element actual, xg_element expected, xg_tolerance tolerance) {
   double error = xg_element_distance(type, actual, expected);
   if (error == 0) return 0;
-  if (!is_inexact(type) || isinf(error)) return INFINITY;
+  if (!xg_is_inexact(type) || isinf(error)) return INFINITY;
   return error / (tolerance.absolute + tolerance.relative * magnitude(expected));
 }
 
@@ -146,7 +144,7 @@ static bool elements_agree(const xg_literal *actual, const xg_literal *expected,
   }
   if (wrong == 0) return true;
   xg_describe_difference(text, actual, expected, wrong, worst);
-  if (is_inexact(type))
+  if (xg_is_inexact(type))
     xg_text_printf(text, " (allowed: %.3g + %.3g * |expected|)", tolerance.absolute,
                    tolerance.relative);
   return false;
@@ -162,7 +160,7 @@ bool xg_literals_agree(const xg_literal *actual, const xg_literal *expected, xg_
   }
   size_t bytes = (size_t)xg_shape_bytes(expected->shape);
   if (bytes == 0 || memcmp(actual->data, expected->data, bytes) == 0) return true;
-  if (!tolerance.is_explicit && is_inexact(expected->shape->type)) {
+  if (!tolerance.is_explicit && xg_is_inexact(expected->shape->type)) {
     tolerance.relative = fmax(tolerance.least, xg_type_tolerance(expected->shape->type));
     tolerance.absolute = tolerance.relative * typical_magnitude(expected);
   }

@@ -8,7 +8,7 @@ enum {
 
   MOST_RESIDENT_BLOCKS = 32,
   RESERVED_SHARED_BYTES = 1 << 10,  // For each block.
-  // Instructions that the graph does not show. Both are fitted.
+  // Instructions that the graph does not show. Both are round values near those of a fit.
   THREAD_OVERHEAD = 8,  // Its index, its buffers and its bounds check.
   VECTOR_OVERHEAD = 2,  // An address, and the access itself.
 };
@@ -43,13 +43,9 @@ double xg_overlapped_seconds(const xg_target *target, double memory, double arit
   return fmax(memory, arithmetic) + target->costs->unhidden_share * fmin(memory, arithmetic);
 }
 
-static double memory_rate(const xg_cost_table *costs) {
-  return costs->bytes_per_second * costs->memory_share;
-}
-
 double xg_streaming_seconds(const xg_target *target, double bytes) {
   const xg_cost_table *costs = target->costs;
-  return costs->launch_seconds + costs->memory_latency_seconds + bytes / memory_rate(costs);
+  return costs->launch_seconds + costs->memory_latency_seconds + bytes / xg_memory_rate(costs);
 }
 
 double xg_atomic_seconds(const xg_target *target, xg_atomic_usage usage) {
@@ -62,7 +58,7 @@ double xg_atomic_seconds(const xg_target *target, xg_atomic_usage usage) {
 static double access_seconds(const xg_target *target, const xg_kernel_usage *usage, double share) {
   const xg_cost_table *costs = target->costs;
   double memory =
-      usage->memory_bytes / (memory_rate(costs) * fmin(1, share * costs->lone_bandwidth_factor));
+      usage->memory_bytes / (xg_memory_rate(costs) * fmin(1, share * costs->lone_bandwidth_factor));
   double cache = (usage->coalesced_bytes / costs->l1_bytes_per_second +
                   usage->scattered_bytes / costs->l2_bytes_per_second) /
                  share;

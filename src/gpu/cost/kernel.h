@@ -37,6 +37,10 @@ typedef struct {
 } xg_atomic_usage;
 double xg_atomic_seconds(const xg_target *target, xg_atomic_usage usage);
 
+// Bytes a second that memory sustains.
+static inline double xg_memory_rate(const xg_cost_table *costs) {
+  return costs->bytes_per_second * costs->memory_share;
+}
 // Of a kernel that does nothing but move so many bytes, reads and writes together. With none, it is
 // the least that a kernel takes, and so what fusion saves with each launch.
 double xg_streaming_seconds(const xg_target *target, double bytes);

@@ -34,9 +34,9 @@ xg_step_cost xg_gemm_cost(const xg_target *target, const xg_plan_gemm *gemm) {
                ((m + n) * k * xg_type_bytes(gemm->a.type) + results * xg_type_bytes(gemm->d.type)),
       .operations = batch * m * n * k * (xg_is_complex(gemm->a.type) ? 8 : 2),
   };
-  double busy_seconds = xg_overlapped_seconds(
-      target, padded_operations(gemm) / operations_per_second(target, gemm),
-      cost.bytes / (target->costs->bytes_per_second * target->costs->memory_share));
+  double busy_seconds =
+      xg_overlapped_seconds(target, padded_operations(gemm) / operations_per_second(target, gemm),
+                            cost.bytes / xg_memory_rate(target->costs));
   double rounds = batch * ceil(m / TILE) * ceil(n / TILE) / target->multiprocessors;
   // However small the matrices of a batch are, each keeps a block for a while.
   busy_seconds = fmax(busy_seconds, floor(batch / target->multiprocessors / RESIDENT_BLOCKS) *

@@ -70,7 +70,7 @@ bool xg_sim_run_timed(xg_arena *scratch, xg_sim_clock *clock, xg_sim_launch_hist
                       xg_sim_fault *out_fault) {
   *out_outcome = (xg_sim_launch_outcome){0};
   // A launch that runs whole computes real values, which may steer later ones.
-  bool is_kept = launch->sampled_blocks && launch->sampled_blocks < occupancy.blocks;
+  bool is_kept = !xg_sim_runs_whole(launch, occupancy);
   xg_arena *arena = is_kept ? &history->arena : scratch;
   void **slot = is_kept ? find_launch(scratch, history, memory, launch) : NULL;
   known_launch *known = slot ? *slot : NULL;

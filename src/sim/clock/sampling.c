@@ -128,7 +128,7 @@ bool xg_sim_run_traced(xg_arena *arena, const xg_device_parameters *device, xg_s
   sampler self = {
       arena,    memory, *launch, trace, xg_sim_create_tracer(arena, device, memory, launch, trace),
       out_fault};
-  bool is_whole = !launch->sampled_blocks || launch->sampled_blocks >= trace->occupancy.blocks;
+  bool is_whole = xg_sim_runs_whole(launch, trace->occupancy);
   self.launch.observer =
       xg_sim_observe_next_run(self.tracer, is_whole ? XG_SIM_REAL_TICKETS : XG_SIM_FIRST_TICKETS);
   if (!xg_sim_run(memory, &self.launch, out_counters, out_footprint, out_fault)) return false;

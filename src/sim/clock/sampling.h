@@ -4,6 +4,10 @@
 
 #include "sim/clock/trace.h"
 
+static inline bool xg_sim_runs_whole(const xg_sim_launch *launch, xg_sim_occupancy occupancy) {
+  return !launch->sampled_blocks || launch->sampled_blocks >= occupancy.blocks;
+}
+
 // Runs a launch as xg_sim_run does, and fills in the trace, of which the occupancy is given.
 bool xg_sim_run_traced(xg_arena *arena, const xg_device_parameters *device, xg_sim_memory *memory,
                        const xg_sim_launch *launch, xg_sim_trace *trace,

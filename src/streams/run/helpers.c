@@ -195,5 +195,6 @@ CUDA_KERNEL_NODE_PARAMS xg_describe_helper(xg_run *run, xg_helper_call *call, in
 
 xg_status xg_launch_helper(xg_run *run, xg_helper_call call, int stream, int64_t threads) {
   CUDA_KERNEL_NODE_PARAMS launch = xg_describe_helper(run, &call, threads);
-  return xg_launch_kernel(run, &launch, (xg_launch_attributes){0}, stream);
+  return xg_scope_launch(&run->scope, &launch, (xg_launch_attributes){0},
+                         xg_run_stream(run, stream));
 }

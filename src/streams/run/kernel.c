@@ -118,11 +118,6 @@ xg_status xg_scope_launch(xg_scope *scope, const CUDA_KERNEL_NODE_PARAMS *launch
   return XG_CUDA(scope, cuLaunchKernelEx, &configuration, launch->func, launch->kernelParams, NULL);
 }
 
-xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
-                           xg_launch_attributes attributes, int stream) {
-  return xg_scope_launch(&run->scope, launch, attributes, xg_run_stream(run, stream));
-}
-
 // A graph has programmatic edges only from one kernel to another, and what a library or the caller
 // queued last is unknown. So a launch is dependent only behind a kernel of our own.
 xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed) {
@@ -131,5 +126,5 @@ xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed) {
   attributes.dependent &= placed->follows_kernel;
   CUDA_KERNEL_NODE_PARAMS launch;
   XG_TRY(xg_describe_launch(run, placed->step, &launch));
-  return xg_launch_kernel(run, &launch, attributes, placed->stream);
+  return xg_scope_launch(&run->scope, &launch, attributes, xg_run_stream(run, placed->stream));
 }

@@ -142,8 +142,6 @@ static inline CUDA_KERNEL_NODE_PARAMS xg_linear_launch(CUfunction function, int6
 xg_status xg_describe_launch(xg_run *run, const xg_step *step, CUDA_KERNEL_NODE_PARAMS *out_launch);
 xg_status xg_scope_launch(xg_scope *scope, const CUDA_KERNEL_NODE_PARAMS *launch,
                           xg_launch_attributes attributes, CUstream stream);
-xg_status xg_launch_kernel(xg_run *run, const CUDA_KERNEL_NODE_PARAMS *launch,
-                           xg_launch_attributes attributes, int stream);
 xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed);
 
 // summary.c

@@ -35,7 +35,7 @@ static int64_t random_integer(xg_random *random, const xg_shape *shape, const xg
 
 static void fill_elements(xg_random *random, const xg_literal *array, const xg_demand *demand) {
   xg_type type = array->shape->type;
-  bool is_inexact = xg_is_float(xg_component_type(type));
+  bool is_inexact = xg_is_inexact(type);
   int64_t count = xg_element_count(array->shape), width = xg_type_bytes(type);
   int64_t drawn = is_inexact ? xg_min(count, FLOAT_PERIOD) : count;
   for (int64_t i = 0; i < drawn; i++) {
@@ -118,8 +118,7 @@ static xg_status fill(xg_arena *scratch, xg_random *random, const xg_literal *ar
   if (demand->kind == XG_DEMAND_INDICES && shape->type != XG_PRED)
     return fill_indices(scratch, random, array, demand);
   fill_elements(random, array, demand);
-  if (demand->kind == XG_DEMAND_DOMINANT_DIAGONAL && shape->rank >= 2 &&
-      xg_is_float(xg_component_type(shape->type)))
+  if (demand->kind == XG_DEMAND_DOMINANT_DIAGONAL && shape->rank >= 2 && xg_is_inexact(shape->type))
     make_diagonal_dominant(random, array);
   return XG_OK;
 }

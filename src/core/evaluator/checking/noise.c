@@ -82,7 +82,7 @@ void xg_limit_range(const xg_literal *array, xg_type type, bool flushes_subnorma
 int xg_fixed_point_bits(const xg_literal *arrays, int count) {
   int highest = INT_MIN, lowest = INT_MAX, needed = 0;
   for (const xg_literal *array = arrays; array < arrays + count; array++) {
-    if (!xg_is_float(xg_component_type(array->shape->type))) continue;
+    if (!xg_is_inexact(array->shape->type)) continue;
     const double *values = array->data;
     int64_t total = parts_of(array) * xg_element_count(array->shape);
     for (int64_t i = 0; i < total && needed <= DBL_MANT_DIG; i++) {

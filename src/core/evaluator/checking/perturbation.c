@@ -16,9 +16,7 @@
 #include "core/passes/pipeline.h"
 #include "core/passes/toolkit.h"
 
-static bool is_inexact(const xg_literal *array) {
-  return xg_is_float(xg_component_type(array->shape->type));
-}
+static bool is_inexact(const xg_literal *array) { return xg_is_inexact(array->shape->type); }
 
 static xg_type at_least_f32(xg_type type) { return type == XG_F64 ? XG_F64 : XG_F32; }
 
@@ -149,11 +147,11 @@ static bool is_exact_in_any_order(const xg_evaluation *evaluation, int64_t terms
   const xg_instruction *instruction = evaluation->instruction;
   const xg_literal *operands = evaluation->operands;
   if (!xg_is_product(instruction) && !adds(instruction)) return false;
-  int bits = xg_fixed_point_bits(operands, instruction->operand_count);
-  if (xg_is_product(instruction)) {
-    if (!is_inexact(&operands[0]) || !is_inexact(&operands[1])) return false;
-    bits = xg_fixed_point_bits(&operands[0], 1) + xg_fixed_point_bits(&operands[1], 1);
-  }
+  bool is_product = xg_is_product(instruction);
+  if (is_product && (!is_inexact(&operands[0]) || !is_inexact(&operands[1]))) return false;
+  int bits = is_product
+                 ? xg_fixed_point_bits(&operands[0], 1) + xg_fixed_point_bits(&operands[1], 1)
+                 : xg_fixed_point_bits(operands, instruction->operand_count);
   return bits + log2((double)terms + 1) <= mantissa_bits + 1;
 }
 

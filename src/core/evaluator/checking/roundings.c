@@ -5,7 +5,7 @@
 static bool is_widening(xg_type from, xg_type to) {
   int from_bits = xg_type_bits(xg_component_type(from)),
       to_bits = xg_type_bits(xg_component_type(to));
-  return xg_is_float(xg_component_type(from)) && (from == to || to_bits >= xg_max(from_bits, 32));
+  return xg_is_inexact(from) && (from == to || to_bits >= xg_max(from_bits, 32));
 }
 
 // An elementwise operation that is not listed rounds, so that a new one raises no false alarm.
@@ -46,7 +46,7 @@ bool xg_may_round(const xg_instruction *instruction) {
     case XG_OPCODE_TRIANGULAR_SOLVE: return true;
     default: break;
   }
-  if (!xg_is_float(xg_component_type(xg_type_of(instruction)))) return false;
+  if (!xg_is_inexact(xg_type_of(instruction))) return false;
   return xg_is_product(instruction) ||
          (xg_has_trait(instruction->opcode, XG_ELEMENTWISE) && elementwise_may_round(instruction));
 }

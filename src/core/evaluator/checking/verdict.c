@@ -32,8 +32,6 @@ typedef struct {
   int64_t suspect_count, cleared_count;
 } result_pair;
 
-static bool is_inexact(xg_type type) { return xg_is_float(xg_component_type(type)); }
-
 // What any f32 or f64 result may be off by, even an exact one, such as a power of a whole number.
 static double last_places(xg_type type, xg_element value) {
   xg_type part = xg_component_type(type);
@@ -75,7 +73,7 @@ static void observe(suspect *element, xg_type type, xg_element value) {
 
 // An integer has no error of its own. It only follows a float, as an argmax does.
 static double allowance(const suspect *element, xg_type type) {
-  if (!is_inexact(type)) return element->spread;
+  if (!xg_is_inexact(type)) return element->spread;
   return spread_margin * element->spread + last_places(type, element->center);
 }
 
@@ -172,7 +170,7 @@ static void report_worst_suspect(listing *differences, const result_pair *result
   xg_text line = {0};
   xg_describe_difference(&line, result->actual, result->expected, result->suspect_count,
                          worst->offset);
-  if (is_inexact(type) && isfinite(error_at(result, worst->offset)))
+  if (xg_is_inexact(type) && isfinite(error_at(result, worst->offset)))
     xg_text_printf(&line, " (rounding explains %.3g)", allowance(worst, type));
   add_line(differences, "result %d: %s", index, line.data);
   xg_text_release(&line);
@@ -194,7 +192,7 @@ static int64_t count_large_errors(const result_pair *result) {
 // Where rounding explains large errors in many elements, a fault would pass as well.
 static void warn_if_sensitive(listing *warnings, const result_pair *result, int index) {
   int64_t count = xg_element_count(result->expected->shape);
-  if (!is_inexact(result->expected->shape->type))
+  if (!xg_is_inexact(result->expected->shape->type))
     add_line(warnings,
              "warning: near ties change %" PRId64 " of the %" PRId64 " elements of result %d",
              result->cleared_count, count, index);
@@ -206,7 +204,7 @@ static void warn_if_sensitive(listing *warnings, const result_pair *result, int 
 
 static void warn_if_not_numbers(listing *warnings, const xg_literal *result, int index) {
   int64_t count = xg_element_count(result->shape), nans = 0, finite = 0;
-  if (!is_inexact(result->shape->type) || count == 0) return;
+  if (!xg_is_inexact(result->shape->type) || count == 0) return;
   for (int64_t i = 0; i < count; i++) {
     xg_finiteness kind = xg_finiteness_of(result->shape->type, xg_element_load(result, i));
     nans += kind == XG_NOT_A_NUMBER;

@@ -38,7 +38,7 @@ static bool *find_accumulators(xg_arena *arena, const xg_computation *computatio
     const xg_instruction *output = xg_output(computation, i);
     const xg_instruction *sum = output->opcode == XG_OPCODE_CONVERT ? output->operands[0] : output;
     if ((sum->opcode == XG_OPCODE_ADD || sum->opcode == XG_OPCODE_MULTIPLY) &&
-        xg_is_float(xg_component_type(sum->shape->type)) &&
+        xg_is_inexact(sum->shape->type) &&
         xg_types[sum->shape->type].type_class == xg_types[output->shape->type].type_class)
       marks[sum->id] = marks[output->id] = true;
   }

@@ -12,9 +12,7 @@
 enum { SAMPLES = 64 };
 
 // A scan has longer chains of roundings than a ladder's tree.
-static xg_type working_type(xg_type type) {
-  return xg_is_float(type) && xg_type_bits(type) == 16 ? XG_F32 : type;
-}
+static xg_type working_type(xg_type type) { return xg_is_half(type) ? XG_F32 : type; }
 
 static xg_instruction *copy_step(xg_computation *body, const xg_ladder *ladder, xg_map *copies,
                                  const xg_instruction *model) {

@@ -42,7 +42,7 @@ double xg_library_product_seconds(const xg_target *target, const xg_instruction 
   double bytes = (double)xg_shape_bytes(dot->shape);
   for (int side = 0; side < 2; side++) bytes += (double)xg_shape_bytes(dot->operands[side]->shape);
   return fmin(seconds, costs->launch_seconds + costs->library_start_seconds +
-                           fmax(tensor, bytes / (costs->bytes_per_second * costs->memory_share)));
+                           fmax(tensor, bytes / xg_memory_rate(costs)));
 }
 
 bool xg_may_leave_library(xg_section *section) {

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "gpu/kernels/scalar/atomics.h"
+
 enum { COUNTER_BYTES = sizeof(uint32_t) };
 
 xg_merge_tree xg_merge_tree_of(const xg_splits *splits) {
@@ -68,16 +70,6 @@ xg_pointer xg_merged_slot(xg_elemental *emitter, const xg_merge *merge, xg_value
                     type);
 }
 
-// Returns the old value. The counter wraps to zero after the s32 `count`th.
-static xg_value increment(xg_kernel *kernel, xg_value address, xg_value count) {
-  xg_value operands[] = {address, xg_add_integer(kernel, count, -1)}, old;
-  xg_emit_assembly(kernel,
-                   (xg_assembly){"atom.relaxed.gpu.global.inc.u32 $0, [$1], $2;", 1,
-                                 (xg_type[]){XG_S32}, 2, operands, true},
-                   &old);
-  return old;
-}
-
 static xg_value counter_address(xg_elemental *emitter, xg_expression counter) {
   return xg_address(emitter->kernel, emitter->counters,
                     xg_materialize(emitter, counter, 0, XG_S32));
@@ -98,7 +90,7 @@ static xg_value takes_last_ticket(xg_elemental *emitter, xg_expression counter, 
   XG_IF(kernel, xg_emit_is_zero(emitter, emitter->thread)) {
     xg_value address = counter_address(emitter, counter);
     xg_fence(kernel);
-    xg_value taken = xg_add_integer(kernel, increment(kernel, address, count), 1);
+    xg_value taken = xg_add_integer(kernel, xg_count_arrival_at(kernel, address, count), 1);
     xg_fence(kernel);
     xg_store(kernel, is_last, xg_s32(kernel, 0), xg_compare(kernel, XG_EQ, taken, count));
   }
@@ -200,12 +192,12 @@ void xg_await_splits(xg_elemental *emitter, xg_split split, int64_t mergers) {
         counter_address(emitter, xg_affine(emitter->algebra, split.tile, 1, splits->first_counter));
     xg_value total = xg_s32(kernel, splits->count + mergers);
     xg_fence(kernel);
-    increment(kernel, address, total);
+    xg_count_arrival_at(kernel, address, total);
     XG_IF(kernel, merges) {
       XG_WHILE(kernel,
                xg_compare_integer(kernel, XG_LT, read_counter(kernel, address), splits->count)) {
       }
-      increment(kernel, address, total);
+      xg_count_arrival_at(kernel, address, total);
     }
   }
   xg_barrier(kernel);

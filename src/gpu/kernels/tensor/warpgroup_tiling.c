@@ -133,8 +133,7 @@ static double epilogue_seconds(const problem *self, const xg_tiling *tiling) {
   double pass = fmax(issue * groups, issue / costs->lone_warp_share);
   if (tiling->prefetched_passes)
     pass = fmax(pass, 2 * costs->memory_latency_seconds / tiling->prefetched_passes);
-  bool merges = self->consumers->reductions.count > 0 &&
-                self->consumers->kind == XG_KEEPS_POSITION && tiling->column_tiles > 1;
+  bool merges = xg_keeps_rows(self->consumers) && tiling->column_tiles > 1;
   return fmax((double)epilogue_passes(tiling) * pass, traffic_seconds(self, tiling)) +
          (merges ? costs->block_wait_seconds : 0);
 }

@@ -19,7 +19,7 @@ static xg_instruction *sum_products(xg_computation *computation, xg_instruction 
   xg_arena *arena = xg_arena_of(computation);
   if (xg_axis_size(arena, products->shape, dimensions) != 1)
     return xg_build_sum(computation, products, dimensions);
-  if (xg_is_float(xg_component_type(xg_type_of(products))))
+  if (xg_is_inexact(xg_type_of(products)))
     products = xg_build_binary(computation, XG_OPCODE_ADD, products,
                                xg_build_like(computation, products, 0));
   xg_list kept = xg_list_complement(arena, dimensions, products->shape->rank);

@@ -5,7 +5,7 @@
 #include "sim/engine/checks/ordering.h"
 
 // The last access of a warp to another block's shared memory.
-typedef struct xg_sim_visit {
+typedef struct xg_sim_remote_access {
   xg_sim_moment moment;
   int line;  // Zero if there was none.
 } visit;

@@ -79,9 +79,9 @@ struct xg_sim_block {
   uint32_t cluster_arrived, cluster_expecting, cluster_waiting;
   xg_sim_barrier barriers[XG_SIM_BARRIERS];
   xg_sim_cluster *cluster;
-  uint32_t rank;                   // In its cluster.
-  struct xg_sim_visit *visits;     // From each warp of the cluster. NULL if that is one block.
-  xg_sim_knowledge known_at_exit;  // To any of the warps that have exited.
+  uint32_t rank;                        // In its cluster.
+  struct xg_sim_remote_access *visits;  // From each warp of the cluster. NULL if that is one block.
+  xg_sim_knowledge known_at_exit;       // To any of the warps that have exited.
   struct xg_sim_asynchronous_block *asynchronous;  // NULL unless the program is.
 
   uint8_t *shared;  // Indexed by shared address, as `pages` is.

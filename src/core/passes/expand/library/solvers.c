@@ -80,8 +80,7 @@ static xg_status open_batch(xg_library_call *site, int operand_count, int inner_
 static xg_status open_matrices(xg_library_call *site, int operand_count, batched_call *out_call) {
   XG_TRY(open_batch(site, operand_count, 2, out_call));
   xg_type type = xg_type_of(out_call->first);
-  if (!xg_is_float(xg_component_type(type)))
-    return xg_invalid("it takes floats or complex numbers");
+  if (!xg_is_inexact(type)) return xg_invalid("it takes floats or complex numbers");
   out_call->first = xg_build_convert(site->computation, out_call->first, xg_working_type(type));
   return XG_OK;
 }
@@ -204,7 +203,7 @@ xg_status xg_expand_tridiagonal_solve_call(xg_library_call *site) {
   batched_call call = {0};
   xg_instruction *operands[4] = {0};
   XG_TRY(open_batch(site, XG_LENGTH(operands), 1, &call));
-  if (!xg_is_float(xg_component_type(xg_type_of(call.first))))
+  if (!xg_is_inexact(xg_type_of(call.first)))
     return xg_invalid("it takes floats or complex numbers");
   for (int i = 0; i < XG_LENGTH(operands); i++) {
     XG_TRY(join_operand(&call, i, i < 3 ? 1 : 2, &operands[i]));
