@@ -79,6 +79,8 @@ typedef struct {
 enum { XG_NO_CHANNEL = -1 };
 
 typedef struct {
+  // Of sizes [how many, how large]. NULL, in text `{}`, is one group of all. See devices.h.
+  const struct xg_device_array *groups;
   int64_t channel_id;
   bool use_global_device_ids;
 } xg_collective_attributes;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/ir/builder.h"
+#include "core/ir/sharding.h"
 
 xg_module *xg_module_create(xg_arena *arena, const char *name) {
   xg_module *module = XG_NEW(arena, xg_module);
@@ -107,6 +108,7 @@ xg_module *xg_module_clone(xg_arena *arena, const xg_module *original) {
   module->entry = clone_computation(module, original->entry, copies);
   for (int i = 0; i < original->donations.count; i++)
     XG_PUSH(arena, &module->donations, original->donations.items[i]);
+  if (original->distribution) *xg_distribute(module) = *original->distribution;
   return module;
 }
 

@@ -19,6 +19,7 @@ typedef XG_VECTOR(xg_computation *) xg_computation_vector;
 typedef struct {
   int line, column;           // Zero if there is none.
   const char *opcode, *name;  // The name is NULL for one written inside another.
+  const char *file;           // Of a StableHLO location. NULL for HLO text.
 } xg_location;
 
 struct xg_instruction {
@@ -34,10 +35,10 @@ struct xg_instruction {
   // fft's lengths, and collective-permute's source and target pairs, flattened.
   xg_list dimensions;
   xg_attributes attributes;
-  const char *name;      // A hint that need not be unique, or NULL. The printer makes names unique.
-  const char *source;    // The front end's op_name, or NULL.
-  const char *remark;    // Why a target left this array in memory between two steps, or NULL.
-  const char *sharding;  // As the text states it, or NULL. It describes this very shape.
+  const char *name;    // A hint that need not be unique, or NULL. The printer makes names unique.
+  const char *source;  // The front end's op_name, or NULL.
+  const char *remark;  // Why a target left this array in memory between two steps, or NULL.
+  const struct xg_sharding *sharding;  // Or NULL. It describes this very shape.
   xg_location location;
   int use_count;                // As of the last xg_count_uses, which every rewrite starts with.
   xg_instruction *replacement;  // Private to rewrite.c.
@@ -64,6 +65,7 @@ struct xg_module {
   xg_computation *entry;
   int computation_count;
   XG_VECTOR(xg_donation) donations;
+  struct xg_distribution *distribution;  // NULL on one device. See sharding.h.
 };
 
 xg_module *xg_module_create(xg_arena *arena, const char *name);

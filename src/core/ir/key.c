@@ -2,6 +2,7 @@
 // preceded by its length, so different structures never give the same bytes.
 #include <string.h>
 
+#include "core/ir/devices.h"
 #include "core/ir/rewrite.h"
 
 static void append_integer(xg_text *key, int64_t value) {
@@ -85,6 +86,15 @@ static void append_accuracy(xg_text *key, const xg_accuracy *accuracy) {
   xg_text_append_bytes(key, (double[]){accuracy->absolute, accuracy->relative}, 2 * sizeof(double));
 }
 
+static void append_collective(xg_text *key, const xg_collective_attributes *collective) {
+  xg_device_array groups = collective->groups ? *collective->groups : (xg_device_array){0};
+  append_list(key, XG_LIST(collective->channel_id, collective->use_global_device_ids));
+  append_list(key, groups.sizes);
+  append_list(key, groups.reshape);
+  append_list(key, groups.transpose);
+  append_list(key, groups.listed);
+}
+
 // The attributes that fit one integer.
 static int64_t small_attribute(const xg_instruction *instruction) {
   const xg_attributes *attributes = &instruction->attributes;
@@ -163,8 +173,7 @@ void xg_append_instruction_key(xg_text *key, const xg_instruction *instruction) 
   if (xg_takes_accuracy(instruction->opcode))
     append_accuracy(key, instruction->attributes.accuracy);
   if (xg_has_trait(instruction->opcode, XG_COLLECTIVE))
-    append_list(key, XG_LIST(instruction->attributes.collective.channel_id,
-                             instruction->attributes.collective.use_global_device_ids));
+    append_collective(key, &instruction->attributes.collective);
   append_integer(key, instruction->called_count);
   for (int i = 0; i < instruction->called_count; i++)
     xg_append_computation_key(key, instruction->called[i]);

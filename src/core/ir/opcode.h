@@ -139,6 +139,7 @@ typedef enum {
   X(COLLECTIVE_PERMUTE, "collective-permute", XG_VARIADIC, XG_EXPANDED | XG_COLLECTIVE) \
   X(COLLECTIVE_PERMUTE_START, "collective-permute-start", XG_VARIADIC, XG_EXPANDED | XG_COLLECTIVE) \
   X(COLLECTIVE_PERMUTE_DONE, "collective-permute-done", 1, XG_EXPANDED | XG_COLLECTIVE) \
+  X(RAGGED_ALL_TO_ALL, "ragged-all-to-all", 6, XG_EXPANDED | XG_COLLECTIVE) \
   X(REDUCE_SCATTER, "reduce-scatter", XG_VARIADIC, XG_EXPANDED | XG_COLLECTIVE)
 // clang-format on
 

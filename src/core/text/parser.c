@@ -11,6 +11,33 @@ typedef struct {
   const char *aliases, *entry_layout;
 } module_header;
 
+static xg_list read_booleans(xg_reader *reader) {
+  XG_VECTOR(int64_t) flags = {0};
+  bool is_list = xg_scan_accept(reader->scanner, '{');
+  if (!is_list) return xg_list_copy(reader->arena, XG_LIST(xg_scan_boolean(reader->scanner)));
+  XG_SCAN_ITEMS(reader->scanner, count, '}') {
+    XG_PUSH(reader->arena, &flags, xg_scan_boolean(reader->scanner));
+  }
+  return (xg_list){flags.count, flags.items};
+}
+
+// XLA schedules a module only after it has partitioned it, and its text has no other sign of that.
+static void read_header_value(xg_reader *reader, xg_span name, xg_distribution *distribution) {
+  xg_scanner *scanner = reader->scanner;
+  if (xg_span_is(name, "num_partitions"))
+    distribution->partition_count = (int)xg_clamp(xg_scan_integer(scanner), 1, INT32_MAX);
+  else if (xg_span_is(name, "replica_count"))
+    distribution->replica_count = (int)xg_clamp(xg_scan_integer(scanner), 1, INT32_MAX);
+  else if (xg_span_is(name, "allow_spmd_sharding_propagation_to_parameters"))
+    distribution->free_arguments = read_booleans(reader);
+  else if (xg_span_is(name, "allow_spmd_sharding_propagation_to_output"))
+    distribution->free_results = read_booleans(reader);
+  else if (xg_span_is(name, "is_scheduled"))
+    distribution->is_partitioned = xg_span_is(xg_scan_value(scanner), "true");
+  else
+    xg_scan_value(scanner);
+}
+
 static module_header read_header(xg_reader *reader) {
   xg_scanner *scanner = reader->scanner;
   module_header header = {.is_present = xg_scan_accept_word(scanner, "HloModule")};
@@ -19,14 +46,16 @@ static module_header read_header(xg_reader *reader) {
   xg_span module_name = xg_scan_value(scanner);
   module_name.length -= module_name.length > 1 && module_name.start[module_name.length - 1] == ':';
   reader->module->name = xg_span_copy(reader->arena, module_name);
+  xg_distribution distribution = {.replica_count = 1, .partition_count = 1};
   for (xg_span name; (name = xg_scan_attribute_name(scanner)).length > 0;) {
     if (xg_span_is(name, "input_output_alias")) header.aliases = scanner->at;
     if (xg_span_is(name, "entry_computation_layout")) header.entry_layout = scanner->at;
-    if (!xg_span_is(name, "num_partitions") && !xg_span_is(name, "replica_count"))
-      xg_scan_value(scanner);
-    else if (xg_scan_integer(scanner) > 1)
-      xg_refuse_several_devices(reader, name.start, xg_span_copy(&reader->scratch, name));
+    read_header_value(reader, name, &distribution);
   }
+  if ((int64_t)distribution.replica_count * distribution.partition_count > XG_MAX_DEVICES)
+    XG_READ_UNSUPPORTED(reader, module_name.start, "the module exceeds the limit of 2^20 devices");
+  else if (distribution.replica_count * distribution.partition_count > 1)
+    *xg_distribute(reader->module) = distribution;
   return header;
 }
 

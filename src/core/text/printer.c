@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/literal/literal.h"
+#include "core/text/devices.h"
 #include "core/text/names.h"
 #include "core/text/values.h"
 
@@ -113,8 +114,8 @@ static void print_attribute(module_printer *printer, const xg_instruction *instr
     case XG_SYNTAX_PRECISION: xg_text_append(text, "{highest,highest}"); break;
     case XG_SYNTAX_ACCURACY: print_accuracy(text, values->direct.accuracy); break;
     case XG_SYNTAX_ALIASES: print_aliases(text, instruction->shape, *list); break;
-    case XG_SYNTAX_DEVICE_GROUPS: xg_text_append(text, "{}"); break;
-    case XG_SYNTAX_DEVICE_PAIRS: xg_text_append(text, list->count ? "{{0,0}}" : "{}"); break;
+    case XG_SYNTAX_DEVICE_GROUPS: xg_print_groups(text, values->direct.collective.groups); break;
+    case XG_SYNTAX_DEVICE_PAIRS: xg_print_pairs(text, *list); break;
     case XG_SYNTAX_FIXED: xg_text_append(text, schema->words[0]); break;
   }
 }
@@ -181,7 +182,10 @@ static void print_instruction(module_printer *printer, const xg_computation *com
   if (instruction->opcode == XG_OPCODE_FUSION)
     xg_text_printf(text, ", kind=%s", fusion_kind(instruction));
   print_attributes(printer, instruction);
-  if (instruction->sharding) xg_text_printf(text, ", sharding=%s", instruction->sharding);
+  if (instruction->sharding) {
+    xg_text_append(text, ", sharding=");
+    xg_print_sharding(text, instruction->sharding);
+  }
   if (instruction->source && *instruction->source) {
     xg_text_append(text, ", metadata={op_name=");
     xg_print_quoted(text, instruction->source);
@@ -224,12 +228,35 @@ static void print_donations(xg_arena *scratch, xg_text *text, const xg_module *m
   xg_text_append(text, " }");
 }
 
+static void print_freedom(xg_text *text, const char *arrays, xg_list flags) {
+  if (flags.count == 0) return;
+  xg_text_printf(text, ", allow_spmd_sharding_propagation_to_%s=", arrays);
+  for (int i = 0; i < flags.count; i++)
+    xg_text_printf(text, "%s%s", i ? "," : "{", flags.items[i] ? "true" : "false");
+  xg_text_append(text, "}");
+}
+
+// Instructions are printed in an order that they can run in, so a module may be called scheduled.
+static void print_distribution(xg_text *text, const xg_distribution *distribution) {
+  if (distribution->is_partitioned) {
+    xg_text_append(text, ", is_scheduled=true");
+  } else {
+    print_freedom(text, "parameters", distribution->free_arguments);
+    print_freedom(text, "output", distribution->free_results);
+  }
+  if (distribution->replica_count > 1)
+    xg_text_printf(text, ", replica_count=%d", distribution->replica_count);
+  if (distribution->partition_count > 1)
+    xg_text_printf(text, ", num_partitions=%d", distribution->partition_count);
+}
+
 void xg_module_print(xg_text *text, const xg_module *module) {
   xg_arena scratch = {0};
   xg_computation_vector computations = xg_module_computations(&scratch, module);
   module_printer printer = {text, xg_choose_names(&scratch, module, computations)};
   xg_text_printf(text, "HloModule %s", printer.names.module);
   print_donations(&scratch, text, module);
+  if (module->distribution) print_distribution(text, module->distribution);
   xg_text_append(text, "\n");
   for (int i = 0; i < computations.count; i++) print_computation(&printer, computations.items[i]);
   xg_arena_release(&scratch);

@@ -16,8 +16,8 @@
 #define TO_APPLY ROW(REQUIRED, "to_apply", COMPUTATION, called[0])
 #define WINDOW ROW(OPTIONAL, "window", WINDOW, window)
 #define CHANNEL ROW(OPTIONAL, "channel_id", INTEGER, direct.collective.channel_id)
-#define GROUPS                                                  \
-  CHANNEL, ROW(USUAL, "replica_groups", DEVICE_GROUPS, direct), \
+#define GROUPS                                                                    \
+  CHANNEL, ROW(USUAL, "replica_groups", DEVICE_GROUPS, direct.collective.groups), \
       ROW(OPTIONAL, "use_global_device_ids", BOOLEAN, direct.collective.use_global_device_ids)
 #define PAIRS CHANNEL, ROW(REQUIRED, "source_target_pairs", DEVICE_PAIRS, dimensions)
 #define ALIASES ROW(OPTIONAL, "output_to_operand_aliasing", ALIASES, custom_call.aliases)
@@ -100,6 +100,7 @@ static const xg_attribute_schema *const schemas[XG_OPCODE_COUNT] = {
   [XG_OPCODE_IOTA] = SCHEMA(ROW(REQUIRED, "iota_dimension", DIMENSION, dimensions)),
   [XG_OPCODE_MAP] = SCHEMA(DIMENSIONS(USUAL), TO_APPLY),
   [XG_OPCODE_PAD] = SCHEMA(ROW(OPTIONAL, "padding", PADDING, padding)),
+  [XG_OPCODE_RAGGED_ALL_TO_ALL] = SCHEMA(GROUPS),
   [XG_OPCODE_RAGGED_DOT] = SCHEMA(
     DOT(ragged_dot.dot),
     ROW(REQUIRED, "lhs_ragged_dims", LIST, ragged_dot.lhs_ragged),
@@ -164,6 +165,9 @@ const xg_window_field xg_window_fields[XG_WINDOW_FIELD_COUNT] = {
     {"rhs_dilate", offsetof(xg_window_dimension, window_dilation), 1},
     {"rhs_reversal", offsetof(xg_window_dimension, reversed), 0},
 };
+
+const char *const xg_sharding_words[] = {"replicated", "manual",  "unreduced", "maximal",
+                                         "devices",    "unknown", NULL};
 
 const xg_attribute_schema *xg_schema_of(xg_opcode opcode) {
   static const xg_attribute_schema none = {0};

@@ -74,6 +74,9 @@ xg_attribute_values xg_load_attribute_values(const xg_instruction *instruction);
 void xg_store_attribute_values(xg_arena *arena, const xg_attribute_values *values,
                                xg_instruction *instruction);
 
+// By xg_sharding_kind, but for tuples. Ends in NULL.
+extern const char *const xg_sharding_words[];
+
 // The fields of `window={...}`. All but `pad` give one number for each dimension.
 typedef struct {
   const char *name;

@@ -12,7 +12,8 @@
 typedef struct {
   xg_arena *arena;  // For messages, and for shapes that are inferred.
   const xg_instruction *instruction;
-  const xg_shape *shape;  // The declared one, or NULL until it is inferred.
+  const xg_shape *shape;    // The declared one, or NULL until it is inferred.
+  const xg_module *module;  // NULL while a shape is inferred.
 } xg_check;
 
 typedef xg_status xg_shape_rule(xg_check *check);
@@ -91,6 +92,10 @@ xg_shape_rule xg_check_dot, xg_check_ragged_dot, xg_check_convolution, xg_check_
 xg_shape_rule xg_check_parameter, xg_check_constant, xg_check_identity, xg_check_tuple,
     xg_check_get_tuple_element, xg_check_while, xg_check_conditional, xg_check_call,
     xg_check_custom_call, xg_check_after_all, xg_check_copy_start, xg_check_done,
-    xg_check_device_number, xg_check_collective;
+    xg_check_device_number;
+// An asynchronous start gives its source, its result, and perhaps u32 scalars.
+xg_status xg_expect_started(xg_check *check, const xg_shape *source, const xg_shape *result);
+// collectives.c
+xg_shape_rule xg_check_collective, xg_check_ragged_all_to_all, xg_check_sharding;
 
 #endif

@@ -1,4 +1,4 @@
-// Operations that pass values on whole: tuples, control flow, calls and collectives.
+// Operations that pass values on whole: tuples, control flow and calls.
 #include "core/verifier/rules.h"
 
 xg_status xg_check_parameter(xg_check *check) {
@@ -140,48 +140,30 @@ xg_status xg_check_after_all(xg_check *check) {
   return xg_expect_shape(check, xg_scalar_shape(XG_TOKEN));
 }
 
-// An asynchronous start gives its source, its destination, and perhaps u32 scalars.
-static xg_status expect_started(xg_check *check, const xg_shape *value) {
+xg_status xg_expect_started(xg_check *check, const xg_shape *source, const xg_shape *result) {
   const xg_shape *shape = check->shape;
   XG_REQUIRE(shape && shape->tuple_count >= 2,
              "its shape must be a tuple of the operand and the result");
   const xg_shape **elements = XG_NEW_ARRAY(check->arena, const xg_shape *, shape->tuple_count);
   for (int i = 0; i < shape->tuple_count; i++)
-    elements[i] = i < 2 ? value : xg_scalar_shape(XG_U32);
+    elements[i] = i == 0 ? source : i == 1 ? result : xg_scalar_shape(XG_U32);
   return xg_expect_shape(check, xg_tuple_shape(check->arena, shape->tuple_count, elements));
 }
 
 xg_status xg_check_copy_start(xg_check *check) {
-  return expect_started(check, xg_operand_shape(check, 0));
+  return xg_expect_started(check, xg_operand_shape(check, 0), xg_operand_shape(check, 0));
 }
 
 xg_status xg_check_done(xg_check *check) {
   const xg_shape *started = xg_operand_shape(check, 0);
-  XG_REQUIRE(started->tuple_count >= 2 && xg_shape_equal(started->tuple[0], started->tuple[1]),
-             "its operand must be the result of the matching start");
+  bool grows = check->instruction->opcode == XG_OPCODE_ALL_GATHER_DONE && check->module &&
+               check->module->distribution;
+  XG_REQUIRE(
+      started->tuple_count >= 2 && (grows || xg_shape_equal(started->tuple[0], started->tuple[1])),
+      "its operand must be the result of the matching start");
   return xg_expect_shape(check, started->tuple[1]);
 }
 
 xg_status xg_check_device_number(xg_check *check) {
   return xg_expect_array(check, XG_U32, XG_EMPTY_LIST);
-}
-
-// On one device, a collective gives back its operands.
-xg_status xg_check_collective(xg_check *check) {
-  const xg_instruction *collective = check->instruction;
-  xg_opcode opcode = collective->opcode;
-  XG_TRY(xg_require_arrays(check));
-  bool is_start =
-      opcode == XG_OPCODE_ALL_GATHER_START || opcode == XG_OPCODE_COLLECTIVE_PERMUTE_START;
-  const xg_shape *value = check->shape && is_start && check->shape->tuple_count > 0
-                              ? check->shape->tuple[0]
-                              : check->shape;
-  bool is_tuple = collective->operand_count > 1 || (value && xg_is_tuple(value));
-  value = is_tuple ? tuple_of_operands(check) : xg_operand_shape(check, 0);
-  xg_status mismatch = is_start ? expect_started(check, value) : xg_expect_shape(check, value);
-  if (!mismatch || collective->dimensions.count != 1) return mismatch;
-  xg_status refusal =
-      xg_unsupported("%s. That takes more than one device, and only single-device modules run",
-                     xg_status_message(mismatch));
-  return xg_status_first(refusal, mismatch);
 }

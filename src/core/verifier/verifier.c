@@ -54,6 +54,7 @@ static const opcode_rule rules[XG_OPCODE_COUNT] = {
     [XG_OPCODE_PAD] = {xg_check_pad, 0},
     [XG_OPCODE_PARAMETER] = {xg_check_parameter, 0},
     [XG_OPCODE_PARTITION_ID] = {xg_check_device_number, 0},
+    [XG_OPCODE_RAGGED_ALL_TO_ALL] = {xg_check_ragged_all_to_all, 0},
     [XG_OPCODE_REDUCE] = {xg_check_reduce, 1},
     [XG_OPCODE_REDUCE_SCATTER] = {xg_check_collective, 1},
     [XG_OPCODE_REDUCE_WINDOW] = {xg_check_reduce_window, 1},
@@ -114,7 +115,7 @@ xg_status xg_infer_shape(xg_arena *arena, const xg_instruction *instruction,
     is_ready &= instruction->called[i]->root != NULL;
   XG_REQUIRE(is_ready,
              "this instruction needs a shape, since it uses a name that is not defined yet");
-  xg_check check = {arena, instruction, NULL};
+  xg_check check = {arena, instruction, NULL, NULL};
   XG_TRY(xg_status_annotate(apply_rule(&check), "%s", xg_opcode_name(instruction->opcode)));
   XG_TRY(xg_shape_verify(check.shape));
   *out_shape = check.shape;
@@ -149,7 +150,9 @@ static xg_status verify_instruction(xg_arena *scratch, const xg_computation *com
       "its computation does not list it under its number");
   XG_REQUIRE(instruction->shape, "it has no shape");
   if (!shares_shape) XG_TRY(xg_shape_verify(instruction->shape));
-  return apply_rule(&(xg_check){scratch, instruction, instruction->shape});
+  xg_check check = {scratch, instruction, instruction->shape, computation->module};
+  XG_TRY(apply_rule(&check));
+  return xg_check_sharding(&check);
 }
 
 static xg_status verify_computation(xg_arena *scratch, const xg_computation *computation,

@@ -55,10 +55,10 @@ START_TEST(shardings_survive_cloning_and_inlining) {
           "ENTRY e { x = f32[4] parameter(0), sharding={replicated}\n"
           "r = f32[4] call(x), to_apply=f, sharding={maximal device=0} }"));
   XG_ASSERT_OK(xg_run_passes(module, xg_core_pipeline, NULL, NULL));
-  const xg_computation *entry = parse_module(print_module(module))->entry;
-  ck_assert_pstr_eq(entry->parameters.items[0]->sharding, "{replicated}");
-  ck_assert_pstr_eq(find_opcode(entry, XG_OPCODE_SINE)->sharding, "{devices=[1]<=[1]}");
-  ck_assert_pstr_eq(find_opcode(entry, XG_OPCODE_TAN)->sharding, "{maximal device=0}");
+  const char *printed = print_module(parse_module(print_module(module)));
+  ck_assert_ptr_nonnull(strstr(printed, "parameter(0), sharding={replicated}"));
+  ck_assert_ptr_nonnull(strstr(printed, "sine(%x), sharding={devices=[1]<=[1]}"));
+  ck_assert_ptr_nonnull(strstr(printed, "tan(%s), sharding={maximal device=0}"));
 }
 END_TEST
 

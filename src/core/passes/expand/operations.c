@@ -3,6 +3,7 @@
 // graph.
 #include <inttypes.h>
 
+#include "core/ir/sharding.h"
 #include "core/passes/expand/expanders.h"
 #include "core/passes/pipeline.h"
 
@@ -111,6 +112,7 @@ static xg_instruction *expand(xg_computation *computation, xg_instruction *instr
     case XG_OPCODE_ALL_GATHER_DONE:
     case XG_OPCODE_COLLECTIVE_PERMUTE_DONE:
     case XG_OPCODE_COPY_DONE: return xg_build_get_tuple_element(computation, operands[0], 1);
+    case XG_OPCODE_RAGGED_ALL_TO_ALL: return NULL;
     default:
       if (xg_has_trait(instruction->opcode, XG_COLLECTIVE))
         return receive(state, computation, instruction, instruction->shape);
@@ -120,6 +122,9 @@ static xg_instruction *expand(xg_computation *computation, xg_instruction *instr
 }
 
 xg_status xg_expand_operations(xg_module *module, void *context) {
+  if (xg_device_count(module) > 1)
+    return xg_unsupported(
+        "the module asks for more than one device, and only single-device modules run");
   expansion state = {.context = context};
   xg_rewrite_control_computations(module, expand, &state);
   return state.status;

@@ -139,37 +139,6 @@ static xg_list read_aliases(xg_reader *reader, const xg_instruction *instruction
   return (xg_list){results.count, aliases};
 }
 
-// The numbers in {{0,1},{2,3}}, or the sizes in [2,2]<=[4] and mesh['x'=2,'y'=2] {'x'}.
-static xg_list read_device_numbers(xg_reader *reader, bool *out_are_sizes) {
-  xg_scanner *scanner = reader->scanner;
-  XG_VECTOR(int64_t) numbers = {0};
-  *out_are_sizes = xg_scan_peek(scanner) != '{';
-  xg_span value = xg_scan_value(scanner);
-  if (*out_are_sizes && xg_scan_peek(scanner) == '{') xg_scan_value(scanner);
-  xg_scanner inner = {.at = value.start, .end = value.start + value.length};
-  while (inner.at < inner.end && !(*out_are_sizes && *inner.at == ']')) {
-    if (xg_is_digit(*inner.at))
-      XG_PUSH(reader->arena, &numbers, xg_scan_integer(&inner));
-    else if (*inner.at == '\'')
-      xg_scan_string(&inner, &reader->scope->scratch);
-    else
-      inner.at += xg_max(1, (int64_t)xg_scan_peek_word(&inner).length);
-  }
-  if (inner.error) xg_scan_reject(scanner, inner.error_at, inner.error);
-  return (xg_list){numbers.count, numbers.items};
-}
-
-// On one device the only group is {0}, and the only pair is {0,0}.
-static xg_list read_devices(xg_reader *reader, const xg_attribute_schema *schema) {
-  const char *where = reader->scanner->at;
-  bool are_sizes = false, is_pairs = schema->syntax == XG_SYNTAX_DEVICE_PAIRS;
-  xg_list numbers = read_device_numbers(reader, &are_sizes);
-  bool is_single = are_sizes ? !is_pairs : numbers.count == 0 || numbers.count == 1 + is_pairs;
-  for (int i = 0; i < numbers.count; i++) is_single &= numbers.items[i] == are_sizes;
-  if (!is_single) xg_refuse_several_devices(reader, where, schema->name);
-  return numbers;
-}
-
 static xg_computation_vector read_branches(xg_reader *reader) {
   xg_computation_vector branches = {0};
   xg_scan_expect(reader->scanner, '{');
@@ -214,8 +183,8 @@ static void read_attribute(xg_reader *reader, const xg_instruction *instruction,
     case XG_SYNTAX_PRECISION: read_precision(reader, field); break;
     case XG_SYNTAX_ACCURACY: values->direct.accuracy = read_accuracy(reader); break;
     case XG_SYNTAX_ALIASES: *(xg_list *)field = read_aliases(reader, instruction); break;
-    case XG_SYNTAX_DEVICE_GROUPS: read_devices(reader, schema); break;
-    case XG_SYNTAX_DEVICE_PAIRS: *(xg_list *)field = read_devices(reader, schema); break;
+    case XG_SYNTAX_DEVICE_GROUPS: values->direct.collective.groups = xg_read_groups(reader); break;
+    case XG_SYNTAX_DEVICE_PAIRS: *(xg_list *)field = xg_read_pairs(reader); break;
     case XG_SYNTAX_FIXED: xg_scan_value(scanner); break;
   }
 }
@@ -245,7 +214,7 @@ void xg_read_attributes(xg_reader *reader, const char *where, xg_instruction *in
     } else if (xg_span_is(name, "metadata")) {
       instruction->source = read_metadata(reader);
     } else if (xg_span_is(name, "sharding")) {
-      instruction->sharding = xg_span_copy(reader->arena, xg_scan_value(reader->scanner));
+      instruction->sharding = xg_read_sharding(reader);
     } else {
       skip_attribute(reader, instruction->opcode, name);
     }

@@ -192,7 +192,7 @@ static xg_instruction *read_operation(xg_reader *reader, const char *where, cons
   const char *spelling = operation.phase == XG_PHASE_WHOLE ? xg_opcode_name(operation.opcode)
                                                            : xg_span_copy(reader->arena, word);
   xg_instruction place = {
-      .location = {reader->position.line, reader->position.column, spelling, name}};
+      .location = {reader->position.line, reader->position.column, spelling, name, NULL}};
   const xg_instruction *outer_place = computation->origin;
   computation->origin = &place;
   xg_instruction *instruction = read_after_opcode(reader, where, operation, shape);

@@ -1,13 +1,6 @@
 // Names of operations, and the words for those that we recognize but do not run.
 #include "core/text/reader/reader.h"
 
-void xg_refuse_several_devices(xg_reader *reader, const char *where, const char *evidence) {
-  XG_READ_UNSUPPORTED(reader, where,
-                      "%s asks for more than one device, and only single-device modules run. "
-                      "Export the program for one device, without pmap, shard_map or a mesh",
-                      evidence);
-}
-
 void xg_refuse_dynamic_shapes(xg_reader *reader, const char *where) {
   XG_READ_UNSUPPORTED(reader, where,
                       "dynamic shapes are not supported. Export the program with fixed sizes, "

@@ -5,6 +5,7 @@
 
 #include "core/base/map.h"
 #include "core/base/random.h"
+#include "core/ir/sharding.h"
 #include "core/text/parser.h"
 #include "core/text/reader/source.h"
 #include "core/text/schema.h"
@@ -65,6 +66,11 @@ xg_instruction *xg_read_constant(xg_reader *reader, const xg_shape *shape);
 void xg_read_attributes(xg_reader *reader, const char *where, xg_instruction *instruction,
                         xg_attribute_values *values);
 
+// devices.c
+const xg_sharding *xg_read_sharding(xg_reader *reader);
+const xg_device_array *xg_read_groups(xg_reader *reader);
+xg_list xg_read_pairs(xg_reader *reader);
+
 // geometry.c
 void xg_read_slice(xg_reader *reader, xg_attribute_values *values);
 void xg_read_padding(xg_reader *reader, xg_attribute_values *values);
@@ -78,7 +84,6 @@ typedef struct {
   xg_async_phase phase;
 } xg_operation;
 xg_operation xg_find_operation(xg_reader *reader, xg_span word);
-void xg_refuse_several_devices(xg_reader *reader, const char *where, const char *evidence);
 void xg_refuse_dynamic_shapes(xg_reader *reader, const char *where);
 
 // instructions.c. Reads what follows "name =", and appends it.
