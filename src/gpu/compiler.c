@@ -1,6 +1,6 @@
 #include "gpu/compiler.h"
 
-#include "gpu/kernels/launch/kernel.h"
+#include "gpu/kernels/launch/overlap.h"
 #include "gpu/passes/passes.h"
 #include "gpu/planning/planning.h"
 
@@ -55,6 +55,20 @@ static xg_status plan(xg_module *module, void *context) {
   return xg_plan_module_steps(module, &state->target, &state->kernels, state->compilation->plan);
 }
 
+// The plan for later GPUs, which goes without Hopper's kernels, is also the most cautious one.
+static bool has_dependent_launch(const void *context) {
+  const pass_context *state = context;
+  return runs_all(context) && state->target.architecture >= HOPPER &&
+         !xg_is_pass_disabled(state->pass_options, XG_HOPPER_PASS);
+}
+
+static xg_status overlap_launches(xg_module *module, void *context) {
+  (void)module;
+  pass_context *state = context;
+  xg_overlap_launches(&state->kernels, state->compilation->plan);
+  return XG_OK;
+}
+
 static const xg_pass passes[] = {
     {XG_HOPPER_PASS, allow_warpgroups, .required = false},
     {"attention", xg_fuse_attention, .applies = runs_all},
@@ -85,6 +99,7 @@ static const xg_pass passes[] = {
     {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
     {"fuse", fuse, .required = true},
     {"plan", plan, .required = true},
+    {"dependent-launch", overlap_launches, .applies = has_dependent_launch},
 };
 
 const char *xg_compiler_pass_name(int index, bool *out_required) {

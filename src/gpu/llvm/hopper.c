@@ -29,6 +29,21 @@ xg_value xg_any_thread(xg_kernel *kernel, xg_value condition) {
                          &condition);
 }
 
+void xg_release_next_kernel(xg_kernel *kernel) {
+  emit(kernel, "griddepcontrol.launch_dependents;", 0, NULL);
+}
+
+// LLVM and ptxas take a read-only load for free to move, also above the wait. Neither moves one
+// above a branch that it cannot foresee, and a barrier's result comes only after the wait.
+xg_value xg_await_earlier_kernel(xg_kernel *kernel) {
+  emit(kernel, "griddepcontrol.wait;", 0, NULL);
+  return xg_any_thread(kernel, xg_compare_integer(kernel, XG_EQ, xg_thread_index(kernel), 0));
+}
+
+void xg_prefetch_into_l2(xg_kernel *kernel, xg_value address, xg_value bytes) {
+  emit(kernel, "cp.async.bulk.prefetch.L2.global [$0], $1;", 2, (xg_value[]){address, bytes});
+}
+
 void xg_sync_named_barrier(xg_kernel *kernel, xg_value barrier, int threads) {
   emit(kernel, FORMAT(kernel, "bar.sync $0, %d;", threads), 1, &barrier);
 }

@@ -28,6 +28,13 @@ void xg_arrive_at_named_barrier(xg_kernel *kernel, xg_value barrier, int threads
 void xg_decrease_registers(xg_kernel *kernel, int count);
 void xg_increase_registers(xg_kernel *kernel, int count);
 
+// Dependent launch. The next kernel's blocks may start once every block has released it or ended.
+void xg_release_next_kernel(xg_kernel *kernel);
+// For the whole block. The result is true, and all that touches memory must be in a branch on it.
+xg_value xg_await_earlier_kernel(xg_kernel *kernel);
+// A hint. The global address and the s32 count of bytes are multiples of 16.
+void xg_prefetch_into_l2(xg_kernel *kernel, xg_value address, xg_value bytes);
+
 // The next xg_shared_array starts at an address that is a multiple of `bytes`.
 void xg_align_shared_memory(xg_kernel *kernel, int bytes);
 
