@@ -246,6 +246,58 @@ START_TEST(conversions_round_once_and_saturate) {
 }
 END_TEST
 
+// "#4" stands for an array of fours.
+static const char *with_constants(const char *expression, const char *array, xg_type type) {
+  const char *mark = strchr(expression, '#');
+  if (!mark) return expression;
+  char *rest = NULL;
+  long number = strtol(mark + 1, &rest, 10);
+  return xg_arena_printf(&test_arena, "%.*s%s broadcast(%s[] constant(%ld)), dimensions={}%s",
+                         (int)(mark - expression), expression, array, xg_type_name(type), number,
+                         with_constants(rest, array, type));
+}
+
+static const char *const fields[] = {
+    "and(x, #15)",
+    "and(x, #14)",
+    "shift-right-logical(x, #4)",
+    "shift-right-arithmetic(x, #5)",
+    "shift-right-arithmetic(shift-left(x, #4), #4)",
+    "shift-right-arithmetic(shift-left(x, #3), #2)",
+    "shift-right-arithmetic(shift-left(and(x, #7), #2), #3)",
+    "shift-right-logical(shift-right-arithmetic(x, #3), #2)",
+    "shift-right-logical(and(x, #7), #3)",
+    "and(shift-right-arithmetic(x, #6), #7)",
+    "subtract(and(shift-right-logical(x, #3), #15), #8)",
+    "add(and(x, #127), #100)",
+    "add(and(x, #3), #127)",
+};
+static const char *const fields_of_words[] = {
+    "and(shift-right-logical(x, #13), #4095)", "and(shift-right-logical(x, #20), #15)",
+    "shift-right-arithmetic(shift-left(x, #8), #28)", "shift-right-logical(x, #16)",
+    "subtract(shift-right-arithmetic(x, #28), #1000)"};
+
+START_TEST(fields_of_integers_convert_exactly) {
+  static const xg_type types[] = {XG_S8, XG_U8, XG_S16, XG_S32, XG_U32};
+  static const xg_type floats[] = {XG_F16, XG_BF16, XG_F32};
+  xg_type type = types[_i];
+  const xg_shape *shape = edge_pairs(type).items[0].shape;
+  int count = XG_LENGTH(fields) + (xg_type_bits(type) == 32 ? XG_LENGTH(fields_of_words) : 0);
+  for (int to = 0; to < XG_LENGTH(floats); to++) {
+    expression_vector expressions = {0};
+    for (int i = 0; i < count; i++) {
+      const char *field =
+          i < XG_LENGTH(fields) ? fields[i] : fields_of_words[i - XG_LENGTH(fields)];
+      XG_PUSH(&test_arena, &expressions,
+              xg_arena_printf(&test_arena, "%s[%d] convert(%s)", xg_type_name(floats[to]),
+                              (int)xg_element_count(shape),
+                              with_constants(field, xg_shape_string(&test_arena, shape), type)));
+    }
+    check_expressions(type, 90, expressions, 0);
+  }
+}
+END_TEST
+
 static const struct {
   xg_type type;
   int architecture, places;
@@ -288,6 +340,7 @@ END_TEST
 
 XG_TEST_SUITE(scalar, cases) {
   tcase_add_loop_test(cases, exact_operations_give_the_reference_bits, 0, XG_LENGTH(cases_by_type));
+  tcase_add_loop_test(cases, fields_of_integers_convert_exactly, 0, 5);
   tcase_add_loop_test(cases, conversions_round_once_and_saturate, 0, XG_LENGTH(cases_by_type));
   tcase_add_loop_test(cases, fma_rounds_once, 0, XG_LENGTH(ties));
   tcase_add_loop_test(cases, math_is_within_a_few_places, 0, XG_LENGTH(math_cases));

@@ -85,6 +85,13 @@ static const char *const fused[] = {
     "a = u8[96,128,1] reshape(low)  b = u8[96,128,1] reshape(high)\n"
     "both = concatenate(a, b), dimensions={2}  v = u8[96,256] reshape(both)\n"
     "z = dot(x, bf16[96,256] convert(v))" OVER("1", "1"),
+    XW("bf16[1,256]", "u32[96,32]") "i = u32[8] iota(), iota_dimension=0\n"
+    "fours = u32[8] broadcast(u32[] constant(4)), dimensions={}\n"
+    "counts = u32[96,32,8] broadcast(multiply(i, fours)), dimensions={2}\n"
+    "words = u32[96,32,8] broadcast(w), dimensions={0,1}\n"
+    "masks = u32[96,32,8] broadcast(u32[] constant(15)), dimensions={}\n"
+    "v = u32[96,256] reshape(and(shift-right-logical(words, counts), masks))\n"
+    "z = dot(x, bf16[96,256] convert(v))" OVER("1", "1"),
     XW("bf16[1,256]", "f8e4m3fn[256,96]") "z = f32[1,96] dot(x, w)" PLAIN "r = tanh(z)",
     XW("f32[2,128]", "f32[3,128,96]") "i = s32[] parameter(2)  o = s32[] constant(0)\n"
                                       "s = dynamic-slice(w, i, o, o), dynamic_slice_sizes={1,128,96}"

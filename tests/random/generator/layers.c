@@ -7,10 +7,26 @@ static xg_type any_layer_type(scope *self) {
   return ANY_OF(self, types);
 }
 
+// Four bits from anywhere in an integer, at times about a zero point.
+static value any_field(scope *self, xg_list sizes) {
+  static const xg_type carriers[] = {XG_U8, XG_S8, XG_U32, XG_S32};
+  xg_computation *body = self->computation;
+  xg_instruction *bits = exact_operand_of(self, ANY_OF(self, carriers), sizes).instruction;
+  xg_instruction *count = xg_build_like(body, bits, (double)below(self, 6));
+  bits = xg_build_binary(
+      body, one_in(self, 2) ? XG_OPCODE_SHIFT_RIGHT_LOGICAL : XG_OPCODE_SHIFT_RIGHT_ARITHMETIC,
+      bits, count);
+  bits = xg_build_binary(body, XG_OPCODE_AND, bits, xg_build_like(body, bits, 15));
+  if (one_in(self, 2))
+    bits = xg_build_binary(body, XG_OPCODE_SUBTRACT, bits, xg_build_like(body, bits, 8));
+  return exact(bits, INFINITY, true);
+}
+
 // At times quantized, or one of a stack that an index picks from.
 static value any_weights(scope *self, xg_type type, xg_list sizes) {
   static const xg_type quantized[] = {XG_S8, XG_S4, XG_U4, XG_F8E4M3FN};
   xg_computation *body = self->computation;
+  if (one_in(self, 8)) return converted(self, any_field(self, sizes), type);
   xg_type stored = one_in(self, 3) ? ANY_OF(self, quantized) : type;
   if (self->depth > 0) return converted(self, exact_operand_of(self, stored, sizes), type);
   if (!one_in(self, 4)) return converted(self, new_parameter(self, stored, sizes), type);

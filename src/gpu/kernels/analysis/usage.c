@@ -118,6 +118,9 @@ static void add_operations(xg_section *section, const xg_node *node) {
   double weight = xg_operation_weight(node->instruction);
   double count = (double)xg_list_product(xg_index_space(node->instruction));
   double executions = node->is_hero ? count : executions_of(node);
+  // A thread works a tiny array out once, before its loops.
+  if (count <= XG_MAX_LANES)
+    executions = fmin(executions, count * (double)section->blocks * (double)section->threads);
   section->operations += weight * executions;
   section->needed_operations += weight * fmin(executions, count);
 }

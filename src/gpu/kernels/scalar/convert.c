@@ -1,6 +1,9 @@
 // Conversions between any two types. Each rounds once: where it passes through f32, the first step
 // rounds to odd, which leaves the second with all that it needs to know.
+#include <math.h>
+
 #include "gpu/kernels/scalar/operations.h"
+#include "gpu/llvm/fields.h"
 
 static xg_value widen(xg_kernel *kernel, xg_value value) {
   if (xg_is_small_float(value.type)) return xg_widen_small_float(kernel, value);
@@ -24,19 +27,80 @@ static xg_value round_to_odd_f32(xg_kernel *kernel, xg_value value) {
   return xg_reinterpret(kernel, bits, XG_F32);
 }
 
-// Adds a small integer to the mantissa of 1.5 * 2^23, and takes that number off again. The
-// instruction for this runs at an eighth of the rate, too slowly to keep up with quantized weights.
-static xg_value byte_to_f32(xg_kernel *kernel, xg_value value) {
-  xg_value bits = xg_add_integer(kernel, xg_cast(kernel, value, XG_S32), 0x4B400000);
+// A small integer becomes a float by taking the place of a power of two's mantissa, after which
+// that power is subtracted. The instructions that extract and convert it are too slow to keep up
+// with quantized weights. A sign bit is flipped, which adds half the field's range.
+
+static double excess_of(xg_bit_field field) {
+  return (double)(((int64_t)field.is_signed << (field.width - 1)) - field.offset);
+}
+
+// Keeps the fields that start at each bit of `starts`, under the bits of those powers.
+static xg_value splice(xg_kernel *kernel, xg_bit_field field, int64_t starts, int64_t powers) {
+  int64_t signs = field.is_signed ? starts << (field.width - 1) : 0;
+  xg_value operands[] = {field.word, xg_integer(kernel, XG_U32, (starts << field.width) - starts),
+                         xg_integer(kernel, XG_U32, powers | signs)};
+  xg_value spliced;
+  const char *and_then_xor = "lop3.b32 $0, $1, $2, $3, 0x6a;";
+  xg_emit_assembly(kernel, (xg_assembly){and_then_xor, 1, (xg_type[]){XG_U32}, 3, operands, false},
+                   &spliced);
+  return spliced;
+}
+
+static int64_t bits_of_power(xg_type type, int exponent) {
+  return (int64_t)(xg_types[type].exponent_bias + exponent) << xg_types[type].mantissa_bits;
+}
+
+// The power suits the field where it lies, so a word's upper half needs only one shift for all.
+static xg_value field_to_f32(xg_kernel *kernel, xg_bit_field field) {
+  enum { HALF_WORD = 16 };
+  int mantissa_bits = xg_types[XG_F32].mantissa_bits;
+  int shift = field.position / HALF_WORD * HALF_WORD;
+  if (field.position - shift + field.width > mantissa_bits) shift = field.position;
+  if (shift) field.word = xg_shift_right_integer(kernel, field.word, shift);
+  int start = field.position - shift, exponent = mantissa_bits - start;
+  xg_value bits = splice(kernel, field, (int64_t)1 << start, bits_of_power(XG_F32, exponent));
   return xg_subtract(kernel, xg_reinterpret(kernel, bits, XG_F32),
-                     xg_float(kernel, XG_F32, 0x1.8p23));
+                     xg_float(kernel, XG_F32, ldexp(1, exponent) + excess_of(field)));
+}
+
+bool xg_convert_field_pair(xg_kernel *kernel, const xg_value *integers, xg_type type,
+                           xg_value *out_pair) {
+  enum { BYTE = 8, BOTH_HALVES = 0x10001 };
+  int mantissa_bits = xg_types[type].mantissa_bits;
+  xg_bit_field fields[2];
+  for (int i = 0; i < 2; i++)
+    if (!xg_find_bit_field(kernel, integers[i], &fields[i])) return false;
+  xg_bit_field both = fields[0];
+  if (both.width != fields[1].width || both.is_signed != fields[1].is_signed ||
+      both.offset != fields[1].offset || both.width > xg_min(mantissa_bits, BYTE) ||
+      fabs(excess_of(both)) > ldexp(1, mantissa_bits))
+    return false;
+  xg_value operands[3];
+  for (int i = 0; i < 2; i++)
+    operands[i] = xg_shift_right_integer(kernel, fields[i].word, fields[i].position % BYTE);
+  // Its digits number the bytes of both words, and these pick the result's first and third.
+  operands[2] = xg_integer(kernel, XG_U32,
+                           fields[0].position / BYTE | (4 + fields[1].position / BYTE) << BYTE);
+  both.word = xg_emit_instruction(kernel, "prmt.b32", XG_U32, 3, operands);
+  xg_value halves[2], excess = xg_float(kernel, type, ldexp(1, mantissa_bits) + excess_of(both));
+  xg_unpack_word(
+      kernel, splice(kernel, both, BOTH_HALVES, BOTH_HALVES * bits_of_power(type, mantissa_bits)),
+      type, halves);
+  xg_value pair = xg_pack_pair(kernel, halves[0], halves[1]);
+  *out_pair = xg_subtract(kernel, pair, xg_pack_pair(kernel, excess, excess));
+  return true;
+}
+
+bool xg_is_short_integer(xg_kernel *kernel, xg_value value) {
+  return xg_find_bit_field(kernel, value, &(xg_bit_field){0});
 }
 
 static xg_value to_float(xg_kernel *kernel, xg_value value, xg_type type) {
   if (value.type == XG_PRED)
     return xg_select(kernel, value, xg_float(kernel, type, 1), xg_float(kernel, type, 0));
-  if (xg_is_integer(value.type) && xg_type_bits(value.type) <= 8)
-    value = byte_to_f32(kernel, value);
+  xg_bit_field field;
+  if (xg_find_bit_field(kernel, value, &field)) value = field_to_f32(kernel, field);
   if (xg_is_float(value.type)) value = widen(kernel, value);
   if (type != XG_BF16 && !xg_is_small_float(type)) return xg_round_to(kernel, value, type);
   bool fits_f32 = value.type == XG_F32 || xg_type_bits(value.type) <= 16;

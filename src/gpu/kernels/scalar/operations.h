@@ -23,6 +23,12 @@ xg_value xg_emit_divide(xg_kernel *kernel, const xg_instruction *divide, xg_valu
 xg_value xg_emit_reduce_precision(xg_kernel *kernel, xg_value value, int exponent_bits,
                                   int mantissa_bits);
 
+// Converts two integers to a pair of 16-bit floats, if they are alike and narrow enough.
+bool xg_convert_field_pair(xg_kernel *kernel, const xg_value *integers, xg_type type,
+                           xg_value *out_pair);
+// Whether the value is an integer that an f32 holds exactly.
+bool xg_is_short_integer(xg_kernel *kernel, xg_value value);
+
 // To and from f32.
 xg_value xg_widen_small_float(xg_kernel *kernel, xg_value value);
 xg_value xg_narrow_to_small_float(xg_kernel *kernel, xg_value value, xg_type type);

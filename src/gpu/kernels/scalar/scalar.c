@@ -158,7 +158,14 @@ static xg_value pair_at(xg_kernel *kernel, xg_lanes lanes, int lane) {
 
 typedef enum { UNPAIRED, PAIRED_THROUGHOUT, PAIRED_WHEN_ROUNDED } pairing;
 
-static pairing pairing_of(const xg_kernel *kernel, const xg_instruction *instruction) {
+static bool are_short_integers(xg_kernel *kernel, xg_lanes lanes) {
+  for (int i = 0; i < lanes.count; i++)
+    if (!xg_is_short_integer(kernel, lanes.values[i])) return false;
+  return true;
+}
+
+static pairing pairing_of(xg_kernel *kernel, const xg_instruction *instruction,
+                          const xg_lanes *operands) {
   xg_opcode opcode = instruction->opcode;
   if (!has_packed_form(kernel, instruction->shape->type)) return UNPAIRED;
   if (is_native_at_half_width(opcode) || opcode == XG_OPCODE_CLAMP || opcode == XG_OPCODE_FMA)
@@ -166,7 +173,8 @@ static pairing pairing_of(const xg_kernel *kernel, const xg_instruction *instruc
   if (opcode != XG_OPCODE_CONVERT)
     return xg_has_trait(opcode, XG_EXPENSIVE) ? PAIRED_WHEN_ROUNDED : UNPAIRED;
   xg_type source = instruction->operands[0]->shape->type;
-  bool is_exact_in_f32 = source == XG_F32 || (source != XG_PRED && xg_type_bits(source) <= 16);
+  bool is_exact_in_f32 = source == XG_F32 || (source != XG_PRED && xg_type_bits(source) <= 16) ||
+                         are_short_integers(kernel, operands[0]);
   return is_exact_in_f32 && source != instruction->shape->type ? PAIRED_WHEN_ROUNDED : UNPAIRED;
 }
 
@@ -178,6 +186,9 @@ static xg_value emit_pair(xg_kernel *kernel, const xg_instruction *instruction, 
       values[i] = pair_at(kernel, operands[i], lane);
     return emit_one(kernel, instruction, values);
   }
+  if (instruction->opcode == XG_OPCODE_CONVERT &&
+      xg_convert_field_pair(kernel, &operands->values[lane], instruction->shape->type, values))
+    return values[0];
   for (int i = 0; i < 2; i++) {
     xg_value first = xg_lane(operands[0], lane + i);
     xg_value last = xg_lane(operands[instruction->operand_count - 1], lane + i);
@@ -202,7 +213,7 @@ xg_lanes xg_emit_elementwise(xg_kernel *kernel, const xg_instruction *instructio
                              const xg_lanes *operands) {
   int count = lane_count(instruction->operand_count, operands), lane = 0;
   xg_value *results = XG_NEW_ARRAY(xg_kernel_arena(kernel), xg_value, count);
-  pairing kind = pairing_of(kernel, instruction);
+  pairing kind = pairing_of(kernel, instruction, operands);
   for (; kind != UNPAIRED && lane + 1 < count; lane += 2)
     unpack_pair(kernel, emit_pair(kernel, instruction, kind, operands, lane), &results[lane]);
   for (; lane < count; lane++) results[lane] = emit_lane(kernel, instruction, operands, lane);

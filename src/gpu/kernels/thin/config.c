@@ -84,10 +84,13 @@ static int weight_lanes(const xg_section *section, const xg_thin_config *config)
   return (int)xg_max(1, XG_VECTOR_BYTES / xg_ceil_power_of_two((int64_t)ceil(fmax(bytes, 1))));
 }
 
-// With a row or two, plain arithmetic keeps up with memory, and keeps all the bits of an f32.
-static bool suits_tensor_cores(const xg_target *target, const xg_thin_product *product) {
+// With a row or two, plain arithmetic keeps up with memory, and keeps all the bits of an f32. It
+// does not keep up with weights that memory holds in a byte or less.
+static bool suits_tensor_cores(const xg_target *target, const xg_thin_product *product, int lanes) {
   xg_type type = product->weights.array->shape->type;
-  if (type != product->vectors.array->shape->type || product->extent.rows <= xg_type_bytes(type))
+  bool is_quantized = xg_is_half(type) && lanes == XG_MAX_LANES;
+  if (type != product->vectors.array->shape->type ||
+      (product->extent.rows <= xg_type_bytes(type) && !is_quantized))
     return false;
   if (sum_type_of(product) == XG_S32) return type == XG_S8 && target->architecture >= 80;
   bool allows_tf32 = xg_allows_reduced_precision(target, product->precision);
@@ -95,9 +98,9 @@ static bool suits_tensor_cores(const xg_target *target, const xg_thin_product *p
 }
 
 // What a patch's depths must be a multiple of for every product's mma, or zero if one has none.
-static int64_t mma_depths(const xg_target *target, const xg_thin_config *config) {
+static int64_t mma_depths(const xg_target *target, const xg_thin_config *config, int lanes) {
   for (int i = 0; i < config->product_count; i++)
-    if (!suits_tensor_cores(target, &config->products[i])) return 0;
+    if (!suits_tensor_cores(target, &config->products[i], lanes)) return 0;
   return config->sum_type == XG_S32 ? 8 : 4;
 }
 
@@ -128,8 +131,9 @@ static void shape_patch(xg_thin_config *config, int lanes, int64_t least_depths)
 }
 
 static bool choose_patch(const xg_section *section, xg_thin_config *config) {
-  int64_t depths = mma_depths(section->target, config);
-  shape_patch(config, weight_lanes(section, config), depths);
+  int lanes = weight_lanes(section, config);
+  int64_t depths = mma_depths(section->target, config, lanes);
+  shape_patch(config, lanes, depths);
   config->uses_tensor_cores =
       depths && config->patch_depths % depths == 0 && config->patch_columns > 1;
   // Sums are staged in shared memory, and a GPU with 96 KiB or less has room for only half as many.
