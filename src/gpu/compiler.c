@@ -3,6 +3,7 @@
 #include "gpu/kernels/launch/overlap.h"
 #include "gpu/passes/passes.h"
 #include "gpu/planning/planning.h"
+#include "gpu/target/techniques.h"
 
 enum { HOPPER = 90 };
 static const char tiled_products[] = "tiled-products";
@@ -69,12 +70,29 @@ static xg_status overlap_launches(xg_module *module, void *context) {
   return XG_OK;
 }
 
+// A technique is a pass in name only: it has nothing to run.
+static bool never(const void *context) {
+  (void)context;
+  return false;
+}
+#define XG_AS_PASS(identifier, name) {name, NULL, .applies = never},
+#define XG_AS_NAME(identifier, name) name,
+
+static uint32_t find_disabled_techniques(const xg_pass_options *options) {
+  static const char *const names[] = {XG_TECHNIQUES(XG_AS_NAME)};
+  uint32_t disabled = 0;
+  for (int i = 0; i < XG_TECHNIQUE_COUNT; i++)
+    disabled |= (uint32_t)xg_is_pass_disabled(options, names[i]) << i;
+  return disabled;
+}
+
 static const xg_pass passes[] = {
     {XG_HOPPER_PASS, allow_warpgroups, .required = false},
     {"attention", xg_fuse_attention, .applies = runs_all},
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},
     {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},
+    {"split-integer-products", xg_split_integer_products, .required = false},
     {"thin-products", xg_take_thin_products, .applies = runs_all},
     {"library-calls", xg_lower_library_operations, .required = true},
     {"align-products", xg_align_products, .required = false},
@@ -88,6 +106,7 @@ static const xg_pass passes[] = {
     {"align-reductions", xg_align_reductions, .applies = runs_all},
     {"split-narrow-reductions", xg_split_narrow_reductions, .required = false},
     {"write-out-tiny-reductions", xg_write_out_tiny_reductions, .applies = runs_all},
+    {"separate-windows", xg_separate_windows, .required = false},
     {"lower-scatters", xg_lower_scatters, .required = true},
     {"lower-scans", xg_lower_scans, .required = false},
     {"lower-sorts", xg_lower_sorts, .required = true},
@@ -97,6 +116,7 @@ static const xg_pass passes[] = {
     {"resident-loops", xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
     {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
+    XG_TECHNIQUES(XG_AS_PASS)  // These say what the kernels that fusion weighs may do.
     {"fuse", fuse, .required = true},
     {"plan", plan, .required = true},
     {"dependent-launch", overlap_launches, .applies = has_dependent_launch},
@@ -130,6 +150,7 @@ xg_status xg_compile_module(xg_module *module, const xg_compiler_options *option
       .runs_all_passes = options->runs_all_passes || xg_is_default_strategy(options->fusion),
       .pass_options = &options->passes,
       .compilation = out_compilation};
+  context.target.disabled_techniques = find_disabled_techniques(&options->passes);
   context.kernels = (xg_kernel_set){.arena = &analyses, .target = &context.target};
   xg_status status = compile(module, options, &context);
   xg_arena_release(&analyses);

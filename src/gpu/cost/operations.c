@@ -8,6 +8,7 @@ enum {
   MULTIPLY_ADD_WITH_LOADS = 4,  // Two loads, an index and the multiply-add.
   BOUNDS_CHECK = 3,             // An index, a comparison and a select.
   WINDOW_POSITION = 12,         // An index, bounds and a scalar load, which takes four issue slots.
+  UNROLLED_POSITION = 3,        // Without a loop, lanes and taps share loads and bounds.
   DIVISION_BY_CONSTANT = 1,     // One product for most constants, and one more for the rest.
   SHORT_FUNCTION = 12,          // Division, roots, exponentials and logarithms.
   LONG_FUNCTION = 48,           // Those of libdevice that reduce their argument's range.
@@ -48,7 +49,9 @@ double xg_operation_weight(const xg_instruction *instruction) {
     case XG_OPCODE_CONVOLUTION:
       return MULTIPLY_ADD_WITH_LOADS * (double)xg_fold_length(instruction);
     case XG_OPCODE_REDUCE_WINDOW:
-      return (WINDOW_POSITION + computation_weight(instruction->called[0])) *
+      return ((xg_fold_length(instruction) <= XG_UNROLLED_FOLD ? UNROLLED_POSITION
+                                                               : WINDOW_POSITION) +
+              computation_weight(instruction->called[0])) *
              (double)xg_fold_length(instruction);
     case XG_OPCODE_REDUCE:
       return computation_weight(instruction->called[0]) * (double)xg_fold_length(instruction);

@@ -46,6 +46,7 @@ int64_t xg_gather_start_count(const xg_instruction *gather, int component);
 // The start, clamped to [0, count), if it is a scalar constant or only one is possible.
 bool xg_constant_start(const xg_instruction *start, int64_t count, int64_t *out_start);
 
+enum { XG_UNROLLED_FOLD = 32 };  // A serial fold this short has no loop.
 // How many input elements go into each result of a reduce, reduce-window or convolution.
 int64_t xg_fold_length(const xg_instruction *instruction);
 // The input element at `position` among those that one result of a reduce folds.

@@ -6,6 +6,7 @@
   X(loop)                  \
   X(resident)              \
   X(transpose)             \
+  X(window)                \
   X(row)                   \
   X(column)                \
   X(tiled_convolution)     \

@@ -14,6 +14,8 @@ xg_status xg_reuse_activations(xg_module *module, void *target);
 xg_status xg_lower_convolutions(xg_module *module, void *target);
 xg_status xg_unroll_short_loops(xg_module *module, void *target);
 
+// Makes products of wide integers out of products of bytes, which tensor cores take.
+xg_status xg_split_integer_products(xg_module *module, void *target);
 // Takes from cuBLAS the dots that our own kernels do faster.
 xg_status xg_take_thin_products(xg_module *module, void *target);
 // Leaves every dot, fft and triangular-solve in a form that one library call takes, and turns the
@@ -40,6 +42,8 @@ xg_status xg_take_statistics_in_one_pass(xg_module *module, void *target);
 xg_status xg_align_reductions(xg_module *module, void *target);
 xg_status xg_split_narrow_reductions(xg_module *module, void *target);
 xg_status xg_write_out_tiny_reductions(xg_module *module, void *target);
+// Folds a large window one dimension at a time.
+xg_status xg_separate_windows(xg_module *module, void *target);
 
 xg_status xg_lower_scatters(xg_module *module, void *target);
 // Pads the operands of windows that are cumulative but shifted, so that they become scans.

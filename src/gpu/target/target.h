@@ -18,7 +18,8 @@ typedef struct {
   int64_t cache_bytes;
   const xg_cost_table *costs;  // How fast it is (see cost/table.h).
 
-  bool has_warpgroups;  // Kernels may use wgmma and TMA, and then run on sm_90 alone.
+  bool has_warpgroups;           // Kernels may use wgmma and TMA, and then run on sm_90 alone.
+  uint32_t disabled_techniques;  // A bit for each (see techniques.h).
   bool deterministic;
   bool highest_precision;  // No TF32, whatever a dot says.
   int stream_limit;

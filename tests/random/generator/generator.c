@@ -30,6 +30,7 @@ static const struct {
     {add_centering, 4},
     {add_softmax, 1},
     {add_reduce_window, 2},
+    {add_pooling, 2},
     {add_select_and_scatter, 1},
     {add_scan, 3},
     {add_scan_operation, 2},

@@ -156,7 +156,10 @@ void add_convolution(scope *self) {
   xg_convolution_attributes *numbers = XG_NEW(self->arena, xg_convolution_attributes);
   xg_list sizes[3];
   bool is_layer = one_in(self, 3);
-  (is_layer ? draw_network_convolution : draw_convolution)(self, numbers, sizes);
+  bool is_planar = !is_layer && one_in(self, 3);
+  (is_layer    ? draw_network_convolution
+   : is_planar ? draw_planar_convolution
+               : draw_convolution)(self, numbers, sizes);
   numbers->precision = any_precision(self);
   xg_type type = is_layer ? (one_in(self, 3) ? XG_F16 : XG_BF16) : type_of(any_value(self));
   if (xg_max(xg_list_product(sizes[0]), xg_list_product(sizes[2])) > 1 << 14 || type == XG_PRED)

@@ -223,24 +223,26 @@ static window make_window(scope *self, xg_list sizes, int dimension, xg_window_d
   return made;
 }
 
-static void offer_reduce_window(scope *self, value operand, window over, bool may_be_all_padding) {
-  if (!fits(self, over.result_sizes)) return;
-  combiner how = combiner_for(self, &operand, over.terms);
-  xg_instruction *result =
-      xg_append(self->computation, XG_OPCODE_REDUCE_WINDOW,
-                xg_array_shape(self->arena, type_of(operand), over.result_sizes),
-                XG_OPERANDS(operand.instruction, how.identity));
-  result->attributes.window = over.dimensions;
+void offer_reduce_window(scope *self, value operand, const xg_window_dimension *dimensions,
+                         xg_list result_sizes, bool may_be_all_padding) {
+  if (!fits(self, result_sizes)) return;
+  int64_t terms = 1;
+  for (int i = 0; i < result_sizes.count; i++) terms *= dimensions[i].size;
+  combiner how = combiner_for(self, &operand, terms);
+  xg_instruction *result = xg_append(self->computation, XG_OPCODE_REDUCE_WINDOW,
+                                     xg_array_shape(self->arena, type_of(operand), result_sizes),
+                                     XG_OPERANDS(operand.instruction, how.identity));
+  result->attributes.window = dimensions;
   xg_set_called(self->arena, result, 1, &how.computation);
-  offer(self, combined(result, how, operand, may_be_all_padding && !how.is_sum ? 0 : over.terms));
+  offer(self, combined(result, how, operand, may_be_all_padding && !how.is_sum ? 0 : terms));
 }
 
 void add_reduce_window(scope *self) {
   value operand = any_array(self);
   int dimension = (int)below(self, rank_of(operand));
   xg_window_dimension along = any_window(self, true);
-  offer_reduce_window(self, operand, make_window(self, sizes_of(operand), dimension, along, true),
-                      true);
+  window over = make_window(self, sizes_of(operand), dimension, along, true);
+  offer_reduce_window(self, operand, over.dimensions, over.result_sizes, true);
 }
 
 void add_scan(scope *self) {
@@ -250,8 +252,8 @@ void add_scan(scope *self) {
   along.size = sizes_of(operand).items[dimension];
   if (along.size == 0) return;
   *(one_in(self, 3) ? &along.padding_high : &along.padding_low) = along.size - 1;
-  offer_reduce_window(self, operand, make_window(self, sizes_of(operand), dimension, along, false),
-                      false);
+  window over = make_window(self, sizes_of(operand), dimension, along, false);
+  offer_reduce_window(self, operand, over.dimensions, over.result_sizes, false);
 }
 
 // Its output is the carry after each position, or the one before.

@@ -117,7 +117,7 @@ operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, ad
     add_scan, add_scan_operation, add_ladder, add_select_and_scatter, add_sort, add_long_sort,
     add_top_k;
 operation add_gather, add_scatter, add_row_scatter;
-operation add_chain;
+operation add_chain, add_pooling;
 operation add_layer, add_wide_layer, add_attention;
 operation add_dot, add_convolution, add_fft, add_linear_solve;
 operation add_while, add_recurrence, add_ragged_loop, add_conditional, add_call;
@@ -142,5 +142,9 @@ value product_of(xg_instruction *instruction, value left, value right, int64_t t
 
 int64_t windowed_size(int64_t size, xg_window_dimension window);
 xg_window_dimension any_window(scope *self, bool may_dilate);
+void offer_reduce_window(scope *self, value operand, const xg_window_dimension *dimensions,
+                         xg_list result_sizes, bool may_be_all_padding);
+// Fills in the attributes, and the sizes of the input, the kernel and the result.
+void draw_planar_convolution(scope *self, xg_convolution_attributes *numbers, xg_list *out_sizes);
 
 #endif

@@ -27,7 +27,8 @@ struct xg_family {
   bool joins_heroes;  // A section may hold several of its heroes.
   // The order in which it folds a reduction depends on that alone, so its kernels may repeat one.
   bool folds_alike;
-  bool stands_alone;              // Never shares a kernel with other sections.
+  bool prices_heroes;  // Their work is in `extra_operations`, as it is for every family that owns.
+  bool stands_alone;   // Never shares a kernel with other sections.
   bool keeps_to_its_kind;         // Shares one only with sections of this family.
   bool is_architecture_specific;  // Its code is for sm_90a. It must stand alone.
 };

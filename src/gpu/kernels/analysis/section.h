@@ -15,7 +15,6 @@
 enum { XG_BLOCK_THREADS = 256 };  // Sections can share a kernel if their blocks are equally large.
 
 enum { XG_MAX_LANES = 16 };
-enum { XG_UNROLLED_FOLD = 32 };  // A serial fold this short has no loop.
 
 typedef struct {
   xg_index index;

@@ -114,7 +114,7 @@ static void add_node_traffic(xg_section *section, const xg_node *node, xg_kernel
 }
 
 static void add_operations(xg_section *section, const xg_node *node) {
-  if (node->is_hero && section->family->owns) return;
+  if (node->is_hero && (section->family->owns || section->family->prices_heroes)) return;
   double weight = xg_operation_weight(node->instruction);
   double count = (double)xg_list_product(xg_index_space(node->instruction));
   double executions = node->is_hero ? count : executions_of(node);

@@ -80,21 +80,48 @@ static void fold_lanes(xg_elemental *emitter, const xg_accumulator *accumulator,
   }
 }
 
+// Whether a result of the combiner is one operation on that result's own two parameters.
+static bool keeps_to_itself(const xg_instruction *fold, int result) {
+  const xg_computation *combiner = fold->called[0];
+  const xg_instruction *value = xg_output(combiner, result);
+  return value->operand_count == 2 && value->operands[0] == combiner->parameters.items[result] &&
+         value->operands[1] == combiner->parameters.items[fold->operand_count / 2 + result];
+}
+
 // A reduction is never duplicated, so it may contract its products freely.
 static bool sums_products(const xg_elemental *emitter, const xg_instruction *reduce) {
-  const xg_node *input = xg_node_of(emitter->section, reduce->operands[0]);
-  xg_type type = reduce->shape->type;
-  return (type == XG_F32 || type == XG_F64) && combiner_of(reduce) == XG_OPCODE_ADD &&
-         !input->is_input && input->instruction->opcode == XG_OPCODE_MULTIPLY;
+  for (int i = 0; i < reduce->operand_count / 2; i++) {
+    const xg_node *input = xg_node_of(emitter->section, reduce->operands[i]);
+    xg_type type = input->instruction->shape->type;
+    bool is_sum =
+        combiner_of(reduce) == XG_OPCODE_ADD ||
+        (keeps_to_itself(reduce, i) && xg_output(reduce->called[0], i)->opcode == XG_OPCODE_ADD);
+    if ((type != XG_F32 && type != XG_F64) || !is_sum || input->is_input ||
+        input->instruction->opcode != XG_OPCODE_MULTIPLY)
+      return false;
+  }
+  return true;
+}
+
+static void fold_products(xg_elemental *emitter, const xg_accumulator *accumulator, int result,
+                          xg_index index, int lanes, const xg_value *is_valid) {
+  xg_kernel *kernel = emitter->kernel;
+  const xg_instruction *product = accumulator->fold->operands[result];
+  xg_lanes left = xg_value_at(emitter, product->operands[0], index);
+  xg_lanes right = xg_value_at(emitter, product->operands[1], index);
+  for (int lane = 0; lane < lanes; lane++) {
+    xg_variable sum =
+        accumulator->variables[lane % accumulator->lanes * accumulator->arity + result];
+    update(kernel, sum,
+           xg_fused_multiply_add(kernel, xg_lane(left, lane), xg_lane(right, lane),
+                                 xg_read(kernel, sum)),
+           is_valid);
+  }
 }
 
 // Whether a result folds one constant and looks at nothing else, as a count does.
 static bool ignores_the_data(const xg_instruction *fold, int result) {
-  const xg_computation *combiner = fold->called[0];
-  const xg_instruction *value = xg_output(combiner, result);
-  return xg_splat_of(fold->operands[result]) && value->operand_count == 2 &&
-         value->operands[0] == combiner->parameters.items[result] &&
-         value->operands[1] == combiner->parameters.items[fold->operand_count / 2 + result];
+  return xg_splat_of(fold->operands[result]) && keeps_to_itself(fold, result);
 }
 
 // Such results are equal in all lanes. Once LLVM sees that, they share what is computed from them.
@@ -111,15 +138,8 @@ void xg_fold_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg
   xg_kernel *kernel = emitter->kernel;
   xg_instruction *const *operands = accumulator->fold->operands;
   if (sums_products(emitter, accumulator->fold)) {
-    xg_lanes left = xg_value_at(emitter, operands[0]->operands[0], index);
-    xg_lanes right = xg_value_at(emitter, operands[0]->operands[1], index);
-    for (int lane = 0; lane < lanes; lane++) {
-      xg_variable sum = accumulator->variables[lane % accumulator->lanes];
-      update(kernel, sum,
-             xg_fused_multiply_add(kernel, xg_lane(left, lane), xg_lane(right, lane),
-                                   xg_read(kernel, sum)),
-             is_valid);
-    }
+    for (int i = 0; i < accumulator->arity; i++)
+      fold_products(emitter, accumulator, i, index, lanes, is_valid);
     return;
   }
   xg_lanes *inputs = XG_NEW_ARRAY(emitter->algebra->arena, xg_lanes, accumulator->arity);
@@ -215,7 +235,7 @@ static void fold_window_tap(xg_elemental *emitter, const xg_accumulator *accumul
   fold_lanes(emitter, accumulator, inputs, accumulator->lanes, NULL);
 }
 
-static xg_value multiply_add(xg_kernel *kernel, xg_value left, xg_value right, xg_value sum) {
+xg_value xg_add_product(xg_kernel *kernel, xg_value left, xg_value right, xg_value sum) {
   if (xg_is_float(sum.type)) return xg_fused_multiply_add(kernel, left, right, sum);
   if (sum.type == XG_PRED) return xg_or(kernel, xg_and(kernel, left, right), sum);
   if (!xg_is_complex(sum.type))
@@ -249,7 +269,7 @@ static void fold_convolution_tap(xg_elemental *emitter, const xg_accumulator *ac
     xg_variable sum = accumulator->variables[lane];
     xg_value left = xg_emit_convert(kernel, xg_lane(input, lane), sum.type);
     xg_value right = xg_emit_convert(kernel, xg_lane(weight, lane), sum.type);
-    update(kernel, sum, multiply_add(kernel, left, right, xg_read(kernel, sum)),
+    update(kernel, sum, xg_add_product(kernel, left, right, xg_read(kernel, sum)),
            &exists.values[lane % exists.count]);
   }
 }

@@ -31,6 +31,8 @@ xg_lanes xg_folded(xg_elemental *emitter, const xg_accumulator *accumulator, int
 // The final value of each result.
 const xg_lanes *xg_finish_fold(xg_elemental *emitter, const xg_accumulator *accumulator);
 
+// left * right + sum, as a convolution takes it, for any type.
+xg_value xg_add_product(xg_kernel *kernel, xg_value left, xg_value right, xg_value sum);
 // Each result of a reduce, reduce-window or convolution, by a loop in one thread.
 const xg_lanes *xg_emit_serial_fold(xg_elemental *emitter, const xg_instruction *fold,
                                     xg_index index);

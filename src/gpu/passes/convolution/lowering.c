@@ -3,8 +3,12 @@
 // family.
 #include "gpu/passes/convolution/lowering.h"
 
+#include <math.h>
+
 #include "core/passes/pass.h"
 #include "gpu/kernels/tensor/tensor.h"
+#include "gpu/kernels/window/tiling.h"
+#include "gpu/target/techniques.h"
 #include "gpu/target/tuning.h"
 
 enum {
@@ -36,6 +40,15 @@ static bool fills_fragments(const xg_convolution_problem *problem) {
          problem->depth.count <= INT32_MAX / 2 && problem->phases <= MOST_PHASES;
 }
 
+// Whether each result takes few channels, which are not last. Transposing would gain nothing that
+// the window family does not, and that competes with the loop family for whatever stays elemental.
+static bool suits_window_tiles(const xg_target *target, const xg_instruction *convolution,
+                               const xg_convolution_problem *problem) {
+  enum { MOST_PAIRS = 9 };  // Colours to colours. Each feature's tile stages the channels anew.
+  return problem->columns * xg_channel_count(problem) <= MOST_PAIRS &&
+         !xg_is_weight_gradient(problem) && isfinite(xg_tiled_window_seconds(target, convolution));
+}
+
 // NULL for one that stays elemental.
 static const xg_family *choose_family(const xg_target *target, const xg_instruction *convolution) {
   int rank = convolution->attributes.convolution->input_spatial.count;
@@ -49,7 +62,9 @@ static const xg_family *choose_family(const xg_target *target, const xg_instruct
     return &xg_tiled_convolution_family;
   bool is_stencil =
       phased.groups * phased.columns < XG_FEW_CHANNELS && phased.depth.count <= SHORT_DEPTH;
-  return is_stencil ? NULL : &xg_direct_convolution_family;
+  return is_stencil || suits_window_tiles(target, convolution, &phased)
+             ? NULL
+             : &xg_direct_convolution_family;
 }
 
 static bool has_whole_vectors(const xg_convolution_problem *problem) {
@@ -138,6 +153,9 @@ static xg_instruction *rearrange(xg_computation *computation, xg_instruction *in
   if (instruction->opcode != XG_OPCODE_CONVOLUTION) return sink(self, computation, instruction);
   const xg_family *family = choose_family(self->target, instruction);
   if (!family) return NULL;
+  if (family == &xg_direct_convolution_family && xg_is_planar_depthwise_gradient(instruction) &&
+      xg_allows(self->target, XG_TECHNIQUE_WINDOW_TILES))
+    return xg_build_gradient_as_sums(computation, instruction);
   self->has_convolutions = true;
   bool folds = family == &xg_tiled_convolution_family && folds_taps(self->target, instruction);
   xg_instruction *result =

@@ -28,6 +28,11 @@ xg_instruction *xg_build_channels_last(xg_computation *computation,
 // In a weight gradient the input's batch and feature have changed places.
 bool xg_is_weight_gradient(const xg_convolution_problem *problem);
 
+// A depthwise weight gradient with few taps, whose arrays have positions last, as one reduce.
+bool xg_is_planar_depthwise_gradient(const xg_instruction *convolution);
+xg_instruction *xg_build_gradient_as_sums(xg_computation *computation,
+                                          const xg_instruction *convolution);
+
 // The same convolution with the taps along one dimension among its channels. Its result must then
 // be unfolded. The problem is one without phases.
 bool xg_can_fold_taps(const xg_convolution_problem *problem);

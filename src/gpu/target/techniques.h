@@ -1,0 +1,17 @@
+// What kernels do to be faster, where no rewrite of the graph stands for it. Each technique is
+// listed among the passes, so that it is disabled by name as they are.
+#ifndef XG_GPU_TARGET_TECHNIQUES_H
+#define XG_GPU_TARGET_TECHNIQUES_H
+
+#include "gpu/target/target.h"
+
+#define XG_TECHNIQUES(X) X(WINDOW_TILES, "window-tiles")
+
+#define XG_AS_TECHNIQUE(identifier, name) XG_TECHNIQUE_##identifier,
+typedef enum { XG_TECHNIQUES(XG_AS_TECHNIQUE) XG_TECHNIQUE_COUNT } xg_technique;
+
+static inline bool xg_allows(const xg_target *target, xg_technique technique) {
+  return !(target->disabled_techniques >> technique & 1);
+}
+
+#endif
