@@ -7,7 +7,7 @@
 #include "api/compiler/tuning.h"
 #include "core/files/file.h"
 #include "core/passes/toolkit.h"
-#include "core/text/parser.h"
+#include "core/stablehlo/stablehlo.h"
 #include "core/text/printer.h"
 #include "streams/custom_call.h"
 
@@ -58,7 +58,9 @@ xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_modu
                              xg_compilation *out_compilation) {
   xg_parse_options parsing = {.file_name = job->options.file_name,
                               .fill_elided = job->options.flags & XG_COMPILE_FILL_ELIDED};
-  XG_TRY(xg_module_parse(arena, job->text, job->size, parsing, out_module));
+  XG_TRY(job->original
+             ? xg_module_read(arena, job->original, job->original_size, parsing, out_module)
+             : xg_module_read(arena, job->text, job->size, parsing, out_module));
   xg_compiler_options options = job->compiler;
   dumper dumps = {.directory = job->options.dump_directory};
   if (dumps.directory) {

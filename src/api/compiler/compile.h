@@ -17,6 +17,9 @@ enum {
 typedef struct {
   const char *text;
   size_t size;
+  // The StableHLO that the text was made from, or NULL. It is what is compiled, for its locations.
+  const char *original;
+  size_t original_size;
   xg_compile_options options;
   xg_compiler_options compiler;
   const char *description;  // All but the text that decides the result. It is saved with it.
@@ -26,7 +29,7 @@ typedef struct {
 // that is too old, its own capability, which compiling refuses by name.
 int xg_architecture_for_device(int capability);
 
-// `contents` is HLO text or a saved executable, and must outlive the job, as the options must.
+// `contents` is a module or a saved executable, and must outlive the job, as the options must.
 xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t size,
                                 const xg_compile_options *options, xg_compile_job *out_job);
 // Parses and compiles as far as the job's stage. The module is the final one.

@@ -7,6 +7,8 @@
 #include "api/compiler/calibration.h"
 #include "core/assembler/assembler.h"
 #include "core/base/data_sheets.h"
+#include "core/stablehlo/stablehlo.h"
+#include "core/text/printer.h"
 
 enum {
   DEFAULT_ARCHITECTURE = 90,
@@ -148,6 +150,39 @@ static xg_status unpack_saved(xg_arena *arena, xg_compile_job *job) {
   return XG_OK;
 }
 
+static int64_t count_constant_elements(xg_arena *scratch, const xg_module *module) {
+  xg_computation_vector computations = xg_module_computations(scratch, module);
+  int64_t count = 0;
+  for (int i = 0; i < computations.count; i++) {
+    XG_EACH(instruction, computations.items[i]) {
+      if (instruction->opcode == XG_OPCODE_CONSTANT) count += xg_element_count(instruction->shape);
+    }
+  }
+  return count;
+}
+
+// What is saved and cached is HLO text, which stays the same when a line of the user's moves. But
+// each element of a constant takes microseconds to print, so a module with many stays as it is.
+static xg_status convert_to_text(xg_arena *arena, xg_compile_job *job) {
+  enum { MOST_PRINTED_ELEMENTS = 1 << 14 };
+  xg_arena scratch = {0};
+  xg_module *module = NULL;
+  xg_parse_options parsing = {.file_name = job->options.file_name,
+                              .fill_elided = job->options.flags & XG_COMPILE_FILL_ELIDED};
+  xg_status status = xg_module_read(&scratch, job->text, job->size, parsing, &module);
+  if (!status && count_constant_elements(&scratch, module) <= MOST_PRINTED_ELEMENTS) {
+    xg_text text = {0};
+    xg_module_print(&text, module);
+    job->original = job->text;
+    job->original_size = job->size;
+    job->text = xg_arena_copy(arena, text.data, text.length);
+    job->size = text.length;
+    xg_text_release(&text);
+  }
+  xg_arena_release(&scratch);
+  return status;
+}
+
 xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t size,
                                 const xg_compile_options *options, xg_compile_job *out_job) {
   xg_compile_job job = {.text = size ? contents : "", .size = size};
@@ -156,6 +191,7 @@ xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t si
     job.options.compute_capability = xg_architecture_for_device(
         xg_executor_hardware(job.options.device->executor)->architecture);
   if (xg_saved_recognize(job.text, size)) XG_TRY(unpack_saved(arena, &job));
+  if (xg_is_stablehlo(job.text, job.size)) XG_TRY(convert_to_text(arena, &job));
   XG_TRY(check_ranges(&job.options));
   XG_TRY(choose_target(arena, &job.options, size > 0, &job.compiler.target));
   job.compiler.fusion = job.options.fusion;

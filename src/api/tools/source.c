@@ -3,8 +3,8 @@
 
 #include "api/compiler/tuning.h"
 #include "api/tools/tools.h"
+#include "core/stablehlo/stablehlo.h"
 #include "core/text/graphviz.h"
-#include "core/text/parser.h"
 #include "core/text/printer.h"
 #include "streams/reports/listing.h"
 
@@ -65,7 +65,7 @@ static xg_status parse_source(xg_arena *arena, const xg_source *source, xg_modul
       .file_name = source->name,
       .fill_elided = (source->flags | xg_saved_number(&saved, "flags")) & XG_COMPILE_FILL_ELIDED};
   xg_module *module;
-  XG_TRY(xg_module_parse(arena, saved.source, saved.source_size, options, &module));
+  XG_TRY(xg_module_read(arena, saved.source, saved.source_size, options, &module));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   *out_module = module;
   return XG_OK;

@@ -48,7 +48,7 @@ static void copy_description(xg_instruction *copy, const xg_instruction *origina
   if (original->source) copy->source = original->source;
   copy->remark = original->remark;
   copy->sharding = original->sharding;
-  if (original->location.line) copy->location = original->location;
+  if (original->location.opcode) copy->location = original->location;
 }
 
 xg_instruction *xg_append_clone(xg_computation *computation, const xg_instruction *original,

@@ -242,11 +242,12 @@ bool xg_rewrite_unfused(xg_module *module, xg_rewriter *rewriter, void *state) {
 
 xg_status xg_blame(const xg_instruction *instruction, xg_status status) {
   xg_location written = instruction->location;
-  if (written.line == 0)
-    return xg_status_annotate(status, "%s", xg_opcode_name(instruction->opcode));
-  if (!written.name) return xg_status_annotate(status, "line %d: %s", written.line, written.opcode);
-  return xg_status_annotate(status, "line %d: %s '%.100s'", written.line, written.opcode,
-                            written.name);
+  const char *opcode = written.opcode ? written.opcode : xg_opcode_name(instruction->opcode);
+  status = written.name ? xg_status_annotate(status, "%s '%.100s'", opcode, written.name)
+                        : xg_status_annotate(status, "%s", opcode);
+  if (written.file)
+    return xg_status_annotate(status, "%.200s:%d:%d", written.file, written.line, written.column);
+  return written.line ? xg_status_annotate(status, "line %d", written.line) : status;
 }
 
 bool xg_compare_numbers(xg_direction direction, double left, double right) {
