@@ -1,5 +1,5 @@
-# The simulated GPU: a library that exports the CUDA driver, cuBLAS and cuFFT symbols.
-SIMULATOR_OBJECTS := $(call objects,src/sim src/core/base src/core/assembler)
+# The simulated GPU: a library that exports the CUDA driver, cuBLAS, cuFFT and cuSOLVER symbols.
+SIMULATOR_OBJECTS := $(call objects,src/sim src/core/base src/core/assembler src/core/lapack)
 SIMULATOR_LIBRARIES := -lm -ldl -lpthread
 SIMULATOR_OPTIONS := -shared -Wl,-Bsymbolic,-z,nodelete,--version-script=make/simulator.map
 

@@ -21,7 +21,7 @@ LAYERS: dict[str, list[str]] = {
     "gpu": ["core/", "streams/plan.h"],
     "api": ["core/", "streams/", "gpu/"],
     "cli": [],
-    "sim": ["core/base/", "core/assembler/"],
+    "sim": ["core/base/", "core/assembler/", "core/lapack/"],
 }
 for place, name in enumerate(COMPILER):
     LAYERS[f"gpu/{name}"] = LAYERS["gpu"] + [f"gpu/{below}/" for below in COMPILER[place + 1 :]]

@@ -4,6 +4,7 @@
 #define XG_STREAMS_PLAN_H
 
 #include "core/ir/attributes.h"
+#include "core/lapack/routines.h"
 
 enum { XG_BUFFER_ALIGNMENT = 256 };   // Of every slice that the plan places.
 enum { XG_ARGUMENT_ALIGNMENT = 16 };  // What kernels assume of any array, a caller's too.
@@ -131,12 +132,17 @@ typedef struct {
   int64_t lengths[3], batch;
 } xg_plan_fft;
 
+// On the device, or on the host. Buffers: by xg_lapack_array.
+typedef xg_factorization xg_plan_cusolver, xg_plan_lapack;
+
 // The calls of NVIDIA's libraries. A row makes a kind of step, XG_STEP_GEMM, whose details are the
 // xg_plan_gemm in the step's field `gemm`. All else that the runtime knows of it is in one
 // descriptor, xg_gemm_call (libraries/library.h).
 #define XG_LIBRARY_CALLS(X) /* kind, name */ \
   X(GEMM, gemm)                              \
   X(SOLVE, solve)                            \
+  X(CUSOLVER, cusolver)                      \
+  X(LAPACK, lapack)                          \
   X(FFT, fft)
 
 // Calls a function that the host program registered. Buffers: operands, then results.

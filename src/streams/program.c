@@ -63,7 +63,7 @@ static xg_status prepare_step(xg_scope *scope, xg_program *program, const xg_pla
   if (call && call->prepare) XG_TRY(call->prepare(scope, program, step, &scratch_bytes));
   program->scratch_offsets[placed->index] = program->scratch_bytes;
   program->scratch_bytes += scratch_bytes;
-  if (!call) return XG_OK;
+  if (!call || call->library == XG_NO_LIBRARY) return XG_OK;
   return xg_library_load(call->library, scope->driver, program->executor->hardware.driver_version,
                          &program->libraries[call->library]);
 }

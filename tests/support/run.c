@@ -136,7 +136,9 @@ static xg_status run_on_simulator(test_run *run, const test_options *options) {
 
 // The simulator computes these with OpenBLAS, which a GPU's host may lack.
 static bool calls_blas(const xg_plan *plan) {
-  return count_steps(&plan->main, XG_STEP_GEMM) + count_steps(&plan->main, XG_STEP_SOLVE) > 0;
+  return count_steps(&plan->main, XG_STEP_GEMM) + count_steps(&plan->main, XG_STEP_SOLVE) +
+             count_steps(&plan->main, XG_STEP_CUSOLVER) >
+         0;
 }
 
 xg_status run_plan(test_run *run, test_options options) {

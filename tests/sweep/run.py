@@ -22,7 +22,7 @@ import numpy as np
 from cases import Case, find_cases
 
 # What docs/support.md lists as refused.
-UNSUPPORTED = re.compile(r'call "\w*(geev|gees|gehrd|geqp3|eig_real|eig_comp|callback)')
+UNSUPPORTED = re.compile(r'call "\w*callback')
 # Their results have open signs, are rounding errors, or are not defined for the guessed arguments.
 ARBITRARY = re.compile(
     r"linalg\.(eigh|svd|null_space|orth)$|linalg.cholesky_update|lstsq|empty|token|rng_uniform|rng_bit_gen"

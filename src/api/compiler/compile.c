@@ -6,6 +6,7 @@
 #include "api/compiler/cache.h"
 #include "api/compiler/tuning.h"
 #include "core/files/file.h"
+#include "core/ir/lapack_call.h"
 #include "core/passes/toolkit.h"
 #include "core/stablehlo/stablehlo.h"
 #include "core/text/printer.h"
@@ -46,7 +47,7 @@ static xg_status check_module_calls(const xg_compile_job *job, const xg_module *
   xg_computation_vector computations = xg_module_control_computations(module->arena, module);
   for (int i = 0; i < computations.count; i++) {
     XG_EACH(call, computations.items[i]) {
-      if (call->opcode != XG_OPCODE_CUSTOM_CALL) continue;
+      if (call->opcode != XG_OPCODE_CUSTOM_CALL || xg_is_lapack_call(call)) continue;
       xg_status status = xg_blame(call, check_target(job, call->attributes.custom_call->target));
       XG_TRY(xg_status_annotate(status, "%s", file_name_of(job)));
     }

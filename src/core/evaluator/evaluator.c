@@ -13,6 +13,7 @@
 #include "core/evaluator/hooks.h"
 #include "core/evaluator/slots.h"
 #include "core/evaluator/view.h"
+#include "core/ir/lapack_call.h"
 
 typedef struct {
   int references;
@@ -104,6 +105,7 @@ static xg_operation_evaluator *const operations[XG_OPCODE_COUNT] = {
     [XG_OPCODE_CHOLESKY] = xg_evaluate_cholesky,
     [XG_OPCODE_CONCATENATE] = xg_evaluate_concatenate,
     [XG_OPCODE_CONVOLUTION] = xg_evaluate_convolution,
+    [XG_OPCODE_CUSTOM_CALL] = xg_evaluate_lapack_call,
     [XG_OPCODE_DOT] = xg_evaluate_dot,
     [XG_OPCODE_DYNAMIC_SLICE] = xg_evaluate_dynamic_slice,
     [XG_OPCODE_DYNAMIC_UPDATE_SLICE] = xg_evaluate_dynamic_update_slice,
@@ -146,7 +148,7 @@ static xg_status run_operation(evaluator *state, const invocation *call) {
   xg_operation_evaluator *operation = xg_has_trait(instruction->opcode, XG_ELEMENTWISE)
                                           ? xg_evaluate_elementwise
                                           : operations[instruction->opcode];
-  if (instruction->opcode == XG_OPCODE_CUSTOM_CALL)
+  if (instruction->opcode == XG_OPCODE_CUSTOM_CALL && !xg_is_lapack_call(instruction))
     return xg_unsupported("the reference evaluator cannot run the custom call \"%s\"",
                           instruction->attributes.custom_call->target);
   if (!operation)

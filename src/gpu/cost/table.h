@@ -81,6 +81,17 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(library_start_seconds, NOT, 2e-6)                                                              \
   /* Guess: the least that a matrix of a batch keeps one of cuBLAS's blocks. */                    \
   X(library_block_seconds, NOT, 2e-6)                                                              \
+  /* Guess: the share of the peak that the products inside cuSOLVER's factorizations reach. */     \
+  X(solver_share, NOT, 0.37)                                                                       \
+  /* Guess: what each column takes beyond that, in potrf, getrf, geqrf, orgqr, syevd, gesvd. */    \
+  X(cholesky_column_seconds, NOT, 0.45e-6)                                                         \
+  X(lu_column_seconds, NOT, 2.5e-6)                                                                \
+  X(qr_column_seconds, NOT, 4e-6)                                                                  \
+  X(q_column_seconds, NOT, 1e-6)                                                                   \
+  X(eigh_column_seconds, NOT, 14e-6)                                                               \
+  X(svd_column_seconds, NOT, 120e-6)                                                               \
+  /* Guess: what the host's LAPACK does on one core. */                                            \
+  X(host_operations_per_second, NOT, 5e9)                                                          \
   /* Guess: what one more kernel costs the compiler and the host. It decides near ties. */         \
   X(extra_kernel_seconds, NOT, 0.6e-6)                                                             \
   /* Guess: what compile time and the instruction cache make one more instruction worth. */        \

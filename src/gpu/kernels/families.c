@@ -4,6 +4,7 @@
 // Of equally cheap proposals the first wins.
 #define XG_FAMILIES(X)     \
   X(loop)                  \
+  X(stack)                 \
   X(resident)              \
   X(transpose)             \
   X(window)                \

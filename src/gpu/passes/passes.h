@@ -6,6 +6,14 @@
 #include "core/ir/graph.h"
 #include "gpu/cost/kernel.h"
 
+// Writes out the linear algebra of matrices that fit a thread's registers. Core must keep the
+// factorizations for which the second holds.
+xg_status xg_write_out_small_matrices(xg_module *module, void *target);
+bool xg_keeps_small_factorization(const xg_instruction *instruction);
+// Cuts batches of large factorizations into parts for several streams. Likewise.
+xg_status xg_fit_cusolver_calls(xg_module *module, void *target);
+bool xg_keeps_for_cusolver(const xg_target *target, const xg_instruction *instruction);
+
 // Finds attention and its gradient by their dataflow, and leaves fusions that never write the
 // scores to memory (see kernels/attention/hero.h).
 xg_status xg_fuse_attention(xg_module *module, void *target);

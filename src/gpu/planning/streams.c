@@ -4,6 +4,7 @@
 // A node follows a predecessor onto its stream where it can, which takes no event.
 #include <math.h>
 
+#include "core/ir/lapack_call.h"
 #include "gpu/planning/queue.h"
 #include "gpu/planning/scheduling.h"
 
@@ -34,7 +35,8 @@ typedef struct {
 // A custom call does work of unknown size, and its side effects stay on one stream.
 static double share_of_device(const xg_flow_node *node) {
   double utilization = node->facts->cost.utilization;
-  bool is_custom = node->instruction && node->instruction->opcode == XG_OPCODE_CUSTOM_CALL;
+  bool is_custom = node->instruction && node->instruction->opcode == XG_OPCODE_CUSTOM_CALL &&
+                   !xg_is_lapack_call(node->instruction);
   return is_custom || utilization >= filling_utilization ? 1 : fmax(utilization, least_utilization);
 }
 

@@ -26,6 +26,29 @@ static double serial_time(const xg_device_parameters *device, const xg_sim_call 
               device->library_split_time + arithmetic / device->library_split_share);
 }
 
+static double column_time(const xg_device_parameters *device, xg_lapack_routine routine) {
+  switch (routine) {
+    case XG_LAPACK_CHOLESKY: return device->cholesky_column_time;
+    case XG_LAPACK_LU: return device->lu_column_time;
+    case XG_LAPACK_QR: return device->qr_column_time;
+    case XG_LAPACK_Q: return device->q_column_time;
+    case XG_LAPACK_EIGH: return device->eigh_column_time;
+    default: return device->svd_column_time;
+  }
+}
+
+// Panels of columns, which use little of the device, take turns with products, which use all of it.
+static xg_sim_prediction predict_factorization(const xg_device_parameters *device,
+                                               const xg_sim_call *call, double memory_time) {
+  double floor =
+      memory_time + call->operations / arithmetic_rate(device, call) / device->solver_share;
+  double time = device->library_time + floor + call->depth * column_time(device, call->routine);
+  return (xg_sim_prediction){.seconds = 1e-9 * time,
+                             .floor_seconds = 1e-9 * floor,
+                             .bound = 2 * floor > time ? "fma" : "latency",
+                             .device_share = floor / time};
+}
+
 static bool reaches_host(const xg_sim_call *call) {
   for (int i = 0; i < XG_SIM_MOST_CALL_OPERANDS; i++)
     if (call->operands[i].extent > 0 && !xg_sim_is_device_address(call->operands[i].address))
@@ -46,6 +69,8 @@ xg_sim_prediction xg_sim_predict_call(const xg_device_parameters *device, xg_sim
   if (copies && reaches_host(&call)) return predict_host_copy(device, call.operands[0].extent);
   xg_sim_memory_traffic traffic =
       xg_sim_visit_l2(l2, device, call.operands, XG_SIM_MOST_CALL_OPERANDS);
+  if (call.kind == XG_SIM_FACTORIZATION_CALL)
+    return predict_factorization(device, &call, xg_sim_memory_time(device, traffic));
   double passes = call.kind == XG_SIM_TRANSFORM_CALL ? call.depth : 1, read = 0, written = 0;
   for (int i = 0; i < XG_SIM_MOST_CALL_OPERANDS; i++) {
     read += passes * call.operands[i].read_bytes;

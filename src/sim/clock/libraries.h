@@ -3,6 +3,7 @@
 #define XG_SIM_CLOCK_LIBRARIES_H
 
 #include "core/base/simulator_control.h"
+#include "core/lapack/routines.h"
 #include "sim/clock/l2.h"
 
 typedef enum {
@@ -10,6 +11,7 @@ typedef enum {
   XG_SIM_PRODUCT_CALL,
   XG_SIM_SOLVE_CALL,
   XG_SIM_TRANSFORM_CALL,
+  XG_SIM_FACTORIZATION_CALL,
 } xg_sim_call_kind;
 
 enum { XG_SIM_MOST_CALL_OPERANDS = 4 };
@@ -20,10 +22,11 @@ typedef struct {
   double operations;                                 // On reals.
   int element_bytes;                                 // Of a real.
   bool uses_tensor_cores;
-  // How much is done one after another: a product's contraction, the rows of a triangle, or a
-  // transform's passes over its data.
+  // How much is done one after another: a product's contraction, the rows of a triangle, a
+  // transform's passes over its data, or the columns of a factorization.
   double depth;
   double batch;
+  xg_lapack_routine routine;  // Of a factorization.
 } xg_sim_call;
 
 static inline xg_sim_visit xg_sim_reading(uint64_t address, double bytes) {

@@ -17,18 +17,20 @@ static xg_status open_and_bind(const xg_library *wanted, const xg_driver *driver
   if (!opened && driver_version >= 13000) opened = xg_open_toolkit_library(wanted->soname_for_13);
   if (!opened) opened = xg_open_toolkit_library(wanted->soname_for_12);
   if (!opened)
-    return xg_fail(XG_CAUSE_DEVICE,
-                   "this module needs %s (%s, or %s with a driver for CUDA 13), which was not "
-                   "found: set CUDA_HOME to a CUDA toolkit, or install the Python package %s",
-                   wanted->name, wanted->soname_for_12, wanted->soname_for_13,
-                   wanted->python_package);
+    return xg_fail(
+        XG_CAUSE_DEVICE,
+        "this module needs %s (%s, or %s with a driver for CUDA 13), which was not "
+        "found: set CUDA_HOME to a CUDA toolkit, or install the Python package %s%s%s",
+        wanted->name, wanted->soname_for_12, wanted->soname_for_13, wanted->python_package,
+        wanted->optional_pass ? ", or compile the module again with --disable-pass=" : "",
+        wanted->optional_pass ? wanted->optional_pass : "");
   return xg_status_annotate(xg_bind_symbols(opened, wanted->bindings, out_table),
                             "cannot use the installed %s", wanted->name);
 }
 
 xg_status xg_library_load(xg_library_identifier library, const xg_driver *driver,
                           int driver_version, const void **out_table) {
-  enum { MOST_FUNCTIONS = 64 };  // Twice what we bind of cuBLAS.
+  enum { MOST_FUNCTIONS = 64 };  // We bind 51 of cuSOLVER.
   static struct {
     bool is_bound;
     void *functions[MOST_FUNCTIONS];
@@ -51,7 +53,8 @@ int64_t *xg_size_workspaces(xg_arena *arena, const xg_placement *placement, int 
   for (int i = 0; i < placement->steps.count; i++) {
     const xg_placed_step *placed = placement->steps.items[i];
     const xg_library_call *call = xg_find_library_call(placed->step->kind);
-    if (!call || !libraries[call->library]->workspace_bytes) continue;
+    if (!call || call->library == XG_NO_LIBRARY || !libraries[call->library]->workspace_bytes)
+      continue;
     int64_t needed = libraries[call->library]->workspace_bytes(architecture);
     bytes[placed->stream] = xg_max(bytes[placed->stream], needed);
   }

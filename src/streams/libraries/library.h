@@ -12,15 +12,18 @@ typedef struct xg_run xg_run;
 
 #define XG_LIBRARIES(X) /* identifier, descriptor */ \
   X(XG_CUBLAS, xg_cublas)                            \
+  X(XG_CUSOLVER, xg_cusolver)                        \
   X(XG_CUFFT, xg_cufft)
 
 #define XG_AS_LIBRARY_IDENTIFIER(identifier, descriptor) identifier,
 typedef enum { XG_LIBRARIES(XG_AS_LIBRARY_IDENTIFIER) XG_LIBRARY_COUNT } xg_library_identifier;
+#define XG_NO_LIBRARY XG_LIBRARY_COUNT  // Of a call that needs none of those.
 
 // A library is slow to load, so it is bound when a plan first needs it, into a table of functions.
 typedef struct {
   const char *name, *python_package;
   const char *soname_for_12, *soname_for_13;  // By the major version of CUDA.
+  const char *optional_pass;                  // Without which no plan calls it, or NULL.
   xg_bindings bindings;
   // What it needs on each stream that calls it, as far as is known without a device. May be NULL.
   int64_t (*workspace_bytes)(int architecture);
@@ -38,6 +41,7 @@ typedef struct {
 typedef struct {
   xg_library_identifier library;
   int buffer_count;
+  bool is_never_captured;                        // The host issues the sequence that holds it.
   void (*code)(xg_codec *codec, xg_step *step);  // Reads or writes its details in a saved file.
   xg_status (*check)(const xg_step *step);       // Its buffers are known to be in range.
   void (*print)(xg_text *text, const xg_step *step);

@@ -53,7 +53,8 @@ static xg_graph_summary summarize_step(const xg_program *program, const xg_place
   if (step->kind == XG_STEP_REPEAT) return summarize_repeat(program, placed);
   // The host's function may do anything, and may have to run every time. And only the host
   // can end a sampled loop, whose condition means nothing.
-  if (step->kind == XG_STEP_CUSTOM_CALL ||
+  const xg_library_call *call = xg_find_library_call(step->kind);
+  if (step->kind == XG_STEP_CUSTOM_CALL || (call && call->is_never_captured) ||
       (step->kind == XG_STEP_WHILE && xg_executor_is_sampled(program->executor)))
     return (xg_graph_summary){1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED};
   if (xg_step_launches(step)) return (xg_graph_summary){1, step->cost.seconds, XG_GRAPHS_STRAIGHT};

@@ -35,7 +35,10 @@ START_TEST(solves_match_the_reference) {
       "x = triangular-solve(a, b), left_side=%s, lower=%s, unit_diagonal=%s, transpose_a=%s",
       type, type, left_side ? "4,3" : "3,4", left_side ? "true" : "false", lower ? "true" : "false",
       unit_diagonal ? "true" : "false", operations[_i % 3]);
-  ck_assert_int_eq(count_steps(&run_text(text, (test_options){0}).plan->main, XG_STEP_SOLVE), 1);
+  for (int calls = 0; calls < 2; calls++) {
+    test_run run = run_text(text, (test_options){.disabled_pass = calls ? "small-matrices" : NULL});
+    ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_SOLVE), calls);
+  }
 }
 END_TEST
 

@@ -124,6 +124,8 @@ static int64_t count_terms(const xg_evaluation *evaluation) {
     case XG_OPCODE_SCATTER:
       if (instruction->attributes.indexed->unique_indices) return 1;
       return xg_element_count(evaluation->operands[evaluation->result_count].shape);
+    // A factorization transforms each element once for each column, by sums as long as a column.
+    case XG_OPCODE_CUSTOM_CALL: return first->dimensions[1] * first->dimensions[2];
     case XG_OPCODE_CHOLESKY:
     case XG_OPCODE_TRIANGULAR_SOLVE: return first->dimensions[first->rank - 1];
     default: return 1;

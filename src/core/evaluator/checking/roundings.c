@@ -42,6 +42,7 @@ bool xg_may_round(const xg_instruction *instruction) {
     case XG_OPCODE_BATCH_NORM_INFERENCE:
     case XG_OPCODE_BATCH_NORM_TRAINING:
     case XG_OPCODE_CHOLESKY:
+    case XG_OPCODE_CUSTOM_CALL:
     case XG_OPCODE_FFT:
     case XG_OPCODE_TRIANGULAR_SOLVE: return true;
     default: break;

@@ -28,6 +28,7 @@ xg_operation_evaluator xg_evaluate_reduce, xg_evaluate_reduce_window, xg_evaluat
 xg_operation_evaluator xg_evaluate_sort, xg_evaluate_topk;
 xg_operation_evaluator xg_evaluate_dot, xg_evaluate_convolution;
 xg_operation_evaluator xg_evaluate_triangular_solve, xg_evaluate_cholesky, xg_evaluate_fft;
+xg_operation_evaluator xg_evaluate_lapack_call;
 xg_operation_evaluator xg_evaluate_batch_norm, xg_evaluate_batch_norm_grad;
 
 // An elementwise instruction at one index. The result is not yet narrowed to its type.

@@ -20,9 +20,9 @@ static xg_instruction *build_placeholder(xg_computation *computation, const xg_s
   return xg_build_tuple(computation, shape->tuple_count, elements);
 }
 
-static xg_status expand_library_call(xg_computation *computation, const xg_instruction *call,
-                                     xg_instruction **out_result) {
-  xg_library_call site = {.computation = computation, .call = call};
+static xg_status expand_library_call(const xg_core_context *context, xg_computation *computation,
+                                     const xg_instruction *call, xg_instruction **out_result) {
+  xg_library_call site = {.computation = computation, .call = call, .context = context};
   XG_TRY(xg_status_annotate(xg_find_library_expander(call)(&site), "%.80s",
                             call->attributes.custom_call->target));
   while (site.results.count < xg_result_count(call->shape))
@@ -43,10 +43,10 @@ static bool is_opaque(const xg_instruction *instruction) {
          xg_find_library_expander(instruction);
 }
 
-static xg_status expand_opaque(xg_computation *computation, const xg_instruction *instruction,
-                               xg_instruction **out_result) {
+static xg_status expand_opaque(const xg_core_context *context, xg_computation *computation,
+                               const xg_instruction *instruction, xg_instruction **out_result) {
   if (instruction->opcode == XG_OPCODE_CUSTOM_CALL)
-    return expand_library_call(computation, instruction, out_result);
+    return expand_library_call(context, computation, instruction, out_result);
   if (states_accuracy(instruction)) return xg_expand_accuracy(computation, instruction, out_result);
   if (instruction->opcode == XG_OPCODE_RNG_BIT_GENERATOR)
     return xg_expand_bit_generator(computation, instruction, out_result);
@@ -68,7 +68,8 @@ static xg_instruction *visit(xg_computation *computation, xg_instruction *instru
     result = instruction->operands[0]->operands[instruction->attributes.number];
   } else if (!state->status && is_opaque(instruction) && !xg_is_kept(state->context, instruction)) {
     state->trusts_a_call |= instruction->opcode == XG_OPCODE_CUSTOM_CALL;
-    state->status = xg_blame(instruction, expand_opaque(computation, instruction, &result));
+    state->status =
+        xg_blame(instruction, expand_opaque(state->context, computation, instruction, &result));
   }
   return result ? xg_build_with_layout(computation, result, instruction->shape) : NULL;
 }

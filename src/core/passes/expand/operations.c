@@ -74,13 +74,13 @@ static xg_status check_static_size(const xg_instruction *instruction) {
                      bound));
 }
 
-static xg_instruction *expand_computing(xg_computation *computation,
+static xg_instruction *expand_computing(const expansion *state, xg_computation *computation,
                                         const xg_instruction *instruction) {
   switch (instruction->opcode) {
     case XG_OPCODE_BATCH_NORM_GRAD:
     case XG_OPCODE_BATCH_NORM_INFERENCE:
     case XG_OPCODE_BATCH_NORM_TRAINING: return xg_expand_batch_norm(computation, instruction);
-    case XG_OPCODE_CHOLESKY: return xg_expand_cholesky(computation, instruction);
+    case XG_OPCODE_CHOLESKY: return xg_expand_cholesky(state->context, computation, instruction);
     case XG_OPCODE_SELECT_AND_SCATTER:
       return xg_expand_select_and_scatter(computation, instruction);
     case XG_OPCODE_PARTITION_ID:
@@ -116,8 +116,9 @@ static xg_instruction *expand(xg_computation *computation, xg_instruction *instr
     default:
       if (xg_has_trait(instruction->opcode, XG_COLLECTIVE))
         return receive(state, computation, instruction, instruction->shape);
-      return xg_is_kept(state->context, instruction) ? NULL
-                                                     : expand_computing(computation, instruction);
+      return xg_is_kept(state->context, instruction)
+                 ? NULL
+                 : expand_computing(state, computation, instruction);
   }
 }
 

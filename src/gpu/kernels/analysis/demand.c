@@ -219,6 +219,10 @@ static void spread_gather(xg_section *section, const xg_instruction *gather, xg_
 static void spread_concatenate(xg_section *section, const xg_instruction *concatenate,
                                xg_demand demand) {
   int64_t dimension = concatenate->dimensions.items[0], start = 0;
+  xg_list sizes = xg_dimensions(concatenate->shape);
+  // Where one warp spans all the operands, it takes every branch.
+  bool diverges = xg_list_product((xg_list){sizes.count - (int)dimension,
+                                            sizes.items + dimension}) <= XG_WARP_SIZE;
   for (int i = 0; i < concatenate->operand_count; i++) {
     const xg_instruction *operand = concatenate->operands[i];
     xg_padded_index padded =
@@ -230,7 +234,7 @@ static void spread_concatenate(xg_section *section, const xg_instruction *concat
     xg_demand part = demand;
     if (!xg_is_within(entry, size)) {
       part = under_new_branch(section, demand);
-      part.taken_share *= (double)size / (double)concatenate->shape->dimensions[dimension];
+      if (!diverges) part.taken_share *= (double)size / (double)sizes.items[dimension];
       state_of(section)->extra_code++;
     }
     part.index = xg_canonical_index(&section->algebra, padded.index, operand->shape);

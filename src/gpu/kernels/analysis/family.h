@@ -28,7 +28,10 @@ struct xg_family {
   // The order in which it folds a reduction depends on that alone, so its kernels may repeat one.
   bool folds_alike;
   bool prices_heroes;  // Their work is in `extra_operations`, as it is for every family that owns.
-  bool stands_alone;   // Never shares a kernel with other sections.
+  // A thread reads whole runs of its inputs, an element at a time, so L1 serves what looks
+  // scattered.
+  bool reads_runs;
+  bool stands_alone;              // Never shares a kernel with other sections.
   bool keeps_to_its_kind;         // Shares one only with sections of this family.
   bool is_architecture_specific;  // Its code is for sm_90a. It must stand alone.
 };

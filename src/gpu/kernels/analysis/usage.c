@@ -89,11 +89,11 @@ int xg_preferred_lanes(const xg_section *section) {
 }
 
 static void add_access(xg_kernel_usage *total, const xg_shape *shape, xg_expression offset,
-                       double executions) {
+                       double executions, bool is_in_run) {
   int bytes = xg_type_bytes(shape->type);
   int sectors = xg_warp_sectors(offset, bytes);
   // What fits the first cache only suffers when every thread is on a line of its own.
-  bool is_coalesced = sectors <= bytes + 1 ||
+  bool is_coalesced = is_in_run || sectors <= bytes + 1 ||
                       (xg_shape_bytes(shape) <= FIRST_CACHE_BYTES && sectors < XG_WARP_SIZE);
   // A thread that walks along memory in a loop takes several elements in each access.
   if (xg_has_unit_stride(offset, XG_TAG_LOOPS)) executions *= (double)bytes / XG_VECTOR_BYTES;
@@ -105,12 +105,13 @@ static void add_node_traffic(xg_section *section, const xg_node *node, xg_kernel
   const xg_shape *shape = node->instruction->shape;
   total->memory_bytes += bytes_moved(node);
   if (node->is_root) {
-    if (node->offset) add_access(total, shape, node->offset, (double)xg_stored_count(node));
+    if (node->offset) add_access(total, shape, node->offset, (double)xg_stored_count(node), false);
     return;
   }
   for (int i = 0; i < node->demands.count; i++)
     add_access(total, shape, xg_demanded_offset(section, node, i),
-               node->demands.items[i].executions);
+               node->demands.items[i].executions,
+               section->family->reads_runs && node->demands.count > 1);
 }
 
 static void add_operations(xg_section *section, const xg_node *node) {

@@ -1,7 +1,9 @@
 // Library steps as planning and the runtime see them.
 #include <math.h>
 
+#include "core/ir/lapack_call.h"
 #include "core/passes/toolkit.h"
+#include "gpu/cost/factorization.h"
 #include "gpu/kernels/library/library.h"
 
 static bool is_gemm(const xg_instruction *step) {
@@ -132,6 +134,41 @@ static void lower_solve(xg_arena *arena, const xg_target *target, const xg_instr
   set_buffers(arena, out_step, buffers, 1, 1);
 }
 
+static xg_factorization describe_factorization(const xg_instruction *call) {
+  xg_factorization problem;
+  if (!xg_match_lapack_call(call, &problem)) XG_UNREACHABLE();
+  return problem;
+}
+
+static xg_step_facts factorization_facts(xg_arena *arena, const xg_target *target,
+                                         const xg_instruction *call) {
+  xg_factorization problem = describe_factorization(call);
+  xg_step_facts facts = {.cost = xg_factorization_cost(target, &problem), .destroyed_operand = -1};
+  for (int i = 0; i < XG_ARRAY_COUNT; i++) {
+    xg_sharing_rule rule = {xg_lapack_result(&problem, i), xg_lapack_operand(&problem, i),
+                            XG_SHARING_REQUIRED};
+    if (rule.output >= 0 && rule.operand >= 0) XG_PUSH(arena, &facts.sharing, rule);
+  }
+  return facts;
+}
+
+static void lower_factorization(xg_arena *arena, const xg_target *target,
+                                const xg_instruction *call, const xg_step_buffers *buffers,
+                                xg_step *out_step) {
+  (void)target;
+  xg_factorization problem = describe_factorization(call);
+  bool is_on_device = xg_lapack_routines[problem.routine].is_on_device;
+  out_step->kind = is_on_device ? XG_STEP_CUSOLVER : XG_STEP_LAPACK;
+  *(is_on_device ? &out_step->cusolver : &out_step->lapack) = problem;
+  out_step->buffer_count = XG_ARRAY_COUNT;
+  out_step->buffers = XG_NEW_ARRAY(arena, xg_slice, XG_ARRAY_COUNT);
+  for (int i = 0; i < XG_ARRAY_COUNT; i++) {
+    int result = xg_lapack_result(&problem, i), operand = xg_lapack_operand(&problem, i);
+    if (result >= 0 || operand >= 0)
+      out_step->buffers[i] = result >= 0 ? buffers->outputs[result] : buffers->operands[operand];
+  }
+}
+
 // All that planning knows of one kind of call. The runtime's side of it is an xg_library_call.
 typedef struct {
   bool (*matches)(const xg_instruction *step);
@@ -144,6 +181,7 @@ static const call_kind call_kinds[] = {
     {is_gemm, xg_describe_gemm, xg_lower_gemm},
     {is_fft, fft_facts, lower_fft},
     {is_solve, solve_facts, lower_solve},
+    {xg_is_lapack_call, factorization_facts, lower_factorization},
     {is_custom_call, custom_call_facts, lower_custom_call},
 };
 

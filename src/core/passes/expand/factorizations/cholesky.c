@@ -1,10 +1,9 @@
 // Cholesky factorization by recursive halving, so that nearly all the work is in triangular solves
 // and dots. Only the small blocks on the diagonal go a column at a time, in a loop whose body is
 // one elementwise step. The other triangle is zero, and a matrix with no factor gives NaNs.
-#include <math.h>
-
 #include "core/passes/expand/expanders.h"
 #include "core/passes/expand/factorizations/matrices.h"
+#include "core/passes/expand/factorizations/solver.h"
 
 // Blocks grow with the matrix once there would be too many of them to compile quickly.
 enum { SMALLEST_BLOCK = 32, MAX_BLOCKS = 128 };
@@ -82,34 +81,47 @@ static xg_instruction *factor(xg_computation *computation, xg_instruction *matri
   return xg_build_concatenate(computation, XG_OPERANDS(top, bottom), rank - 2);
 }
 
-static xg_instruction *finish(xg_computation *computation, xg_instruction *factors) {
-  int rank = factors->shape->rank;
-  xg_type type = xg_type_of(factors);
-  xg_formula formula = xg_matrix_formula(computation, factors);
-  xg_formula_bind(&formula, "zero", xg_build_zeros(computation, factors->shape));
-  xg_instruction *nan = xg_build_scalar(computation, xg_component_type(type), NAN);
-  xg_formula_bind(&formula, "nan", xg_build_convert(computation, nan, type));
-  xg_instruction *is_bad =
-      xg_formula_build(&formula, "row == column & !(real(matrix) > real(zero))");
-  is_bad = xg_build_sum(computation, is_bad, XG_LIST(rank - 2, rank - 1));
-  xg_formula_bind(&formula, "failed",
-                  xg_build_broadcast(computation, is_bad, xg_sizes_of(factors),
-                                     xg_list_range(xg_arena_of(computation), 0, rank - 2)));
-  return xg_formula_build(&formula, "failed ? nan : row >= column ? matrix : zero");
+// A pivot that is not positive, or any NaN, spreads to the last element of the diagonal.
+static xg_instruction *ends_badly(xg_computation *computation, xg_instruction *factors) {
+  int64_t batch = xg_size_along(factors, 0), order = order_of(factors);
+  xg_slice_dimension last = {order - 1, order, 1};
+  xg_instruction *corner =
+      xg_build_slice(computation, factors, (xg_slice_dimension[]){{0, batch, 1}, last, last});
+  corner = xg_build_reshape(computation, corner, XG_LIST(batch));
+  xg_formula formula = xg_formula_like(computation, corner);
+  xg_formula_bind(&formula, "corner", corner);
+  return xg_formula_build(&formula, "!(real(corner) > real(0))");
 }
 
-xg_instruction *xg_expand_cholesky(xg_computation *computation, const xg_instruction *cholesky) {
+static xg_instruction *lower_factor(xg_solver solver, xg_instruction *matrix) {
+  xg_computation *computation = solver.computation;
+  int64_t block = xg_max(SMALLEST_BLOCK, xg_ceil_power_of_two(order_of(matrix) / MAX_BLOCKS));
+  xg_lapack_arrays arrays = {{matrix}};
+  bool is_called =
+      xg_try_lapack_call(solver, (xg_factorization){.routine = XG_LAPACK_CHOLESKY}, &arrays);
+  matrix = is_called ? arrays.at[XG_ARRAY_MATRIX] : factor(computation, matrix, block);
+  xg_instruction *has_failed = ends_badly(computation, matrix);
+  if (is_called)
+    has_failed = xg_build_binary(computation, XG_OPCODE_OR, has_failed,
+                                 xg_build_has_failed(computation, &arrays));
+  xg_formula formula = xg_matrix_formula(computation, matrix);
+  return xg_build_nans_where(computation, has_failed,
+                             xg_formula_build(&formula, "row >= column ? matrix : 0"));
+}
+
+xg_instruction *xg_expand_cholesky(const xg_core_context *context, xg_computation *computation,
+                                   const xg_instruction *cholesky) {
   xg_instruction *matrix = cholesky->operands[0];
   if (xg_is_empty_array(matrix->shape)) return xg_build_zeros(computation, cholesky->shape);
-  xg_arena *arena = xg_arena_of(computation);
-  int rank = matrix->shape->rank;
-  xg_list swap = cholesky->attributes.triangular.lower ? XG_LIST(rank - 2, rank - 1)
-                                                       : XG_LIST(rank - 1, rank - 2);
-  xg_list to_lower = xg_list_concatenate(arena, xg_list_range(arena, 0, rank - 2), swap);
-  int64_t block = xg_max(SMALLEST_BLOCK, xg_ceil_power_of_two(order_of(matrix) / MAX_BLOCKS));
+  int64_t order = order_of(matrix), batch = xg_element_count(matrix->shape) / order / order;
+  xg_list to_lower = cholesky->attributes.triangular.lower ? XG_LIST(0, XG_ROWS, XG_COLUMNS)
+                                                           : XG_LIST(0, XG_COLUMNS, XG_ROWS);
   matrix = xg_build_convert(computation, matrix, xg_working_type(xg_type_of(matrix)));
-  matrix = factor(computation, xg_build_transpose(computation, matrix, to_lower), block);
-  matrix = xg_build_transpose(computation, finish(computation, matrix), to_lower);
+  matrix = xg_build_reshape(computation, matrix, XG_LIST(batch, order, order));
+  matrix = lower_factor((xg_solver){computation, context},
+                        xg_build_transpose(computation, matrix, to_lower));
+  matrix = xg_build_reshape(computation, xg_build_transpose(computation, matrix, to_lower),
+                            xg_sizes_of(cholesky));
   return xg_build_convert(computation, matrix, xg_type_of(cholesky));
 }
 

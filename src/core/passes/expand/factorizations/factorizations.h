@@ -42,10 +42,11 @@ typedef struct {
   xg_instruction *left, *values, *right;
 } xg_spectrum;
 
-// Values descend. `is_full` makes both sets of vectors square.
-xg_spectrum xg_build_svd(xg_computation *computation, xg_instruction *matrix, bool is_full);
-// Of a Hermitian matrix, of which one triangle is read. Values ascend.
-xg_spectrum xg_build_eigensystem(xg_computation *computation, xg_instruction *matrix, bool lower);
+// Of a matrix that is not wide. Values descend. The left vectors are orthogonal, but have lengths
+// in proportion to the values.
+xg_spectrum xg_build_scaled_svd(xg_computation *computation, xg_instruction *matrix);
+// Of a Hermitian matrix. Values ascend.
+xg_spectrum xg_build_eigensystem(xg_computation *computation, xg_instruction *matrix);
 
 xg_instruction *xg_build_adjoint(xg_computation *computation, xg_instruction *matrix);
 xg_instruction *xg_build_diagonal(xg_computation *computation, xg_instruction *matrix);

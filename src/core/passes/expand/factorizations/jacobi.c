@@ -140,43 +140,21 @@ static xg_instruction *sort_values(xg_computation *computation, xg_instruction *
   return xg_build_get_tuple_element(computation, sorted, 1);
 }
 
-// Unit vectors along orthogonal columns. QR also makes up those that are zero or absent.
-static xg_instruction *complete_basis(xg_computation *computation, xg_instruction *columns,
-                                      int64_t count) {
-  xg_packed_factors factors = xg_build_qr(computation, columns);
-  xg_formula formula = xg_matrix_formula(computation, factors.packed);
-  xg_instruction *is_reversed =
-      xg_formula_build(&formula, "row == column & real(matrix) < real(0)");
-  is_reversed = xg_build_sum(computation, is_reversed, XG_LIST(XG_ROWS));
-  is_reversed = xg_build_pad(
-      computation, is_reversed, xg_build_integer(computation, XG_PRED, 0),
-      (xg_padding_dimension[2]){[1].high = count - xg_size_along(columns, XG_COLUMNS)});
-  formula = xg_matrix_formula(computation, xg_build_q(computation, factors, count));
-  xg_bind_vector(&formula, "is_reversed", is_reversed, XG_COLUMNS);
-  return xg_formula_build(&formula, "is_reversed ? -matrix : matrix");
-}
-
 static xg_instruction *rows_as_columns(xg_computation *computation, xg_instruction *matrix,
                                        xg_instruction *order) {
   return xg_build_adjoint(computation, xg_build_rows(computation, matrix, order));
 }
 
-xg_spectrum xg_build_svd(xg_computation *computation, xg_instruction *matrix, bool is_full) {
-  int64_t rows = xg_size_along(matrix, XG_ROWS), columns = xg_size_along(matrix, XG_COLUMNS);
-  if (rows > columns) {
-    xg_spectrum mirrored =
-        xg_build_svd(computation, xg_build_adjoint(computation, matrix), is_full);
-    return (xg_spectrum){mirrored.right, mirrored.values, mirrored.left};
-  }
+xg_spectrum xg_build_scaled_svd(xg_computation *computation, xg_instruction *matrix) {
   xg_instruction *scale = xg_build_scale(computation, matrix);
+  matrix = xg_build_adjoint(computation, matrix);
   orthogonalized found =
       orthogonalize(computation, xg_build_scaled(computation, XG_OPCODE_DIVIDE, matrix, scale));
   xg_spectrum result = {.values = row_norms(computation, found.rows)};
   xg_instruction *order = sort_values(computation, &result.values, true);
   result.values = xg_build_scaled(computation, XG_OPCODE_MULTIPLY, result.values, scale);
-  result.left = rows_as_columns(computation, found.rotations, order);
-  result.right = complete_basis(computation, rows_as_columns(computation, found.rows, order),
-                                is_full ? columns : rows);
+  result.left = rows_as_columns(computation, found.rows, order);
+  result.right = rows_as_columns(computation, found.rotations, order);
   return result;
 }
 
@@ -193,8 +171,7 @@ static xg_instruction *make_semidefinite(xg_computation *computation, xg_instruc
 }
 
 // The values are Rayleigh quotients, which lose nothing to the shift.
-xg_spectrum xg_build_eigensystem(xg_computation *computation, xg_instruction *matrix, bool lower) {
-  matrix = xg_build_hermitian(computation, matrix, lower);
+xg_spectrum xg_build_eigensystem(xg_computation *computation, xg_instruction *matrix) {
   xg_instruction *scale = xg_build_scale(computation, matrix);
   xg_instruction *scaled = xg_build_scaled(computation, XG_OPCODE_DIVIDE, matrix, scale);
   xg_instruction *vectors =

@@ -59,6 +59,14 @@ xg_status xg_add_result(xg_library_call *site, xg_instruction *value) {
   return XG_OK;
 }
 
+xg_status xg_skip_result(xg_library_call *site) {
+  const xg_shape *declared = site->call->shape;
+  int index = site->results.count;
+  if (index >= xg_result_count(declared) || !xg_is_array(xg_result_shape(declared, index)))
+    return xg_invalid("result %d should be an array", index);
+  return xg_add_result(site, xg_build_zeros(site->computation, xg_result_shape(declared, index)));
+}
+
 const char *xg_call_setting(const xg_library_call *site, const char *key) {
   const char *text = site->call->attributes.custom_call->backend_config;
   for (const char *found = strstr(text, key); found; found = strstr(found + 1, key)) {
@@ -275,6 +283,13 @@ static const struct {
     {"cusolver_gesvd_ffi", xg_expand_svd_call},
     {"cusolver_gesvd[jp]_ffi", xg_expand_jacobi_svd_call},
     {"lapack_?ges[dv]d_ffi", xg_expand_svd_call},
+    {"lapack_?geev_ffi", xg_expand_eig_call},
+    {"cuhybrid_eig_*", xg_expand_eig_call},
+    {"cusolver_geev_ffi", xg_expand_packed_eig_call},
+    {"lapack_?gees_ffi", xg_expand_schur_call},
+    {"lapack_?gehrd_ffi", xg_expand_hessenberg_call},
+    {"lapack_?geqp3_ffi", xg_expand_pivoted_qr_call},
+    {"cuhybrid_geqp3", xg_expand_pivoted_qr_call},
     {"__cudnn$convForward", xg_expand_forward_convolution_call},
     {"__cudnn$convBiasActivationForward", xg_expand_forward_convolution_call},
     {"__cudnn$convBackwardInput", xg_expand_input_gradient_call},

@@ -9,6 +9,7 @@
 typedef struct {
   xg_computation *computation;
   const xg_instruction *call;
+  const xg_core_context *context;
   // The expander adds the leading results. Any that follow are workspace, and become zeros.
   xg_instruction_vector results;
 } xg_library_call;
@@ -25,6 +26,8 @@ xg_library_expander xg_expand_triangular_call, xg_expand_cholesky_call, xg_expan
     xg_expand_svd_call, xg_expand_jacobi_svd_call, xg_expand_q_product_call,
     xg_expand_tridiagonal_form_call, xg_expand_tridiagonal_solve_call,
     xg_expand_cholesky_update_call, xg_expand_symmetric_product_call;
+xg_library_expander xg_expand_eig_call, xg_expand_packed_eig_call, xg_expand_schur_call,
+    xg_expand_hessenberg_call, xg_expand_pivoted_qr_call;
 
 // Checks that the call has from `least` to `most` operands, all arrays, and an array as first
 // result.
@@ -37,5 +40,7 @@ const char *xg_call_setting(const xg_library_call *site, const char *key);
 bool xg_call_setting_is(const xg_library_call *site, const char *key, const char *value);
 // Converts a value to the type of the next result, and adds it. Narrow types saturate.
 xg_status xg_add_result(xg_library_call *site, xg_instruction *value);
+// Leaves the next result as zeros.
+xg_status xg_skip_result(xg_library_call *site);
 
 #endif

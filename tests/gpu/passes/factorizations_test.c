@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/literal/element.h"
+#include "gpu/cost/table.h"
 #include "support/run.h"
 
 // One matrix of a stack. A vector counts as one row.
@@ -61,6 +62,8 @@ static matrix triangle(matrix of, bool is_lower) {
   return result;
 }
 
+static matrix identity_of(int order) { return triangle(new_matrix(order, order), true); }
+
 static void assert_close(matrix actual, matrix expected, double tolerance) {
   for (int i = 0; i < expected.rows * expected.columns; i++)
     if (!(cabs(actual.items[i] - expected.items[i]) <= tolerance))
@@ -68,8 +71,16 @@ static void assert_close(matrix actual, matrix expected, double tolerance) {
 }
 
 static void assert_orthonormal(matrix columns, double tolerance) {
-  matrix identity = triangle(new_matrix(columns.columns, columns.columns), true);
-  assert_close(product(adjoint(columns), NULL, columns), identity, tolerance);
+  assert_close(product(adjoint(columns), NULL, columns), identity_of(columns.columns), tolerance);
+}
+
+// Whoever finds the vectors, a weighted sum of each is positive.
+static void assert_usual_phases(matrix vectors, double tolerance) {
+  for (int j = 0; j < vectors.columns; j++) {
+    double complex sum = 0;
+    for (int i = 0; i < vectors.rows; i++) sum += *at(vectors, i, j) / sqrt(i + 1);
+    ck_assert_double_le(cabs(sum - cabs(sum)), tolerance);
+  }
 }
 
 static void assert_ordered(matrix values, double direction) {
@@ -91,24 +102,40 @@ static const struct {
   double tolerance;
   const char *source;
   double scale;
+  bool is_large;  // So that cuSOLVER takes it.
 } cases[] = {
-    {"f32", "f32", 9, 9, 2e-5, ANY, 1},
-    {"f32", "f32", 12, 5, 2e-5, ANY, 1},
-    {"c64", "f32", 3, 6, 2e-5, ANY, 1},
-    {"f64", "f64", 1, 1, 1e-13, ANY, 1},
-    {"c128", "f64", 4, 4, 1e-13, ANY, 1},
-    {"f32", "f32", 6, 6, 2e-5, SAME_ROWS, 1},
-    {"f32", "f32", 16, 16, 2e-5, ALL_ONES, 1},
-    {"f32", "f32", 5, 5, 2e-5, SCALED(1e37), 1e37},
+    {"f32", "f32", 9, 9, 2e-5, ANY, .scale = 1},
+    {"f32", "f32", 12, 5, 2e-5, ANY, .scale = 1},
+    {"c64", "f32", 3, 6, 2e-5, ANY, .scale = 1},
+    {"f64", "f64", 1, 1, 1e-13, ANY, .scale = 1},
+    {"c128", "f64", 4, 4, 1e-13, ANY, .scale = 1},
+    {"f32", "f32", 6, 6, 2e-5, SAME_ROWS, .scale = 1},
+    {"f32", "f32", 16, 16, 2e-5, ALL_ONES, .scale = 1},
+    {"f32", "f32", 5, 5, 2e-5, SCALED(1e37), .scale = 1e37},
     // Its elements are subnormal, and so have few digits.
-    {"c64", "f32", 4, 4, 2e-5, SCALED(1e-42), 1e-39},
+    {"c64", "f32", 4, 4, 2e-5, SCALED(1e-42), .scale = 1e-39},
+    {"c64", "f32", 3, 2, 2e-5, ANY, .scale = 1},
+    {"f32", "f32", 3, 3, 2e-5, ALL_ONES, .scale = 1},
+    {"f32", "f32", 70, 66, 2e-4, ANY, .scale = 1, .is_large = true},
+    {"c128", "f64", 65, 68, 1e-12, ANY, .scale = 1, .is_large = true},
 };
 
 static double allowed_error(int index) { return cases[index].tolerance * cases[index].scale; }
 
+// So that it takes every matrix that is large enough, even where a loop would be faster.
+static const xg_compiler_options *favouring_cusolver(void) {
+  xg_compiler_options *options = XG_NEW(&test_arena, xg_compiler_options);
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &options->target));
+  xg_cost_table *costs = xg_arena_copy(&test_arena, options->target.costs, sizeof *costs);
+  costs->lu_column_seconds = costs->qr_column_seconds = costs->q_column_seconds = 0;
+  costs->eigh_column_seconds = costs->svd_column_seconds = 0;
+  options->target.costs = costs;
+  return options;
+}
+
 // The calls see the matrix `a`. In their text T and R stand for the types, and M, N and K for the
 // sizes and the lesser of them, unless they are quoted.
-static xg_literal *run_calls(int index, bool is_square, const char *calls) {
+static test_run run_module(int index, bool is_square, const char *calls) {
   int rows = cases[index].rows, columns = is_square ? rows : cases[index].columns;
   const char *source = cases[index].source;
   bool is_quoted = false;
@@ -123,11 +150,17 @@ static xg_literal *run_calls(int index, bool is_square, const char *calls) {
       xg_text_printf(&text, "%d",
                      *next == 'M' || (*next == 'K' && rows < columns) ? rows : columns);
   }
-  test_run run = compile_text(text.data, (test_options){0}, XG_STAGE_PTX);
+  test_run run =
+      compile_text(text.data, (test_options){.compiler = favouring_cusolver()}, XG_STAGE_PTX);
   run.arguments = random_arguments(parse_text(text.data), 1);
   xg_text_release(&text);
+  ck_assert((count_steps(&run.plan->main, XG_STEP_CUSOLVER) > 0) == cases[index].is_large);
   XG_ASSERT_OK(run_plan(&run, (test_options){0}));
-  return run.results.items;
+  return run;
+}
+
+static xg_literal *run_calls(int index, bool is_square, const char *calls) {
+  return run_module(index, is_square, calls).results.items;
 }
 
 START_TEST(lu_multiplies_back) {
@@ -183,6 +216,7 @@ START_TEST(svd_multiplies_back) {
   matrix values = second_of(results[1]), left = second_of(results[2]);
   matrix right = is_lapack ? adjoint(second_of(results[3])) : second_of(results[3]);
   assert_ordered(values, -1);
+  assert_usual_phases(left.rows < right.rows ? left : right, cases[_i].tolerance);
   assert_orthonormal(left, cases[_i].tolerance);
   assert_orthonormal(right, cases[_i].tolerance);
   assert_close(product(left, &values, adjoint(right)), second_of(results[0]), allowed_error(_i));
@@ -201,6 +235,7 @@ START_TEST(eigensystem_gives_the_triangle_back) {
                        : EIGENSYSTEM("\"lapack_ssyevd_ffi\", backend_config={uplo = 76 : ui8}"));
   matrix vectors = second_of(results[1]), values = second_of(results[2]);
   assert_ordered(values, 1);
+  assert_usual_phases(vectors, cases[_i].tolerance);
   assert_orthonormal(vectors, cases[_i].tolerance);
   matrix original = second_of(results[0]), rebuilt = product(vectors, &values, adjoint(vectors));
   assert_close(triangle(rebuilt, true), triangle(original, true), allowed_error(_i));
@@ -308,6 +343,87 @@ START_TEST(a_cholesky_update_adds_an_outer_product) {
 }
 END_TEST
 
+// A V is V W, and U* A is W U*.
+START_TEST(general_eigenvectors_are_only_scaled) {
+  bool is_complex = cases[_i].type[0] == 'c';
+  const char *vectors = cases[_i].real_type[1] == '3' ? "c64[2,M,M]" : "c128[2,M,M]";
+  test_run run = run_module(
+      _i, true,
+      xg_arena_printf(
+          &test_arena,
+          "e = (%s, %s, %s, s32[2]) custom-call(a), custom_call_target=\"lapack_sgeev_ffi\", "
+          "backend_config={compute_left = 86 : ui8, compute_right = 86 : ui8}",
+          is_complex ? "T[2,M]" : "T[2,M], T[2,M]", vectors, vectors));
+  matrix original = second_of(run.arguments.items[0]), values = second_of(run.results.items[0]);
+  for (int i = 0; i < values.columns && !is_complex; i++)
+    values.items[i] += I * second_of(run.results.items[1]).items[i];
+  matrix left = adjoint(second_of(run.results.items[2 - is_complex])),
+         right = second_of(run.results.items[3 - is_complex]);
+  matrix identity = identity_of(original.rows);
+  assert_close(product(original, NULL, right), product(right, &values, identity),
+               allowed_error(_i));
+  assert_close(product(left, NULL, original), product(identity, &values, left), allowed_error(_i));
+  ck_assert_double_eq_tol(creal(*product(adjoint(right), NULL, right).items), 1, allowed_error(_i));
+}
+END_TEST
+
+static void assert_hessenberg(matrix form) {
+  for (int i = 2; i < form.rows; i++)
+    for (int j = 0; j < i - 1; j++) ck_assert(*at(form, i, j) == 0);
+}
+
+START_TEST(the_schur_form_multiplies_back) {
+  test_run run =
+      run_module(_i, true,
+                 xg_arena_printf(&test_arena,
+                                 "s = (T[2,M,M], T[2,M,M], %s, s32[2], s32[2]) custom-call(a), "
+                                 "custom_call_target=\"lapack_sgees_ffi\", "
+                                 "backend_config={mode = 86 : ui8, sort = 78 : ui8}",
+                                 cases[_i].type[0] == 'c' ? "T[2,M]" : "T[2,M], T[2,M]"));
+  matrix form = second_of(run.results.items[0]), vectors = second_of(run.results.items[1]);
+  assert_hessenberg(form);
+  assert_orthonormal(vectors, cases[_i].tolerance);
+  assert_close(product(product(vectors, NULL, form), NULL, adjoint(vectors)),
+               second_of(run.arguments.items[0]), allowed_error(_i));
+}
+END_TEST
+
+START_TEST(the_hessenberg_form_is_similar) {
+  int size = cases[_i].rows;
+  test_run run = run_module(_i, true,
+                            xg_arena_printf(&test_arena,
+                                            "h = (T[2,M,M], T[2,%d], s32[2]) custom-call(a), "
+                                            "custom_call_target=\"lapack_sgehrd_ffi\", "
+                                            "backend_config={high = M : i32, low = 1 : i32}",
+                                            size - 1));
+  matrix form = second_of(run.results.items[0]);
+  for (int i = 2; i < size; i++)
+    for (int j = 0; j < i - 1; j++) *at(form, i, j) = 0;
+  for (int power = 1; power <= 3; power++)
+    ck_assert_double_le(cabs(trace_of_power(form, power) -
+                             trace_of_power(second_of(run.arguments.items[0]), power)),
+                        pow(size, power) * allowed_error(_i));
+}
+END_TEST
+
+START_TEST(pivoted_qr_multiplies_back) {
+  xg_literal *results = run_calls(
+      _i, false,
+      "qr = (T[2,M,N], s32[2,N], T[2,K]) custom-call(a, s32[2,N] broadcast(s32[] constant(0))), "
+      "custom_call_target=\"cuhybrid_geqp3\" packed = get-tuple-element(qr), index=0 "
+      "order = get-tuple-element(qr), index=1 taus = get-tuple-element(qr), index=2 " Q(
+          "cusolver_orgqr_ffi") " all = tuple(a, q, packed, order)");
+  matrix original = second_of(results[0]), r = triangle(second_of(results[2]), false);
+  matrix permuted = new_matrix(original.rows, original.columns), order = second_of(results[3]);
+  for (int i = 0; i < original.rows; i++)
+    for (int j = 0; j < original.columns; j++)
+      *at(permuted, i, j) = *at(original, i, (int)creal(order.items[j]) - 1);
+  assert_close(product(second_of(results[1]), NULL, r), permuted, allowed_error(_i));
+  for (int i = 1; i < xg_min(r.rows, r.columns); i++)
+    ck_assert_double_le(cabs(*at(r, i, i)), cabs(*at(r, i - 1, i - 1)));
+}
+END_TEST
+
 XG_TEST_SUITE(factorizations, tests) {
   tcase_add_loop_test(tests, lu_multiplies_back, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, qr_multiplies_back, 0, XG_LENGTH(cases));
@@ -317,4 +433,8 @@ XG_TEST_SUITE(factorizations, tests) {
   tcase_add_loop_test(tests, a_tridiagonal_solution_multiplies_back, 1, REGULAR_CASES);
   tcase_add_loop_test(tests, the_tridiagonal_form_is_similar, 1, REGULAR_CASES);
   tcase_add_test(tests, a_cholesky_update_adds_an_outer_product);
+  tcase_add_loop_test(tests, general_eigenvectors_are_only_scaled, 1, REGULAR_CASES);
+  tcase_add_loop_test(tests, the_schur_form_multiplies_back, 1, REGULAR_CASES);
+  tcase_add_loop_test(tests, the_hessenberg_form_is_similar, 1, REGULAR_CASES);
+  tcase_add_loop_test(tests, pivoted_qr_multiplies_back, 1, REGULAR_CASES);
 }
