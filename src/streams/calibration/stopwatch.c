@@ -156,12 +156,10 @@ static xg_status compare_graphs(xg_stopwatch *watch, graph_maker *make, recipe w
   }
   if (!status) status = time_difference(watch, executables, out_nanoseconds);
   if (!status) *out_nanoseconds /= units;
-  bool refused = scope->refused;
   for (int i = 0; i < 2; i++) {
     XG_RELEASE(scope, cuGraphExecDestroy, executables[i]);
     XG_RELEASE(scope, cuGraphDestroy, graphs[i]);
   }
-  scope->refused = refused;
   return xg_status_annotate(status, "probe %s", wanted.launch.kernel);
 }
 

@@ -56,11 +56,13 @@ xg_status xg_scope_query_event(xg_scope *scope, CUevent event, bool *out_done);
 // Loads PTX or a cubin. An error carries the driver's log.
 xg_status xg_scope_load_module(xg_scope *scope, const void *image, CUmodule *out_module);
 
-// For clean-up: releases a handle unless it is NULL. A failure could change nothing, so is dropped.
-#define XG_RELEASE(scope, function, handle)                                                 \
-  do {                                                                                      \
-    if (handle)                                                                             \
-      xg_status_free(xg_driver_check(scope, #function, (scope)->driver->function(handle))); \
+// For clean-up: releases a handle unless it is NULL. A failure could change nothing, so is dropped,
+// and `refused` still speaks of the failure that is being cleaned up after.
+#define XG_RELEASE(scope, function, handle)  \
+  do {                                       \
+    if (!(handle)) break;                    \
+    (scope)->counts.driver_calls++;          \
+    (void)(scope)->driver->function(handle); \
   } while (0)
 
 // Making or destroying a library's handle, or unloading code, may synchronize the whole device,

@@ -41,12 +41,10 @@ void xg_replay_prepare(xg_run *run) {
 
 // Launches in flight outlive the destruction of their graph.
 static void release_graph(xg_run *run, xg_graph *graph) {
-  bool refused = run->scope.refused;
   XG_RELEASE(&run->scope, cuGraphExecDestroy, graph->executable);
   XG_RELEASE(&run->scope, cuGraphDestroy, graph->definition);
   xg_arena_release(&graph->arena);
   *graph = (xg_graph){0};
-  run->scope.refused = refused;
 }
 
 void xg_replay_release(xg_run *run) {
