@@ -329,9 +329,12 @@ typedef struct {
 XG_API xg_status xg_execute(xg_executable *executable, xg_device *device,
                             xg_buffer *const *arguments, int argument_count, xg_buffer **results,
                             int result_count, const xg_run_options *options);
-// Loads the code now, so that the first run with these options need not.
+// Loads the code and takes the temporaries now, so that the first run with these options need not.
 XG_API xg_status xg_executable_prepare(xg_executable *executable, xg_device *device,
                                        const xg_run_options *options);
+// Runs leave their temporaries and graphs for the next. This waits for those that are queued on the
+// device, and gives that memory back to its pool.
+XG_API void xg_executable_trim(xg_executable *executable, xg_device *device);
 
 // ---- Custom calls
 

@@ -45,6 +45,10 @@ XG_API xg_status xg_source_compile(xg_source *source, const xg_compile_options *
 // `out_executable` may be NULL. Otherwise it gets an executable to describe, which cannot be run.
 XG_API xg_status xg_source_emit(xg_source *source, const xg_compile_options *options,
                                 const char *stage, char **out_text, xg_executable **out_executable);
+// A stage of the module that an executable holds, compiled again as xg_compile does a saved one.
+XG_API xg_status xg_executable_emit(const xg_executable *executable,
+                                    const xg_compile_options *options, const char *stage,
+                                    char **out_text);
 // The "graph" stage of an executable that was compiled with XG_COMPILE_KEEP_GRAPH; else NULL.
 XG_API const char *xg_executable_graph(const xg_executable *executable);
 

@@ -168,15 +168,29 @@ xg_status xg_program_load(xg_executor *executor, const xg_plan *plan,
 
 const xg_plan *xg_program_plan(const xg_program *program) { return program->plan; }
 
+static xg_run_resources *take_idle_resources(xg_program *program) {
+  pthread_mutex_lock(&program->lock);
+  xg_run_resources **link = &program->resource_pool;
+  while (*link && (*link)->busy) link = &(*link)->next;
+  xg_run_resources *resources = *link;
+  if (resources) *link = resources->next;
+  pthread_mutex_unlock(&program->lock);
+  return resources;
+}
+
 // The host's side is freed even if the context could not be entered.
-void xg_program_unload(xg_program *program) {
-  if (!program) return;
+void xg_program_trim(xg_program *program) {
   xg_run run = {.program = program, .stream = program->executor->stream};
   xg_status status = xg_scope_enter(program->executor, NULL, &run.scope);
-  while ((run.resources = program->resource_pool)) {
-    program->resource_pool = run.resources->next;
-    xg_resources_destroy(&run);
-  }
+  while ((run.resources = take_idle_resources(program))) xg_resources_destroy(&run);
+  xg_status_free(status ? status : xg_scope_leave(&run.scope, XG_OK));
+}
+
+void xg_program_unload(xg_program *program) {
+  if (!program) return;
+  xg_program_trim(program);
+  xg_run run = {.program = program, .stream = program->executor->stream};
+  xg_status status = xg_scope_enter(program->executor, NULL, &run.scope);
   xg_lock_out_captures();
   xg_status_free(xg_scope_free(&run.scope, program->constants, run.stream));
   for (int i = 0; i < program->plan->module_count; i++)
@@ -241,6 +255,13 @@ static xg_status begin_run(xg_run *run, const xg_run_request *request) {
 static xg_status end_run(xg_run *run, xg_status status) {
   xg_range_pop();
   return xg_scope_leave(&run->scope, xg_resources_return(run, status));
+}
+
+xg_status xg_program_reserve(xg_program *program, xg_cuda_stream stream) {
+  xg_run run;
+  XG_TRY(enter_run(program, &(xg_run_request){.stream = stream}, &run));
+  xg_status status = xg_resources_acquire(&run);
+  return xg_scope_leave(&run.scope, xg_resources_return(&run, status));
 }
 
 xg_status xg_program_run(xg_program *program, const xg_run_request *request,

@@ -20,6 +20,11 @@ const xg_plan *xg_program_plan(const xg_program *program);  // The one that was 
 // Waits for the runs in flight. Accepts NULL.
 void xg_program_unload(xg_program *program);
 
+// Makes the temporaries of a run on that stream now, unless there are idle ones.
+xg_status xg_program_reserve(xg_program *program, xg_cuda_stream stream);
+// Waits for the runs that have been queued, and frees their temporaries and graphs.
+void xg_program_trim(xg_program *program);
+
 typedef struct {
   // One address for each array of the plan, aligned to XG_ARGUMENT_ALIGNMENT. Those of empty arrays
   // and of donated arguments are ignored: a donated value is expected in its result's buffer.

@@ -53,9 +53,20 @@ static xg_status find_program(xg_executable *executable, xg_device *device,
 xg_status xg_executable_prepare(xg_executable *executable, xg_device *device,
                                 const xg_run_options *options) {
   xg_run_options settings;
-  xg_program *program;
+  xg_program *program = NULL;
   XG_TRY(xg_read_versioned(options, &settings, sizeof settings));
-  return find_program(executable, device, &settings, &program);
+  XG_TRY(find_program(executable, device, &settings, &program));
+  return xg_program_reserve(program, settings.stream);
+}
+
+// Programs are only ever added at the head, so the rest of the list needs no lock.
+void xg_executable_trim(xg_executable *executable, xg_device *device) {
+  if (!executable) return;
+  pthread_mutex_lock(&executable->lock);
+  xg_loaded_program *loaded = executable->programs;
+  pthread_mutex_unlock(&executable->lock);
+  for (; loaded; loaded = loaded->next)
+    if (loaded->device == device) xg_program_trim(loaded->program);
 }
 
 static xg_status check_buffer(xg_arena *scratch, const xg_device *device, const char *role,

@@ -178,6 +178,18 @@ xg_status xg_source_emit(xg_source *source, const xg_compile_options *options, c
   return status;
 }
 
+xg_status xg_executable_emit(const xg_executable *executable, const xg_compile_options *options,
+                             const char *stage, char **out_text) {
+  XG_REQUIRE(executable);
+  if (executable->lacks_code) return xg_invalid("the executable was made only to be described");
+  xg_text saved = {0};
+  xg_saved_encode(&executable->contents, &saved);
+  xg_source source = {.name = "module", .file = {.data = saved.data, .size = saved.length}};
+  xg_status status = xg_source_emit(&source, options, stage, out_text, NULL);
+  xg_text_release(&saved);
+  return status;
+}
+
 const char *xg_executable_graph(const xg_executable *executable) {
   return executable ? executable->graph : NULL;
 }
