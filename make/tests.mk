@@ -1,6 +1,7 @@
 # One test program for each folder of tests/ that has tests in C.
 # CK_RUN_SUITE=name runs a single suite of one.
-TEST_FOLDERS := $(sort $(shell find tests -name '*_test.c' | cut -d/ -f2))
+TEST_FOLDERS := $(filter-out $(if $(PJRT_HEADERS),,pjrt), \
+  $(sort $(shell find tests -name '*_test.c' | cut -d/ -f2)))
 TEST_PROGRAMS := $(TEST_FOLDERS:%=$(BUILD)/tests/%)
 TEST_MAIN := $(BUILD)/objects/tests/support/main.o
 CHECK_LIBRARIES = $(call prefer_static,$(filter-out -lm -lrt,$(shell pkg-config --libs check))) -lm

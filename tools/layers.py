@@ -22,6 +22,7 @@ LAYERS: dict[str, list[str]] = {
     "api": ["core/", "streams/", "gpu/"],
     "cli": [],
     "sim": ["core/base/", "core/assembler/", "core/lapack/"],
+    "pjrt": [],
 }
 for place, name in enumerate(COMPILER):
     LAYERS[f"gpu/{name}"] = LAYERS["gpu"] + [f"gpu/{below}/" for below in COMPILER[place + 1 :]]

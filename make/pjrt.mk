@@ -1,0 +1,18 @@
+# The PJRT plugin, which is built wherever `tools/setup pjrt` has fetched XLA's headers.
+PJRT_HEADERS := $(wildcard .deps/pjrt/xla/pjrt/c/pjrt_c_api.h)
+PJRT_INCLUDES := -isystem .deps/pjrt
+PJRT_OBJECTS := $(call objects,src/pjrt)
+
+all: $(if $(PJRT_HEADERS),$(BUILD)/libxlagpu-pjrt.so)
+
+$(PJRT_OBJECTS): OBJECT_FLAGS := $(PJRT_INCLUDES)
+
+# It is never unloaded, since it has threads and a handler for the process's exit.
+$(BUILD)/libxlagpu-pjrt.so: $(PJRT_OBJECTS) $(BUILD)/libxlagpu.so | $(BUILD)/libxlagpu-sim.so
+	$(call link,-shared -Xlinker -z -Xlinker nodelete -Xlinker -rpath='$$ORIGIN' \
+	  $(if $(SANITIZE),,-Xlinker --no-undefined) $(BUILD)/libxlagpu.so -lm -lpthread)
+
+.PHONY: plugin
+plugin: setup ## Fetch XLA's headers, and build the plugin for JAX
+	@tools/setup pjrt
+	@$(MAKE) $(BUILD)/libxlagpu-pjrt.so

@@ -1,0 +1,77 @@
+"""DLPack, which JAX knows only for the platforms that it names."""
+
+import ctypes
+from typing import Any
+
+import jax
+from jax._src import array, dlpack
+from jax._src.typing import DLDeviceType
+
+from xla_gpu import PLATFORM, is_default_backend, library
+
+CAPSULE_NAME = b"dltensor"
+NO_SYNCHRONIZATION = -1  # The array API's stream for a consumer that orders the work itself.
+
+Destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, Destructor)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+# These take a capsule that is being destroyed, so by its address.
+_has_name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _destroy_capsule(capsule: int) -> None:
+    """A consumer renames the capsule when it takes the tensor."""
+    if _has_name(capsule, CAPSULE_NAME):
+        library.load().xg_pjrt_delete_dlpack(_pointer(capsule, CAPSULE_NAME))
+
+
+_DESTRUCTOR = Destructor(_destroy_capsule)
+
+
+def _is_ours(x: Any) -> bool:
+    return len(x.devices()) == 1 and all(device.platform == PLATFORM for device in x.devices())
+
+
+def _device_of(x: Any) -> tuple[Any, int]:
+    (device,) = x.devices()
+    return DLDeviceType.kDLCUDA, device.local_hardware_id
+
+
+def _export(x: Any, stream: int | None) -> Any:
+    tensor = ctypes.c_void_p()
+    if stream is None:
+        x.block_until_ready()
+    waiting = None if stream in (None, NO_SYNCHRONIZATION) else stream
+    address = x.unsafe_buffer_pointer()
+    try:
+        library.check(library.load().xg_pjrt_export_dlpack(address, waiting, ctypes.byref(tensor)))
+    except RuntimeError as problem:
+        raise BufferError(str(problem)) from None
+    return _new_capsule(tensor, CAPSULE_NAME, _DESTRUCTOR)
+
+
+class _Platforms(dict[Any, str]):
+    """A tensor of CUDA's comes to this platform where that is the default."""
+
+    def __getitem__(self, kind: Any) -> str:
+        is_ours = kind == DLDeviceType.kDLCUDA and is_default_backend()
+        return PLATFORM if is_ours else super().__getitem__(kind)
+
+
+def install() -> None:
+    export, find_device = array.ArrayImpl.__dlpack__, array.ArrayImpl.__dlpack_device__
+
+    def export_here_too(x: Any, *, stream: int | None = None, **options: Any) -> Any:
+        if not _is_ours(x) or (options.get("dl_device") or _device_of(x)) != _device_of(x):
+            return export(x, stream=stream, **options)
+        return _export(jax.numpy.copy(x) if options.get("copy") else x, stream)
+
+    array.ArrayImpl.__dlpack__ = export_here_too
+    array.ArrayImpl.__dlpack_device__ = lambda x: _device_of(x) if _is_ours(x) else find_device(x)
+    dlpack._DL_DEVICE_TO_PLATFORM = _Platforms(dlpack._DL_DEVICE_TO_PLATFORM)

@@ -1,0 +1,46 @@
+"""The lowering rules that JAX lacks for a platform that it does not know.
+
+JAX's generic rules suit the compiler, which does its own scans, random numbers and products. So
+the platform takes CUDA's rule only where there is no generic one, or where CUDA's is more accurate.
+"""
+
+from typing import Any
+
+from jax._src import core, custom_partitioning
+from jax._src.interpreters import mlir
+
+from xla_gpu import PLATFORM
+
+MORE_ACCURATE_FOR_CUDA = frozenset({"asin", "fmuladd", "logistic"})
+
+
+class _Rules(dict[Any, Any]):
+    """It looks at CUDA's rules when asked, since modules that are imported later add to those."""
+
+    def __contains__(self, primitive: Any) -> bool:
+        return super().__contains__(primitive) or (
+            primitive in mlir._platform_specific_lowerings["cuda"]
+            and (primitive not in mlir._lowerings or primitive.name in MORE_ACCURATE_FOR_CUDA)
+        )
+
+    def __missing__(self, primitive: Any) -> Any:
+        if primitive not in self:
+            raise KeyError(primitive)
+        return mlir._platform_specific_lowerings["cuda"][primitive]
+
+    def get(self, primitive: Any, default: Any = None) -> Any:
+        return self[primitive] if primitive in self else default  # noqa: SIM401
+
+
+def _inline_custom_partitioning(context: Any, *values: Any, call: Any, **_: Any) -> Any:
+    """The function says what is computed, and the compiler partitions it as it does any other."""
+    return mlir.lower_fun(core.jaxpr_as_fun(call), multiple_results=True)(context, *values)
+
+
+def install() -> None:
+    mlir._platforms_with_donation.append(PLATFORM)
+    tables = mlir._platform_specific_lowerings
+    tables[PLATFORM] = _Rules(tables[PLATFORM])
+    mlir.register_lowering(
+        custom_partitioning.custom_partitioning_p, _inline_custom_partitioning, platform=PLATFORM
+    )

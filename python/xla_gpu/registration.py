@@ -1,0 +1,58 @@
+"""Registers the platform with JAX."""
+
+import re
+from typing import Any
+
+import jax
+from jax._src import xla_bridge
+
+from xla_gpu import PLATFORM, library
+
+OLDEST_JAX = (0, 11, 0)
+# Below the CPU's, which is zero, so that installing the package changes no program's default.
+PRIORITY = -100
+
+
+def initialize() -> None:
+    """JAX only logs what this raises, so a failure waits for whoever asks for the platform."""
+    try:
+        _register()
+    except Exception as problem:
+        _register_refusal(problem)
+
+
+def _register() -> None:
+    if tuple(map(int, re.findall(r"\d+", jax.__version__)[:3])) < OLDEST_JAX:
+        raise RuntimeError(f"it needs JAX {'.'.join(map(str, OLDEST_JAX))} or later")
+    # These use JAX's internals, so that a release which they do not fit fails here.
+    from xla_gpu import attention, callbacks, dlpack, executables, ffi, lowering
+
+    xla_bridge.register_plugin(
+        PLATFORM, priority=PRIORITY, library_path=str(library.path()), options=_client_options
+    )
+    registration = xla_bridge._backend_factories[PLATFORM]
+    registration.fail_quietly = True  # Unless JAX_PLATFORMS names it.
+    registration.experimental = False  # Or every program would print a warning.
+    for part in (lowering, attention, callbacks, ffi, dlpack, executables):
+        part.install()
+    _keep_the_cpu()
+
+
+def _register_refusal(problem: Exception) -> None:
+    def refuse() -> None:
+        raise RuntimeError(f"xla-gpu cannot serve JAX {jax.__version__}: {problem}") from problem
+
+    xla_bridge.register_backend_factory(PLATFORM, refuse, priority=PRIORITY, fail_quietly=True)
+
+
+def _client_options() -> dict[str, Any]:
+    """jax.distributed gives each process its GPUs by the setting that is named for CUDA."""
+    visible = xla_bridge.CUDA_VISIBLE_DEVICES.value
+    return {} if visible == "all" else {"visible_devices": [int(x) for x in visible.split(",")]}
+
+
+def _keep_the_cpu() -> None:
+    """JAX hands a callback its arguments on a CPU device."""
+    platforms = (jax.config.jax_platforms or "").split(",")
+    if PLATFORM in platforms and "cpu" not in platforms:
+        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))

@@ -1,0 +1,100 @@
+// The client: the devices of every process, and what this process keeps for its own.
+#ifndef XG_PJRT_CLIENT_CLIENT_H
+#define XG_PJRT_CLIENT_CLIENT_H
+
+#include <pthread.h>
+
+#include "pjrt/base/options.h"
+#include "pjrt/client/allocator.h"
+#include "pjrt/client/event.h"
+#include "pjrt/client/peers.h"
+
+#define PJRT_PLATFORM "xlagpu"
+
+typedef enum { PJRT_ON_DEVICE, PJRT_ON_HOST, PJRT_MEMORY_KIND_COUNT } pjrt_memory_kind;
+extern const char *const pjrt_memory_kind_names[PJRT_MEMORY_KIND_COUNT];
+
+typedef struct {
+  PJRT_Memory base;
+  PJRT_Device *device;
+  pjrt_memory_kind kind;
+  char name[64];
+  struct pjrt_attachment *attachments;  // What the framework keeps with it.
+} pjrt_memory;
+
+struct PJRT_DeviceDescription {
+  int id, process;
+  pjrt_device_facts facts;
+  char name[32], debug_name[32], compute_capability[16];
+  PJRT_NamedValue attributes[5];
+};
+
+struct PJRT_Device {
+  PJRT_DeviceDescription description;
+  PJRT_Client *client;
+  pjrt_memory memories[PJRT_MEMORY_KIND_COUNT];
+  PJRT_Memory *memory_list[PJRT_MEMORY_KIND_COUNT];
+  // The rest exists only once a device of this process is open.
+  atomic_bool is_open;
+  LIST_ENTRY(PJRT_Device) link;  // Among the open devices of all clients.
+  _Atomic int64_t run_id;        // Of the latest run.
+  xg_device *handle;
+  pjrt_timeline *timeline;
+  pjrt_allocator *allocator;
+  // So that transfers neither wait for nor delay runs that they have nothing to do with.
+  xg_stream upload_stream, download_stream;
+};
+
+struct PJRT_TopologyDescription {
+  PJRT_Client *client;
+  PJRT_DeviceDescription **descriptions;
+  char *summary;  // What a compiled program depends on.
+};
+
+// An executable, as the client knows it.
+typedef struct pjrt_resident {
+  LIST_ENTRY(pjrt_resident) link;
+  xg_executable *executable;
+  atomic_bool is_prepared;  // It has its temporaries.
+} pjrt_resident;
+
+struct PJRT_Client {
+  xg_backend backend;
+  pjrt_options options;  // From the environment.
+  pjrt_peers peers;
+  char *version;
+  PJRT_Device **devices;  // By id. Each process's are together.
+  PJRT_Device **local_devices;
+  int device_count, local_device_count;
+  PJRT_Memory **memories;
+  PJRT_TopologyDescription topology;
+  pthread_mutex_t lock;  // Guards opening a device, and what follows.
+  LIST_HEAD(, pjrt_resident) residents;
+};
+
+static inline pjrt_memory *pjrt_memory_of(PJRT_Memory *memory) { return (pjrt_memory *)memory; }
+
+PJRT_Device *pjrt_device_create(PJRT_Client *client, int id, int process,
+                                const pjrt_device_facts *facts);
+void pjrt_device_destroy(PJRT_Device *device);
+bool pjrt_device_is_local(const PJRT_Device *device);
+// A GPU gets its context only when it is first used: JAX creates a client of every installed
+// plugin.
+PJRT_Error *pjrt_device_open(PJRT_Device *device);
+const PJRT_Device *pjrt_device_of(const xg_device *handle);  // NULL if no client has it.
+
+// If the error is a lack of memory, frees it along with what the device can spare, and returns
+// true.
+bool pjrt_device_recover(PJRT_Device *device, PJRT_Error *error);
+// pjrt_array_create, which tries again after that.
+PJRT_Error *pjrt_device_allocate(PJRT_Device *device, xg_array_type type, uint64_t user,
+                                 pjrt_array **out_array);
+
+void pjrt_topology_initialize(PJRT_Client *client);
+void pjrt_topology_release(PJRT_Client *client);
+
+void pjrt_bind_client(PJRT_Api *api);
+void pjrt_bind_devices(PJRT_Api *api);
+void pjrt_bind_topology(PJRT_Api *api);
+
+#endif
