@@ -4,12 +4,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "core/base/location.h"
 
 static const char *look_in(xg_arena *arena, const char *folder, size_t length, const char *suffix) {
   const char *path = xg_arena_printf(arena, "%.*s%s/ptxas", (int)length, folder, suffix);
@@ -30,13 +31,6 @@ static const char *look_along(xg_arena *arena, const char *folders) {
   return NULL;
 }
 
-static const char *look_beside_program(xg_arena *arena) {
-  char program[PATH_MAX];
-  ssize_t length = readlink("/proc/self/exe", program, sizeof program);
-  const char *slash = length > 0 ? memrchr(program, '/', length) : NULL;
-  return slash ? look_in(arena, program, slash - program, "") : NULL;
-}
-
 xg_status xg_find_assembler(xg_arena *arena, const char **out_path) {
   const char *path = getenv("XLA_GPU_PTXAS");
   if (path && *path) {
@@ -44,10 +38,11 @@ xg_status xg_find_assembler(xg_arena *arena, const char **out_path) {
     if (access(path, X_OK) == 0) return XG_OK;
     return xg_unsupported("XLA_GPU_PTXAS names %s, which cannot be run", path);
   }
-  path = look_in_toolkit(arena, getenv("CUDA_HOME"));
+  path = xg_find_in_packages(arena, "nvidia/{cu13,cuda_nvcc}/bin/ptxas");
+  if (!path) path = look_in_toolkit(arena, getenv("CUDA_HOME"));
   if (!path) path = look_along(arena, getenv("PATH"));
   if (!path) path = look_in_toolkit(arena, XG_CUDA_HOME);
-  if (!path) path = look_beside_program(arena);
+  if (!path) path = xg_find_under(arena, xg_program_folder(arena), "ptxas");
   *out_path = path;
   if (path) return XG_OK;
   return xg_unsupported(

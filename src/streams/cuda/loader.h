@@ -6,7 +6,8 @@
 
 xg_status xg_open_driver_library(void **out_library);
 xg_status xg_open_simulator_library(void **out_library);
-// Tries the system's search path, CUDA toolkits, then NVIDIA's Python packages. NULL if absent.
+// Tries NVIDIA's Python packages beside our own, the system's search path, CUDA toolkits, then
+// other Pythons. NULL if absent.
 void *xg_open_toolkit_library(const char *soname);
 
 // A function pointer in a table, and the name that it is bound by.
