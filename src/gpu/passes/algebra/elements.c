@@ -4,9 +4,9 @@
 
 #include "core/passes/expand/factorizations/matrices.h"
 
-// With its selects and its neighbours, so much arithmetic still fits one fusion's budget of code.
-// That is a Cholesky factor of order 8, an LU of order 6 and a QR of order 5.
-enum { MOST_OPERATIONS = 180, MOST_ELEMENTS = 64 };
+// Beyond this, writing out takes over half a second to compile, and no longer fits a few kernels.
+// It is a Cholesky factor or an LU of order 8, and a QR of order 6.
+enum { MOST_OPERATIONS = 350, MOST_ELEMENTS = 64 };
 
 bool xg_is_small_factorization(const xg_factorization *problem) {
   xg_lapack_routine routine = problem->routine;
