@@ -25,7 +25,7 @@ def _register() -> None:
     if tuple(map(int, re.findall(r"\d+", jax.__version__)[:3])) < OLDEST_JAX:
         raise RuntimeError(f"it needs JAX {'.'.join(map(str, OLDEST_JAX))} or later")
     # These use JAX's internals, so that a release which they do not fit fails here.
-    from xla_gpu import attention, callbacks, dlpack, executables, ffi, lowering
+    from xla_gpu import attention, callbacks, dlpack, executables, ffi, linalg, lowering
 
     xla_bridge.register_plugin(
         PLATFORM, priority=PRIORITY, library_path=str(library.path()), options=_client_options
@@ -33,7 +33,7 @@ def _register() -> None:
     registration = xla_bridge._backend_factories[PLATFORM]
     registration.fail_quietly = True  # Unless JAX_PLATFORMS names it.
     registration.experimental = False  # Or every program would print a warning.
-    for part in (lowering, attention, callbacks, ffi, dlpack, executables):
+    for part in (lowering, linalg, attention, callbacks, ffi, dlpack, executables):
         part.install()
     _keep_the_cpu()
 
