@@ -1,14 +1,22 @@
-"""xla-gpu as a backend of JAX, which finds it by itself: set JAX_PLATFORMS=xlagpu."""
+"""xla-gpu as a backend of JAX, which finds it by itself: set JAX_PLATFORMS=xlagpu.
 
-import jax
+`compare` is the package's whole interface. Its modules may change in any release.
+"""
 
-__all__ = ["PLATFORM", "is_default_backend"]
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xla_gpu.comparison import Comparison, Timing, compare
+
+__all__ = ["PLATFORM", "Comparison", "Timing", "compare"]
 
 PLATFORM = "xlagpu"
 
 
-def is_default_backend() -> bool:
-    """Whether new arrays go to this platform, by JAX_PLATFORMS or by `jax.default_device`."""
-    device = jax.config.jax_default_device
-    platform: str = getattr(device, "platform", device) or jax.default_backend()
-    return platform == PLATFORM
+# Nothing imports JAX until it is needed, since the command starts from this package too.
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'xla_gpu' has no attribute '{name}'")
+    from xla_gpu import comparison
+
+    return getattr(comparison, name)

@@ -9,7 +9,7 @@ from typing import Any
 
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
-from xla_gpu import is_default_backend
+from xla_gpu.registration import is_default_backend
 
 ANSWERS = {
     "check_cudnn_version": 91300,

@@ -7,7 +7,8 @@ import jax
 from jax._src import array, dlpack
 from jax._src.typing import DLDeviceType
 
-from xla_gpu import PLATFORM, is_default_backend, library
+from xla_gpu import PLATFORM, library
+from xla_gpu.registration import is_default_backend
 
 CAPSULE_NAME = b"dltensor"
 NO_SYNCHRONIZATION = -1  # The array API's stream for a consumer that orders the work itself.

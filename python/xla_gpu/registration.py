@@ -21,6 +21,13 @@ def initialize() -> None:
         _register_refusal(problem)
 
 
+def is_default_backend() -> bool:
+    """Whether new arrays go to this platform, by JAX_PLATFORMS or by `jax.default_device`."""
+    device = jax.config.jax_default_device
+    platform: str = getattr(device, "platform", device) or jax.default_backend()
+    return platform == PLATFORM
+
+
 def _register() -> None:
     if tuple(map(int, re.findall(r"\d+", jax.__version__)[:3])) < OLDEST_JAX:
         raise RuntimeError(f"it needs JAX {'.'.join(map(str, OLDEST_JAX))} or later")
