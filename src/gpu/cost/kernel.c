@@ -4,10 +4,10 @@
 
 #include <math.h>
 
-enum {
+#include "core/base/data_sheets.h"
 
+enum {
   MOST_RESIDENT_BLOCKS = 32,
-  RESERVED_SHARED_BYTES = 1 << 10,  // For each block.
   // Instructions that the graph does not show. Both are round values near those of a fit.
   THREAD_OVERHEAD = 8,  // Its index, its buffers and its bounds check.
   VECTOR_OVERHEAD = 2,  // An address, and the access itself.
@@ -17,8 +17,9 @@ int xg_blocks_per_multiprocessor(const xg_target *target, int64_t threads, int r
                                  int64_t shared_bytes) {
   int64_t by_threads = target->threads_per_multiprocessor / threads;
   int64_t by_registers = XG_REGISTERS_PER_MULTIPROCESSOR / (threads * registers);
-  int64_t by_shared_memory = (target->shared_bytes_per_block + RESERVED_SHARED_BYTES) /
-                             (shared_bytes + RESERVED_SHARED_BYTES);
+  int reserved = xg_reserved_shared_bytes(target->architecture);
+  int64_t by_shared_memory =
+      (target->shared_bytes_per_block + reserved) / xg_max(shared_bytes + reserved, 1);
   return (int)xg_clamp(xg_min(by_threads, xg_min(by_registers, by_shared_memory)), 1,
                        MOST_RESIDENT_BLOCKS);
 }

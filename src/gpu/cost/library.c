@@ -23,6 +23,25 @@ static double padded_operations(const xg_plan_gemm *gemm) {
          (xg_is_complex(gemm->a.type) ? 8 : 2);
 }
 
+// Enough of cuBLAS's good tiles keep tensor cores or memory at their full rate.
+static bool runs_at_full_rate(const xg_target *target, const xg_plan_gemm *gemm) {
+  enum { SMALLEST_GOOD_TILE = 128 * 64, LEAST_SIDE = 32 };
+  return uses_tensor_cores(gemm) && xg_min(gemm->m, gemm->n) > LEAST_SIDE &&
+         (double)gemm->batch * (double)gemm->m * (double)gemm->n >=
+             (double)target->multiprocessors * SMALLEST_GOOD_TILE;
+}
+
+// Its kernels for TF32 walk a contraction slowly, however few the tiles are.
+static double contraction_seconds(const xg_target *target, const xg_plan_gemm *gemm) {
+  enum { STEP_BYTES = 128 };
+  const xg_cost_table *costs = target->costs;
+  double tensor = xg_gemm_tensor_seconds(target, gemm);
+  if (xg_type_bits(gemm->a.type) <= 16 || tensor == 0) return 0;
+  double steps = (double)gemm->k * xg_type_bytes(gemm->a.type) / STEP_BYTES;
+  return fmin(steps * costs->library_wide_step_seconds,
+              costs->library_split_seconds + tensor / costs->library_split_share);
+}
+
 // cuBLAS gives a block to each tile of the result. Where that leaves the device idle it may split
 // the contraction, and then adds the parts in a second launch.
 xg_step_cost xg_gemm_cost(const xg_target *target, const xg_plan_gemm *gemm) {
@@ -34,9 +53,11 @@ xg_step_cost xg_gemm_cost(const xg_target *target, const xg_plan_gemm *gemm) {
                ((m + n) * k * xg_type_bytes(gemm->a.type) + results * xg_type_bytes(gemm->d.type)),
       .operations = batch * m * n * k * (xg_is_complex(gemm->a.type) ? 8 : 2),
   };
-  double busy_seconds =
-      xg_overlapped_seconds(target, padded_operations(gemm) / operations_per_second(target, gemm),
-                            cost.bytes / xg_memory_rate(target->costs));
+  double arithmetic = padded_operations(gemm) / operations_per_second(target, gemm);
+  double memory = cost.bytes / xg_memory_rate(target->costs);
+  double busy_seconds = runs_at_full_rate(target, gemm)
+                            ? fmax(arithmetic, memory)
+                            : xg_overlapped_seconds(target, arithmetic, memory);
   double rounds = batch * ceil(m / TILE) * ceil(n / TILE) / target->multiprocessors;
   // However small the matrices of a batch are, each keeps a block for a while.
   busy_seconds = fmax(busy_seconds, floor(batch / target->multiprocessors / RESIDENT_BLOCKS) *
@@ -46,7 +67,7 @@ xg_step_cost xg_gemm_cost(const xg_target *target, const xg_plan_gemm *gemm) {
   double split_seconds = xg_streaming_seconds(target, 0) + busy_seconds / split;
   cost.utilization = split_seconds < busy_seconds / whole ? split : whole;
   cost.seconds = target->costs->launch_seconds + target->costs->library_start_seconds +
-                 fmin(split_seconds, busy_seconds / whole);
+                 fmax(fmin(split_seconds, busy_seconds / whole), contraction_seconds(target, gemm));
   return cost;
 }
 

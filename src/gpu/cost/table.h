@@ -79,6 +79,11 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(block_phase_seconds, NOT, 0.17e-6)                                                             \
   /* H200: what cuBLAS's 16-bit products take beyond a launch and their full rate. */              \
   X(library_start_seconds, NOT, 2e-6)                                                              \
+  /* Fit: cuBLAS's f32 products take so long for each 128 bytes of a contraction left whole. */    \
+  X(library_wide_step_seconds, NOT, 0.3e-6)                                                        \
+  /* Fit: what splitting such a contraction adds, and the share of their rate that is left. */     \
+  X(library_split_seconds, NOT, 3.3e-6)                                                            \
+  X(library_split_share, NOT, 0.35)                                                                \
   /* Guess: the least that a matrix of a batch keeps one of cuBLAS's blocks. */                    \
   X(library_block_seconds, NOT, 2e-6)                                                              \
   /* Guess: the share of the peak that the products inside cuSOLVER's factorizations reach. */     \

@@ -12,6 +12,8 @@ enum {
   MAX_BUFFERS = 2000,  // Half of what a launch can pass, which leaves room for merged copies.
   // Instructions. A guess: a longer kernel would keep one core busy while the others had finished.
   MAX_WEIGHT = 3000,
+  // Tiled products take microseconds to fill their pipelines, which more of them should share.
+  MAX_WEIGHT_OF_ONE_KIND = 2 * MAX_WEIGHT,
   LEAST_BUDGET = 1 << 20,  // Bytes that nobody would miss.
   SMALL_ARRAY = 4 << 10,   // Cheap to copy, if writing it in place falls through.
 };
@@ -211,6 +213,8 @@ static int pack_kernel(const round_state *round, const entry *entries, int count
   const xg_group_summary *first = &entries[0].group->summary;
   xg_group_summary joint = {.choice.family = first->choice.family, .threads = first->threads};
   int64_t held = 0, most_held = 0;
+  int64_t most_weight =
+      first->choice.family->keeps_to_its_kind ? MAX_WEIGHT_OF_ONE_KIND : MAX_WEIGHT;
   int taken = 0;
   for (; taken < count && entries[taken].level == entries[0].level; taken++) {
     const xg_group_summary *next = &entries[taken].group->summary;
@@ -218,7 +222,7 @@ static int pack_kernel(const round_state *round, const entry *entries, int count
         taken > 0 && compare_code(&entries[taken - 1], &entries[taken]) == 0 ? 0 : next->weight;
     held += entries[taken].held_bytes;
     most_held = xg_max(most_held, entries[taken].held_bytes);
-    bool fits = suit_each_other(next, &joint) && joint.weight + weight <= MAX_WEIGHT &&
+    bool fits = suit_each_other(next, &joint) && joint.weight + weight <= most_weight &&
                 joint.buffer_count + next->buffer_count <= MAX_BUFFERS &&
                 joint.blocks + next->blocks <= INT32_MAX / XG_BLOCK_THREADS &&
                 held - most_held <= round->budget;

@@ -81,6 +81,7 @@ static test_run run_on(const char *text, small_device device) {
 #define WARPS(architecture, multiprocessors) \
   { architecture, multiprocessors, XG_RUN_BY_WARPS, NULL }
 #define SLICED "slice_rows"
+#define IN_REGISTERS "\"right_in\":\"registers\""
 
 static const struct {
   product product;
@@ -98,6 +99,12 @@ static const struct {
     {{"bf16", "bf16", 1, 72, 16, 9000, true, false, GATE}, HOPPER(22), SLICED},
     {{"f16", "f32", 1, 64, 64, 6000, true, false, ALL}, HOPPER(5), "\"splits\":2,\"scratch_bytes"},
     {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
+    {{"f32", "f32", 2, 70, 100, 72, .consumers = BIAS}, HOPPER(8), IN_REGISTERS},
+    {{"f32", "f32", 5, 260, 120, 20, .consumers = COLUMNS}, HOPPER(4), PERSISTENT},
+    {{"f32", "f32", 1, 72, 72, 40, .consumers = GATE}, HOPPER(4), IN_REGISTERS},
+    {{"f32", "f32", 1, 24, 40, 6000, .consumers = RESIDUAL}, HOPPER(16), SLICED},
+    {{"f32", "f32", 1, 40, 72, 260, true, false, BIAS}, WARPS(90, 8), "depth_warps"},
+    {{"bf16", "f32", 1, 30, 62, 510, .consumers = ROWS}, WARPS(80, 2), "depth_warps"},
     {{"f32", "f32", 2, 50, 37, 45, .consumers = BIAS}, WARPS(90, 8), "warp_tile"},
     {{"f16", "f16", 1, 72, 40, 48, true, false, GATE}, WARPS(75, 2), "warp_tile"},
     {{"bf16", "f32", 1, 40, 24, 2000, true, false, COLUMNS}, WARPS(80, 16), SPLIT},
@@ -160,6 +167,42 @@ START_TEST(weights_are_dequantized_on_the_way_to_their_tile) {
 }
 END_TEST
 
+// Each has weights `v` that are made from bytes, which `over` contracts.
+static const struct {
+  const char *weights, *over;
+  int rows, depth, multiprocessors;
+} quantized[] = {
+    {"q = s8[200,144] parameter(1)  s = bf16[144] parameter(2)\n"
+     "v = multiply(bf16[200,144] convert(q), bf16[200,144] broadcast(s), dimensions={1})",
+     "0", 70, 200, 8},
+    {"q = s4[72,5,32] parameter(1)  s = bf16[72,5] parameter(2)\n"
+     "t = bf16[72,5,32] broadcast(s), dimensions={0,1}\n"
+     "v = bf16[72,160] reshape(multiply(bf16[72,5,32] convert(q), t))",
+     "1", 40, 160, 8},
+    {"q = f8e4m3fn[2,40,256] parameter(1)  i = s32[] parameter(2)  z = s32[] constant(0)\n"
+     "l = dynamic-slice(q, i, z, z), dynamic_slice_sizes={1,40,256}\n"
+     "v = bf16[40,256] convert(f8e4m3fn[40,256] reshape(l))",
+     "0", 300, 40, 2},
+    // Past the depth it would be infinite.
+    {"q = u8[40,128] parameter(1)  i = s32[40,128] iota(), iota_dimension=0\n"
+     "last = s32[40,128] broadcast(s32[] constant(39)), dimensions={}\n"
+     "c = bf16[40,128] convert(q)  is_last = compare(i, last), direction=EQ\n"
+     "v = select(is_last, log(c), c)",
+     "0", 40, 40, 4},
+};
+
+START_TEST(bytes_are_expanded_on_the_way_through_registers) {
+  test_run run = run_on(
+      FORMAT("x = bf16[%d,%d] parameter(0)\n %s\n"
+             "d = dot(x, v), lhs_contracting_dims={1}, rhs_contracting_dims={%s}  r = negate(d)",
+             quantized[_i].rows, quantized[_i].depth, quantized[_i].weights, quantized[_i].over),
+      (small_device)HOPPER(quantized[_i].multiprocessors));
+  if (run.plan->architecture != 90) return;
+  assert_prints(&run, IN_REGISTERS);
+  ck_assert_int_eq(run.plan->main.step_count, 1);
+}
+END_TEST
+
 #define RAGGED_ROWS(type, right, depth_dimension)                                   \
   "x = " type "[300,40] parameter(0)\n w = " type right " parameter(1)\n d = " type \
   "[300,72] ragged-dot(x, w, g), "                                                  \
@@ -177,6 +220,7 @@ static const struct {
     {RAGGED_ROWS("bf16", "[5,40,72]", "1"), "3, 0, 140, 64, 21", HOPPER(2)},
     {RAGGED_ROWS("f16", "[5,72,40]", "2"), "0, -7, 129, 1000, 5", HOPPER(3)},
     {RAGGED_ROWS("bf16", "[5,72,40]", "2"), "0, 0, 0, 0, 0", HOPPER(2)},
+    {RAGGED_ROWS("f32", "[5,40,72]", "1"), "90, 0, 130, 7, 1", HOPPER(2)},
     {RAGGED_ROWS("f32", "[5,40,72]", "1"), "100, 1, 99, 0, 100", WARPS(90, 4)},
     {RAGGED_ROWS("f16", "[5,40,72]", "1"), "7, 200, 0, 30, 1", WARPS(75, 4)},
     {RAGGED_DEPTH("bf16"), "3, 0, 140, 64, 21", HOPPER(2)},
@@ -228,6 +272,8 @@ XG_TEST_SUITE(tiled_product, tests) {
   tcase_add_loop_test(tests, products_take_each_form, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, random_products_match_the_reference, 0, SEEDS);
   tcase_add_loop_test(tests, a_ragged_dot_is_one_launch, 0, XG_LENGTH(ragged));
+  tcase_add_loop_test(tests, bytes_are_expanded_on_the_way_through_registers, 0,
+                      XG_LENGTH(quantized));
   tcase_add_test(tests, tensor_maps_read_views_in_place);
   tcase_add_test(tests, weights_are_dequantized_on_the_way_to_their_tile);
   tcase_add_loop_test(tests, large_products_leave_cublas_for_their_consumers, 0,

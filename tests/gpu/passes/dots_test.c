@@ -210,8 +210,8 @@ static const struct {
 };
 
 START_TEST(large_products_are_padded_for_tensor_cores) {
-  const xg_plan_gemm *gemm =
-      only_gemm(compile_text(alignments[_i].text, (test_options){0}, XG_STAGE_PLAN).plan);
+  const xg_plan_gemm *gemm = only_gemm(
+      compile_text(alignments[_i].text, (test_options){.keeps_cublas = true}, XG_STAGE_PLAN).plan);
   ck_assert_int_eq(gemm->m, alignments[_i].m);
   ck_assert_int_eq(gemm->n, alignments[_i].n);
   ck_assert_int_eq(gemm->k, alignments[_i].k);

@@ -101,7 +101,8 @@ static void start_dots(const consumer *self, xg_value tile) {
     int streamed = self->config->folds[i].streamed;
     if (streamed >= 0)
       xg_start_chained_product(self->kernel, self->dots[i], self->weights[i],
-                               xg_swizzled_transpose(tile_of(self, streamed, tile)));
+                               xg_swizzled_transpose(tile_of(self, streamed, tile)),
+                               xg_s32(self->kernel, 1));
   }
   xg_wgmma_commit(self->kernel);
 }

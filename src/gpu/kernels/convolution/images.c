@@ -4,7 +4,7 @@
 
 // The limits of cuTensorMapEncodeIm2col. The corners of all spatial dimensions share their bits,
 // and so do a copy's offsets.
-enum { CORNER_BITS = 16, MOST_PIXEL_STRIDE = 8, STRIDE_BITS = 40 };
+enum { CORNER_BITS = 16, MOST_PIXEL_STRIDE = 8 };
 
 static int64_t copied_channels(const xg_convolution_problem *problem) {
   return XG_SWIZZLE_BYTES / xg_type_bytes(problem->input->type);
@@ -81,9 +81,8 @@ static void separate_groups(const xg_convolution_problem *problem, xg_image *ima
 
 static bool has_legal_strides(const xg_plan_tensor_map *map) {
   for (int i = 0; i < map->rank; i++) {
-    int64_t stride = map->byte_strides[i];
     if (map->dimensions[i] > INT32_MAX / 2 ||
-        (i > 0 && (stride <= 0 || stride % XG_VECTOR_BYTES != 0 || stride >> STRIDE_BITS != 0)))
+        (i > 0 && !xg_is_legal_map_stride(map->byte_strides[i])))
       return false;
   }
   return true;

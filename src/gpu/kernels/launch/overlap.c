@@ -77,11 +77,10 @@ static void choose_prefetches(const xg_kernel_set *kernels, const xg_step *step,
   }
 }
 
-// A cooperative launch and Hopper's roles want the multiprocessors to themselves.
+// The blocks of a cooperative launch or of a cluster must all start together.
 static bool is_light(const xg_kernel_set *kernels, const xg_step *step) {
   const xg_kernel_source *source = &kernels->sources.items[step->kernel];
   return !source->attributes.cooperative && !source->attributes.cluster_blocks &&
-         !source->is_architecture_specific &&
          source->blocks <= (int64_t)MOST_BLOCKS_EACH * kernels->target->multiprocessors &&
          step->cost.seconds <= MOST_LAUNCHES * kernels->target->costs->launch_seconds;
 }

@@ -37,7 +37,7 @@ static xg_product_extent extent_of(xg_arena *arena, const xg_instruction *dot) {
       .result_type = dot->shape->type,
       .batch = xg_axis_size(arena, left, axes.batch),
       .parts = 1,
-      .allows_long_steps = true,
+      .allows_eight_warps = true,
       .rows = xg_axis_size(arena, left, axes.rows),
       .columns = xg_axis_size(arena, dot->operands[1]->shape, axes_of(arena, dot, 1).rows),
       .depth = xg_axis_size(arena, left, axes.columns)};

@@ -1,8 +1,6 @@
 // The family that stands for cuBLAS while fusion chooses. It emits nothing.
 #include "gpu/kernels/library/library.h"
 
-#include <math.h>
-
 #include "gpu/cost/kernel.h"
 #include "gpu/kernels/product/internal.h"
 #include "gpu/target/tuning.h"
@@ -26,23 +24,12 @@ double xg_warp_handicap_seconds(const xg_target *target, const xg_instruction *h
   return runner_of(target, hero->called[0]->root) == XG_RUN_BY_WARPGROUPS ? last_resort_seconds : 0;
 }
 
-// The estimate for any cuBLAS call is on the slow side for narrow types, where it has the better
-// tiles. Ours must beat it at its best: tensor cores or memory at their full rate.
 double xg_library_product_seconds(const xg_target *target, const xg_instruction *dot) {
-  const xg_cost_table *costs = target->costs;
   if (runner_of(target, dot) > XG_RUN_BY_LIBRARY) return last_resort_seconds;
   xg_arena scratch = {0};
   double seconds = xg_gemm_seconds(&scratch, target, dot);
-  double tensor = xg_tensor_core_seconds(&scratch, target, dot);
   xg_arena_release(&scratch);
-  enum { SMALLEST_GOOD_TILE = 128 * 64 };
-  bool fills_device =
-      xg_element_count(dot->shape) >= (int64_t)target->multiprocessors * SMALLEST_GOOD_TILE;
-  if (dot->operands[0]->shape->type == XG_F32 || !fills_device) return seconds;
-  double bytes = (double)xg_shape_bytes(dot->shape);
-  for (int side = 0; side < 2; side++) bytes += (double)xg_shape_bytes(dot->operands[side]->shape);
-  return fmin(seconds, costs->launch_seconds + costs->library_start_seconds +
-                           fmax(tensor, bytes / xg_memory_rate(costs)));
+  return seconds;
 }
 
 bool xg_may_leave_library(xg_section *section) {

@@ -26,7 +26,7 @@ bool xg_suits_tiles(const xg_target *target, const xg_instruction *dot);
 // Appends the hero.
 xg_instruction *xg_build_tiled_product(xg_computation *computation, const xg_instruction *dot);
 bool xg_is_tiled_product(const xg_instruction *instruction);
-// The least that a cuBLAS call for the dot is likely to take.
+// Of a cuBLAS call for the dot, unless the tuner rules that out.
 double xg_library_product_seconds(const xg_target *target, const xg_instruction *dot);
 
 #endif

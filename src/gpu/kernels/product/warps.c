@@ -1,5 +1,5 @@
 // Tiled products on mma.sync. An operand that cannot be copied as it lies, because its lines are no
-// whole vectors or because the kernel computes it, goes through registers on its way to its tile.
+// whole words or because the kernel computes it, goes through registers on its way to its tile.
 #include "gpu/kernels/product/internal.h"
 
 enum {
@@ -80,8 +80,8 @@ static bool lay_out_operands(xg_section *section, xg_product_config *config, dou
     bool *is_column_major = &config->pipeline.is_column_major[side];
     if (i <= XG_RIGHT_OPERAND)
       *is_column_major = lies_by_columns(section, &config->operands[i], &matrix);
-    if (xg_is_copied_directly(&section->algebra, section, &matrix, config->extent.type,
-                              *is_column_major))
+    if (xg_lanes_of_copies(&section->algebra, section, &matrix, config->extent.type,
+                           *is_column_major))
       continue;
     int64_t evaluations = side ? tiling->row_tiles : tiling->column_tiles;
     if (!xg_input_behind_reshapes(section, matrix.array) &&

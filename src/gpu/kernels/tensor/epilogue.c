@@ -7,8 +7,6 @@
 #include "gpu/kernels/elemental/regions.h"
 #include "gpu/kernels/tensor/internal.h"
 
-enum { LEAST_COPY_BYTES = 4 };  // Of cp.async.
-
 static const xg_pipeline_config *config_of(const xg_elemental *emitter) {
   return emitter->section->config;
 }
@@ -17,7 +15,7 @@ static const xg_pipeline_config *config_of(const xg_elemental *emitter) {
 static int prefetched_vector_bytes(const xg_consumers *consumers, const xg_tiling *tiling,
                                    const xg_node *input) {
   int bytes = xg_drained_lanes(&tiling->extent) * xg_type_bytes(input->instruction->shape->type);
-  return xg_stores_features_last(consumers) && bytes >= LEAST_COPY_BYTES ? bytes : 0;
+  return xg_stores_features_last(consumers) && bytes >= XG_LEAST_COPY_BYTES ? bytes : 0;
 }
 
 int64_t xg_prefetched_bytes(const xg_consumers *consumers, const xg_tiling *tiling) {
@@ -29,8 +27,12 @@ int64_t xg_prefetched_bytes(const xg_consumers *consumers, const xg_tiling *tili
 
 xg_tile xg_new_results(xg_elemental *emitter) {
   const xg_pipeline_config *config = config_of(emitter);
-  return xg_new_result_tile(emitter->kernel, config->tiling.extent.result_type, config->tiling.rows,
-                            config->tiling.columns, config->drains_columns);
+  const xg_tiling *tiling = &config->tiling;
+  if (tiling->extent.staged_right_bytes)  // Transposed sums collide least with an operand's pitch.
+    return xg_new_tile(emitter->kernel, tiling->extent.result_type, tiling->rows, tiling->columns,
+                       false, 1);
+  return xg_new_result_tile(emitter->kernel, tiling->extent.result_type, tiling->rows,
+                            tiling->columns, config->drains_columns);
 }
 
 // An input's slots, as [pass][piece][thread], where a piece has up to 16 bytes.

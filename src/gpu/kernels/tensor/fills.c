@@ -30,10 +30,9 @@ static bool exists_in_all_lanes_or_none(xg_padded_index element, const xg_shape 
   return true;
 }
 
-bool xg_is_copied_directly(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix,
-                           xg_type type, bool is_column_major) {
-  lined_matrix source = by_lines(matrix, is_column_major);
-  int lanes = xg_chunk_elements(type);
+static bool lies_in_runs(xg_algebra *algebra, const xg_section *section, lined_matrix source,
+                         xg_type type, int lanes) {
+  const xg_matrix *matrix = source.matrix;
   if (matrix->array->shape->type != type || source.length % lanes != 0 ||
       !xg_input_behind_views(section, matrix->array))
     return false;
@@ -46,6 +45,22 @@ bool xg_is_copied_directly(xg_algebra *algebra, const xg_section *section, const
       algebra, lane, -1, xg_offset_behind_views(algebra, section, matrix->array, element.index));
   return start->lanes == 1 && xg_common_factor(start, lanes) == lanes &&
          start->constant % lanes == 0 && exists_in_all_lanes_or_none(element, matrix->array->shape);
+}
+
+bool xg_is_copied_directly(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix,
+                           xg_type type, bool is_column_major) {
+  return lies_in_runs(algebra, section, by_lines(matrix, is_column_major), type,
+                      xg_chunk_elements(type));
+}
+
+int xg_lanes_of_copies(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix,
+                       xg_type type, bool is_column_major) {
+  bool takes_less = matrix->overlaps_loads && xg_has_asynchronous_copies(section->target);
+  int least = (takes_less ? XG_LEAST_COPY_BYTES : XG_VECTOR_BYTES) / xg_type_bytes(type);
+  for (int lanes = xg_chunk_elements(type); lanes >= least; lanes /= 2)
+    if (lies_in_runs(algebra, section, by_lines(matrix, is_column_major), type, lanes))
+      return lanes;
+  return 0;
 }
 
 bool xg_lies_by_columns(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix) {
@@ -74,11 +89,11 @@ static xg_value emit_exists(xg_elemental *emitter, lined_matrix source, xg_expre
 
 // With a source size of zero nothing is read, so the address may then be anything.
 static void copy_chunk(xg_elemental *emitter, xg_tile tile, xg_expression slot, lined_matrix source,
-                       xg_expression line, xg_expression place) {
+                       xg_expression line, xg_expression place, int lanes) {
   xg_kernel *kernel = emitter->kernel;
   xg_algebra *algebra = emitter->algebra;
   const xg_instruction *array = source.matrix->array;
-  int lanes = xg_chunk_elements(tile.pointer.type);
+  int bytes = lanes * xg_type_bytes(tile.pointer.type);
   xg_expression chunk =
       xg_define(algebra, xg_quotient(algebra, place, lanes), source.length / lanes, 0);
   xg_padded_index element = locate(algebra, source, xg_define(algebra, line, source.lines, 0),
@@ -93,13 +108,15 @@ static void copy_chunk(xg_elemental *emitter, xg_tile tile, xg_expression slot, 
   // LLVM would select once for each condition, which ptxas cannot fold into the copy's predicate.
   xg_value size = {0};
   if (!is_whole)
-    xg_emit_assembly(kernel,
-                     (xg_assembly){"selp.b32 $0, 16, 0, $1;", 1, (xg_type[]){XG_S32}, 1, &exists,
-                                   .has_side_effects = false},
-                     &size);
-  const char *text = xg_arena_printf(
-      algebra->arena, "cp.async.%s.shared.global [$0+%d], [$1+%d], 16%s;",
-      source.matrix->is_reread ? "ca" : "cg", into.bytes, from.bytes, is_whole ? "" : ", $2");
+    xg_emit_assembly(
+        kernel,
+        (xg_assembly){xg_arena_printf(algebra->arena, "selp.b32 $0, %d, 0, $1;", bytes), 1,
+                      (xg_type[]){XG_S32}, 1, &exists, .has_side_effects = false},
+        &size);
+  const char *text =
+      xg_arena_printf(algebra->arena, "cp.async.%s.shared.global [$0+%d], [$1+%d], %d%s;",
+                      source.matrix->is_reread || bytes < XG_VECTOR_BYTES ? "ca" : "cg", into.bytes,
+                      from.bytes, bytes, is_whole ? "" : ", $2");
   xg_value operands[] = {into.base, from.base, size};
   xg_emit_assembly(kernel, (xg_assembly){text, 0, NULL, is_whole ? 2 : 3, operands, true}, NULL);
 }
@@ -152,21 +169,22 @@ typedef struct {
   lined_matrix source;
   xg_expression first_line, first_place;
   xg_sweep walk;
+  int lanes;
   bool is_asynchronous;
 } fill;
 
 static void fill_pass(xg_elemental *emitter, const fill *job, xg_expression pass) {
   xg_algebra *algebra = emitter->algebra;
   xg_expression line = xg_line_in_pass(algebra, &job->walk, pass);
-  xg_expression place = xg_affine(algebra, xg_vector_in_pass(algebra, &job->walk, pass),
-                                  xg_chunk_elements(job->tile.pointer.type), 0);
+  xg_expression place =
+      xg_affine(algebra, xg_vector_in_pass(algebra, &job->walk, pass), job->lanes, 0);
   XG_IF(emitter->kernel, emit_is_within(emitter, line, xg_tile_lines(job->tile), 0)) {
     line = xg_define(algebra, line, xg_tile_lines(job->tile), 0);
     xg_expression slot = xg_scale_add(algebra, line, job->tile.pitch, place);
     line = xg_scale_add(algebra, line, 1, job->first_line);
     place = xg_scale_add(algebra, place, 1, job->first_place);
     if (job->is_asynchronous)
-      copy_chunk(emitter, job->tile, slot, job->source, line, place);
+      copy_chunk(emitter, job->tile, slot, job->source, line, place, job->lanes);
     else if (2 * job->source.lines <= xg_tile_lines(job->tile))
       compute_or_clear_chunk(emitter, job->tile, slot, job->source, line, place);
     else
@@ -177,15 +195,17 @@ static void fill_pass(xg_elemental *emitter, const fill *job, xg_expression pass
 void xg_fill_tile(xg_elemental *emitter, xg_tile tile, const xg_matrix *matrix,
                   xg_expression first_row, xg_expression first_column) {
   xg_kernel *kernel = emitter->kernel;
-  bool is_direct = xg_is_copied_directly(emitter->algebra, emitter->section, matrix,
-                                         tile.pointer.type, tile.is_column_major);
+  int copied = xg_lanes_of_copies(emitter->algebra, emitter->section, matrix, tile.pointer.type,
+                                  tile.is_column_major);
+  int lanes = copied ? copied : xg_chunk_elements(tile.pointer.type);
   fill job = {.tile = tile,
               .source = by_lines(matrix, tile.is_column_major),
               .first_line = tile.is_column_major ? first_column : first_row,
               .first_place = tile.is_column_major ? first_row : first_column,
-              .walk = xg_plan_sweep(emitter, tile, xg_chunk_elements(tile.pointer.type)),
-              .is_asynchronous = is_direct && xg_has_asynchronous_copies(xg_kernel_target(kernel))};
-  if (is_direct) {
+              .walk = xg_plan_sweep(emitter, tile, lanes),
+              .lanes = lanes,
+              .is_asynchronous = copied && xg_has_asynchronous_copies(xg_kernel_target(kernel))};
+  if (copied) {
     for (int pass = 0; pass < job.walk.passes; pass++)
       fill_pass(emitter, &job, xg_number(emitter->algebra, pass));
     return;

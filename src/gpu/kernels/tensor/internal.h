@@ -46,6 +46,8 @@ xg_drained_vector xg_vector_of_pass(xg_elemental *emitter, xg_tile tile, const x
 
 // fills.c: closes a group of a thread's asynchronous copies, and waits for all but the last groups.
 
+enum { XG_LEAST_COPY_BYTES = 4 };  // Of cp.async.
+
 void xg_commit_fills(xg_kernel *kernel);
 void xg_await_fills(xg_kernel *kernel, int groups_left_pending);
 
@@ -56,13 +58,22 @@ xg_expression xg_thread_digit(xg_elemental *emitter, int divisor, int count);
 // Entries `entry` and `entry + 1` of a line, in that type.
 xg_value xg_rounded_pair(xg_kernel *kernel, xg_sums sums, int line, int entry, xg_type type);
 
+void xg_round_entries(xg_kernel *kernel, xg_sums sums, int line, int entry, xg_type type,
+                      xg_value *out_values);
+
+// products.c: ldmatrix, for two squares or four. Each thread gives the address of one row.
+
+void xg_load_squares(xg_kernel *kernel, xg_split_address address, int count, bool transposes,
+                     xg_value *out_words);
+
 // tiling.c
 
 // From the extent, the tile, the depth of a step and the splits that are wanted.
 void xg_count_tiles(xg_tiling *tiling);
 xg_split_sums xg_splits_of(const xg_tiling *tiling);
+double xg_merging_seconds(const xg_target *target, const xg_tiling *tiling);
 // A `best` without rows is slower than any.
-void xg_keep_faster_tiling(const xg_target *target, xg_tiling *best, const xg_tiling *other);
+void xg_keep_faster_tiling(xg_tiling *best, const xg_tiling *other);
 xg_tiling xg_pick_tiling(const xg_target *target, const xg_instruction *subject,
                          xg_tiling *candidates, int count);
 
@@ -74,6 +85,31 @@ typedef struct {
   xg_value begin, end;
 } xg_step_range;
 xg_step_range xg_steps_of(xg_elemental *emitter, const xg_work *work);
+
+// depth_warps.c: they are neighbours in the block.
+
+xg_expression xg_depth_warp(xg_elemental *emitter, const xg_tiling *tiling);
+int64_t xg_exchanged_bytes(const xg_tiling *tiling);
+// Returns the totals that this warp keeps, and moves its row and column in the tile to theirs.
+xg_sums xg_add_depth_warps(xg_elemental *emitter, const xg_tiling *tiling, xg_sums sums,
+                           xg_expression *corners);
+
+// register_operand.c
+
+// 64 columns of one step's right tile.
+typedef struct {
+  const xg_pipeline_code *code;
+  const xg_work *work;
+  xg_swizzled_tile tile;
+  xg_expression step, number;
+  int operand;
+} xg_register_block;
+
+int xg_count_register_words(const xg_tiling *tiling);  // That a thread holds of one.
+void xg_load_register_block(xg_elemental *emitter, const xg_register_block *block,
+                            xg_registers into);
+void xg_store_transposed_sums(xg_elemental *emitter, xg_sums sums, xg_tile tile,
+                              xg_expression block);
 
 // warpgroup_pipeline.c
 

@@ -30,15 +30,15 @@ static void add_costs(xg_section *section, const xg_pipeline_config *config) {
     section->overlapped_seconds = config->tiling.seconds;
     section->extra_weight += ROLE_WEIGHT;
   } else {
-    section->registers = config->split.sums + OTHER_REGISTERS;
+    section->registers = config->split.sums * config->tiling.depth_warps + OTHER_REGISTERS;
     section->extra_seconds += exposed_seconds(section->target, config);
   }
 }
 
 bool xg_configure_pipeline(xg_section *section, xg_pipeline_config *config) {
   const xg_tiling *tiling = &config->tiling;
-  int64_t epilogue_bytes =
-      tiling->result_bytes + xg_staged_partial_bytes(&config->consumers, tiling);
+  int64_t epilogue_bytes = xg_exchanged_bytes(tiling) + tiling->result_bytes +
+                           xg_staged_partial_bytes(&config->consumers, tiling);
   if (!xg_folds_fit_tiling(&config->consumers, tiling) || tiling->tiles > INT32_MAX / 2 ||
       epilogue_bytes + SPARE_SHARED_BYTES > section->target->shared_bytes_per_block)
     return false;
@@ -153,12 +153,24 @@ static void fill_step(xg_elemental *emitter, void *state, xg_expression step, xg
   }
 }
 
+static xg_tile share_of_warp(xg_elemental *emitter, const warp_block *block, int operand,
+                             xg_expression stage) {
+  xg_algebra *algebra = emitter->algebra;
+  xg_tile tile = xg_tile_stage(emitter, block->tiles[operand], stage);
+  tile.columns /= block->tiling->depth_warps;
+  xg_expression depth = xg_affine(algebra, xg_depth_warp(emitter, block->tiling), tile.columns, 0);
+  xg_expression offset = xg_tile_offset(algebra, tile, xg_number(algebra, 0), depth);
+  tile.pointer =
+      xg_advance(emitter->kernel, tile.pointer, xg_materialize(emitter, offset, 0, XG_S32));
+  return tile;
+}
+
 static void multiply_step(xg_elemental *emitter, void *state, xg_expression step,
                           xg_expression stage) {
   (void)step;
   const warp_block *block = state;
-  xg_tile left = xg_tile_stage(emitter, block->tiles[XG_LEFT_OPERAND], stage);
-  xg_tile right = xg_tile_stage(emitter, block->tiles[XG_RIGHT_OPERAND], stage);
+  xg_tile left = share_of_warp(emitter, block, XG_LEFT_OPERAND, stage);
+  xg_tile right = share_of_warp(emitter, block, XG_RIGHT_OPERAND, stage);
   xg_multiply_tiles(emitter, block->sums, left, block->warp_corners[XG_LEFT_OPERAND], right,
                     block->warp_corners[XG_RIGHT_OPERAND]);
 }
@@ -170,8 +182,9 @@ static void multiply_in_warps(xg_elemental *emitter, warp_block *block) {
   const xg_tiling *tiling = block->tiling;
   int sizes[] = {tiling->rows, tiling->columns},
       warp_sizes[] = {tiling->warp_rows, tiling->warp_columns};
-  xg_index warp = xg_delinearize(algebra, xg_quotient(algebra, emitter->thread, XG_WARP_SIZE),
-                                 XG_LIST(sizes[0] / warp_sizes[0], sizes[1] / warp_sizes[1]));
+  xg_index warp = xg_delinearize(
+      algebra, xg_quotient(algebra, emitter->thread, (int64_t)XG_WARP_SIZE * tiling->depth_warps),
+      XG_LIST(sizes[0] / warp_sizes[0], sizes[1] / warp_sizes[1]));
   for (int i = 0; i < 2; i++) {
     block->warp_corners[i] = xg_affine(algebra, warp.at[i], warp_sizes[i], 0);
     block->tiles[i] = xg_new_tile(kernel, config->types[i], sizes[i], tiling->depth,
@@ -190,6 +203,7 @@ static void run_warps(xg_elemental *emitter, const xg_pipeline_code *code) {
     multiply_in_warps(emitter, &block);
     xg_barrier(emitter->kernel);
     xg_reuse_shared_memory(emitter->kernel);
+    block.sums = xg_add_depth_warps(emitter, block.tiling, block.sums, block.warp_corners);
     xg_add_split_sums(emitter, &config->split, block.work.tile, block.work.split, block.sums.slots);
     xg_tile results = xg_new_results(emitter);
     xg_store_sums(emitter, block.sums, results, block.warp_corners[XG_LEFT_OPERAND],

@@ -60,6 +60,9 @@ typedef struct {
   // With warpgroups: the producer starts copies that bring exactly the tile's bytes.
   void (*copy)(xg_elemental *emitter, const xg_work *work, xg_expression step, int operand,
                xg_swizzled_tile tile, xg_value mbarrier);
+  // For a right operand that is staged in a narrower type: its values, given those that are stored.
+  xg_lanes (*expand)(xg_elemental *emitter, const xg_work *work, int operand, xg_expression column,
+                     xg_expression depths, xg_lanes stored);
   // In the consumers' shape, for a row and a column within the extent. Either may have lanes.
   xg_padded_index (*result_index)(xg_algebra *algebra, const xg_work *work, xg_expression row,
                                   xg_expression column);

@@ -27,6 +27,16 @@ typedef struct {
   bool has_sums_order;  // For TF32.
 } patch;
 
+void xg_load_squares(xg_kernel *kernel, xg_split_address address, int count, bool transposes,
+                     xg_value *out_words) {
+  const char *text = xg_arena_printf(
+      xg_kernel_arena(kernel), "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s+%d];", count,
+      transposes ? ".trans" : "", count == 4 ? "{$0, $1, $2, $3}, [$4" : "{$0, $1}, [$2",
+      address.bytes);
+  static const xg_type types[] = {XG_U32, XG_U32, XG_U32, XG_U32};
+  xg_emit_assembly(kernel, (xg_assembly){text, count, types, 1, &address.base, true}, out_words);
+}
+
 static void load_with_ldmatrix(xg_elemental *emitter, xg_tile tile, patch part,
                                xg_value *out_words) {
   xg_algebra *algebra = emitter->algebra;
@@ -40,13 +50,7 @@ static void load_with_ldmatrix(xg_elemental *emitter, xg_tile tile, patch part,
   xg_split_address address = xg_address_at(
       emitter, tile.pointer,
       xg_scale_add(algebra, xg_thread_digit(emitter, 1, XG_SQUARE_ROWS), tile.pitch, corner));
-  const char *text =
-      xg_arena_printf(algebra->arena, "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s+%d];",
-                      2 * part.height, tile.is_column_major ? ".trans" : "",
-                      part.height == 2 ? "{$0, $1, $2, $3}, [$4" : "{$0, $1}, [$2", address.bytes);
-  static const xg_type types[] = {XG_U32, XG_U32, XG_U32, XG_U32};
-  xg_emit_assembly(emitter->kernel,
-                   (xg_assembly){text, 2 * part.height, types, 1, &address.base, true}, out_words);
+  xg_load_squares(emitter->kernel, address, 2 * part.height, tile.is_column_major, out_words);
 }
 
 static void load_word_by_word(xg_elemental *emitter, xg_tile tile, patch part,

@@ -53,8 +53,8 @@ xg_value xg_rounded_pair(xg_kernel *kernel, xg_sums sums, int line, int entry, x
   return xg_round_to(kernel, xg_pack_pair(kernel, low, high), type);
 }
 
-static void round_entries(xg_kernel *kernel, xg_sums sums, int line, int entry, xg_type type,
-                          xg_value *out_values) {
+void xg_round_entries(xg_kernel *kernel, xg_sums sums, int line, int entry, xg_type type,
+                      xg_value *out_values) {
   for (int i = 0; i < 2; i++) out_values[i] = xg_read(kernel, xg_sum_at(sums, line, entry + i));
   if (out_values->type == type) return;
   xg_value pair = xg_rounded_pair(kernel, sums, line, entry, type);
@@ -77,7 +77,7 @@ static void store_fragments(xg_elemental *emitter, xg_sums sums, xg_tile tile,
     for (int entry = 0; entry < xg_entry_count(sums); entry += SQUARES) {
       xg_value operands[1 + SQUARES] = {address.base}, pair[2];
       for (int i = 0; i < SQUARES; i++) {
-        round_entries(kernel, sums, line + i % 2, entry + i / 2 * 2, tile.pointer.type, pair);
+        xg_round_entries(kernel, sums, line + i % 2, entry + i / 2 * 2, tile.pointer.type, pair);
         operands[1 + i] = xg_pack_word(kernel, pair);
       }
       int elements = line * XG_SQUARE_ROWS * tile.pitch + entry * XG_QUAD;
@@ -103,7 +103,7 @@ void xg_store_sums(xg_elemental *emitter, xg_sums sums, xg_tile tile, xg_express
       xg_expression columns =
           xg_scale_add(algebra, xg_columns_of_entries(emitter, entry), 1, first_column);
       xg_value values[2];
-      round_entries(emitter->kernel, sums, line, entry, tile.pointer.type, values);
+      xg_round_entries(emitter->kernel, sums, line, entry, tile.pointer.type, values);
       xg_store_lanes(emitter, tile.pointer, xg_tile_offset(algebra, tile, row, columns),
                      (xg_lanes){2, values});
     }

@@ -42,13 +42,18 @@ typedef struct {
                             xg_expression column);
   const void *state;
   bool is_reread;  // A block meets the same memory again soon, so the first cache should keep it.
-  bool overlaps_loads;  // If it is computed, a thread's loads for a tile go out together.
+  // A thread's loads for a tile go out together, at a cost in code: also if the matrix is computed,
+  // or its lines are no whole vectors.
+  bool overlaps_loads;
 } xg_matrix;
 
 // Whether a tile of this type and order is filled by plain 16-byte copies, asynchronous from sm_80
 // on. That takes an aligned view of an input. Anything else goes through the elemental emitter.
 bool xg_is_copied_directly(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix,
                            xg_type type, bool is_column_major);
+// The elements in each such copy, or none. With `overlaps_loads` a copy may have only 4 bytes.
+int xg_lanes_of_copies(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix,
+                       xg_type type, bool is_column_major);
 // Whether the matrix is a view of an input in which neighbouring rows are neighbours in memory.
 bool xg_lies_by_columns(xg_algebra *algebra, const xg_section *section, const xg_matrix *matrix);
 

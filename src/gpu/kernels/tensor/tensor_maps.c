@@ -12,13 +12,18 @@ enum { MOST_BOX_LINES = 256, L2_PROMOTION_BYTES = 128, STRIDE_BITS = 40 };
 int xg_add_tensor_map(xg_section *section, const xg_node *input, xg_plan_tensor_map map) {
   map.buffer = input->buffer;
   map.type = input->instruction->shape->type;
-  map.tf32 = map.type == XG_F32;  // wgmma alone would truncate.
+  if (xg_type_bits(map.type) < 8) map.type = XG_U8;  // Each fills a byte.
+  map.tf32 = map.type == XG_F32;                     // wgmma alone would truncate.
   map.swizzle_bytes = XG_SWIZZLE_BYTES;
   map.l2_promotion_bytes = L2_PROMOTION_BYTES;
   for (int i = 0; i < map.rank; i++)
     map.element_strides[i] = (int)xg_max(map.element_strides[i], 1);
   XG_PUSH(section->arena, &section->tensor_maps, map);
   return section->tensor_maps.count - 1;
+}
+
+bool xg_is_legal_map_stride(int64_t bytes) {
+  return bytes > 0 && bytes % XG_VECTOR_BYTES == 0 && bytes >> STRIDE_BITS == 0;
 }
 
 int64_t xg_take_stride(xg_algebra *algebra, xg_expression *offset, xg_expression variable) {
@@ -54,6 +59,7 @@ static xg_index shifted_index(xg_algebra *algebra, xg_elemental *emitter,
 }
 
 static const xg_shape *shape_of(const xg_mapped_matrix *matrix) {
+  if (matrix->reshaped) return matrix->reshaped;
   return (matrix->view ? matrix->view : matrix->array)->shape;
 }
 
@@ -63,6 +69,9 @@ static xg_expression offset_in_input(xg_algebra *algebra, const xg_section *sect
   const xg_instruction *array = matrix->array;
   xg_index index = xg_matrix_index(algebra, shape_of(matrix), matrix->axes, element.batch,
                                    element.row, element.column);
+  if (matrix->reshaped)
+    index = xg_delinearize(algebra, xg_linearize(algebra, index, xg_dimensions(matrix->reshaped)),
+                           xg_dimensions(array->shape));
   for (const xg_instruction *view = matrix->view; view && view->operand_count > 0;
        view = view->operands[0])
     if (xg_is_view(view)) index = xg_view_operand_index(algebra, view, index);
@@ -122,8 +131,7 @@ static bool find_strides(xg_section *section, const xg_mapped_matrix *matrix,
 
 // Coordinates are s32, and a tile may start anywhere within the matrix.
 static bool fits_map(axis along, int bytes) {
-  return along.size <= INT32_MAX - MOST_BOX_LINES && along.stride > 0 &&
-         along.stride * bytes % XG_VECTOR_BYTES == 0 && along.stride * bytes >> STRIDE_BITS == 0;
+  return along.size <= INT32_MAX - MOST_BOX_LINES && xg_is_legal_map_stride(along.stride * bytes);
 }
 
 static bool lay_out(xg_section *section, xg_mapped_matrix *matrix) {
@@ -148,6 +156,12 @@ static bool lay_out(xg_section *section, xg_mapped_matrix *matrix) {
 bool xg_lay_out_matrix(xg_section *section, const xg_instruction *array, xg_matrix_dimensions axes,
                        xg_mapped_matrix *out_matrix) {
   *out_matrix = (xg_mapped_matrix){.array = array, .axes = axes};
+  return lay_out(section, out_matrix);
+}
+
+bool xg_lay_out_reshaped(xg_section *section, const xg_instruction *array, const xg_shape *reshaped,
+                         xg_matrix_dimensions axes, xg_mapped_matrix *out_matrix) {
+  *out_matrix = (xg_mapped_matrix){.array = array, .reshaped = reshaped, .axes = axes};
   return lay_out(section, out_matrix);
 }
 

@@ -15,18 +15,23 @@
 enum {
   MOST_STAGES = 4,
   LEAST_SPLIT_STEPS = 4,
-  SHORT_STEP_BYTES = 64,
   OFFERED = 5,  // To the autotuner.
 };
 
-// A step has so many bytes of depth. Longer ones give small tiles enough bytes in flight.
-static const struct {
-  int rows, columns, warp_rows, warp_columns, step_bytes;
-} shapes[] = {
-    {128, 128, 64, 64, 64}, {128, 64, 64, 32, 64}, {64, 128, 32, 64, 64}, {192, 64, 96, 32, 64},
-    {256, 64, 64, 64, 64},  {64, 64, 32, 32, 64},  {128, 32, 32, 32, 64}, {32, 128, 32, 32, 64},
-    {128, 16, 32, 16, 64},  {32, 32, 16, 16, 64},  {64, 64, 32, 32, 128}, {32, 64, 16, 32, 128},
-    {32, 32, 16, 16, 256},
+typedef struct {
+  int rows, columns, warp_rows, warp_columns, step_bytes, depth_warps;
+} tile_shape;
+
+// The first have four warps. The rest are for products that leave each multiprocessor a block or
+// two: eight warps hide more of their waits, and longer steps keep enough bytes in flight.
+enum { SHAPES_OF_FOUR_WARPS = 10 };
+static const tile_shape shapes[] = {
+    {128, 128, 64, 64, 64, 1}, {128, 64, 64, 32, 64, 1},  {64, 128, 32, 64, 64, 1},
+    {192, 64, 96, 32, 64, 1},  {256, 64, 64, 64, 64, 1},  {64, 64, 32, 32, 64, 1},
+    {128, 32, 32, 32, 64, 1},  {32, 128, 32, 32, 64, 1},  {128, 16, 32, 16, 64, 1},
+    {32, 32, 16, 16, 64, 1},   {128, 64, 32, 32, 128, 1}, {64, 128, 32, 32, 128, 1},
+    {32, 64, 16, 16, 64, 1},   {64, 64, 32, 32, 256, 2},  {32, 64, 32, 32, 256, 4},
+    {64, 32, 32, 32, 256, 4},  {32, 32, 32, 32, 256, 8},  {64, 16, 32, 16, 256, 4},
 };
 
 void xg_count_tiles(xg_tiling *tiling) {
@@ -50,15 +55,18 @@ xg_split_sums xg_splits_of(const xg_tiling *tiling) {
   return split;
 }
 
-static double seconds_with_merging(const xg_target *target, const xg_tiling *tiling) {
+double xg_merging_seconds(const xg_target *target, const xg_tiling *tiling) {
   xg_split_sums split = xg_splits_of(tiling);
-  return tiling->seconds + (tiling->slice_rows ? xg_split_seconds(target, &split.splits)
-                                               : xg_split_sums_seconds(target, &split));
+  return tiling->slice_rows ? xg_split_seconds(target, &split.splits)
+                            : xg_split_sums_seconds(target, &split);
 }
 
-void xg_keep_faster_tiling(const xg_target *target, xg_tiling *best, const xg_tiling *other) {
-  if (best->rows == 0 || seconds_with_merging(target, other) < seconds_with_merging(target, best))
-    *best = *other;
+static bool is_faster(const xg_tiling *one, const xg_tiling *other) {
+  return one->seconds + one->merging_seconds < other->seconds + other->merging_seconds;
+}
+
+void xg_keep_faster_tiling(xg_tiling *best, const xg_tiling *other) {
+  if (best->rows == 0 || is_faster(other, best)) *best = *other;
 }
 
 xg_tiling xg_pick_tiling(const xg_target *target, const xg_instruction *subject,
@@ -66,9 +74,8 @@ xg_tiling xg_pick_tiling(const xg_target *target, const xg_instruction *subject,
   assert(count > 0);
   for (int i = 1; i < count; i++) {
     xg_tiling next = candidates[i];
-    double seconds = seconds_with_merging(target, &next);
     int place = i;
-    for (; place > 0 && seconds < seconds_with_merging(target, &candidates[place - 1]); place--)
+    for (; place > 0 && is_faster(&next, &candidates[place - 1]); place--)
       candidates[place] = candidates[place - 1];
     candidates[place] = next;
   }
@@ -76,31 +83,38 @@ xg_tiling xg_pick_tiling(const xg_target *target, const xg_instruction *subject,
   return candidates[xg_choose(target, kind, subject, OFFERED, 0) % count];
 }
 
+static bool has_eight_warps(const xg_tiling *tiling) {
+  return tiling->epilogue_threads == 8 * XG_WARP_SIZE;
+}
+
 static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   const xg_cost_table *costs = target->costs;
   int step_bytes = tiling->depth * xg_type_bytes(tiling->extent.type);
   double filled = (double)(tiling->rows + tiling->columns) * step_bytes;
   double loaded = (double)(tiling->warp_rows + tiling->warp_columns) * step_bytes *
-                  tiling->epilogue_threads / XG_WARP_SIZE;
+                  tiling->epilogue_threads / XG_WARP_SIZE / tiling->depth_warps;
   // The rate counts two operations for a product of 16-bit values, and TF32 takes twice as long.
   double tensor = (double)tiling->rows * tiling->columns * step_bytes /
                   (costs->tensor_operations_per_second * costs->mma_share);
   double shared = (filled + loaded) / costs->l1_bytes_per_second;
   double cache = filled / costs->l2_bytes_per_second;
-  return fmax(tensor, fmax(shared, cache)) * target->multiprocessors;
+  double own = fmax(tensor, shared) * costs->warp_step_factor;
+  return fmax(own, has_eight_warps(tiling) ? cache : cache * costs->warp_step_factor) *
+         target->multiprocessors;
 }
 
-// Blocks that share a multiprocessor hide each other's barriers. One alone waits at every step, and
-// for the cache in every pass of its epilogue.
+// Blocks that share a multiprocessor hide each other's barriers. One alone waits at every step,
+// which by the clock eight warps mostly hide, and for the cache in every pass of its epilogue.
 static double product_seconds(const xg_target *target, const xg_tiling *tiling) {
   const xg_cost_table *costs = target->costs;
   double turns = (double)xg_ceil_divide(tiling->blocks, target->multiprocessors);
-  double steps = (double)xg_typical_steps(tiling);
-  double block =
-      costs->pipeline_seconds + steps * step_seconds(target, tiling) * costs->warp_step_factor;
+  double steps = (double)xg_typical_steps(tiling), step = step_seconds(target, tiling);
+  double wait = costs->block_phase_seconds;
+  double lone_step = has_eight_warps(tiling) ? hypot(step, wait) : step + wait;
   double passes = (double)tiling->rows * xg_columns_per_right(tiling) /
                   xg_drained_lanes(&tiling->extent) / tiling->epilogue_threads;
-  return fmax(turns * block, block + (steps + passes) * costs->block_phase_seconds);
+  return fmax(turns * (costs->pipeline_seconds + steps * step),
+              costs->pipeline_seconds + steps * lone_step + passes * wait);
 }
 
 static xg_tiling derive_tiling(const xg_target *target, xg_product_extent extent, int shape,
@@ -110,10 +124,12 @@ static xg_tiling derive_tiling(const xg_target *target, xg_product_extent extent
                       .columns = shapes[shape].columns,
                       .warp_rows = shapes[shape].warp_rows,
                       .warp_columns = shapes[shape].warp_columns,
+                      .depth_warps = shapes[shape].depth_warps,
                       .splits = splits,
                       .depth = shapes[shape].step_bytes / xg_type_bytes(extent.type)};
-  tiling.epilogue_threads =
-      tiling.rows / tiling.warp_rows * (tiling.columns / tiling.warp_columns) * XG_WARP_SIZE;
+  tiling.epilogue_threads = tiling.rows / tiling.warp_rows *
+                            (tiling.columns / tiling.warp_columns) * tiling.depth_warps *
+                            XG_WARP_SIZE;
   xg_count_tiles(&tiling);
   int64_t stage_bytes = xg_tile_bytes(extent.type, tiling.rows, tiling.depth) +
                         xg_tile_bytes(extent.type, tiling.columns, tiling.depth);
@@ -123,6 +139,7 @@ static xg_tiling derive_tiling(const xg_target *target, xg_product_extent extent
   tiling.stages = (int)xg_max(2, xg_min(useful, target->shared_bytes_per_block / 2 / stage_bytes));
   tiling.pipeline_bytes = tiling.stages * stage_bytes;
   tiling.seconds = product_seconds(target, &tiling);
+  tiling.merging_seconds = xg_merging_seconds(target, &tiling);
   return tiling;
 }
 
@@ -130,17 +147,17 @@ xg_tiling xg_choose_warp_tiling(const xg_target *target, xg_product_extent exten
                                 const xg_instruction *subject) {
   xg_tiling candidates[XG_LENGTH(shapes)];
   int count = 0;
-  for (int shape = 0; shape < XG_LENGTH(shapes); shape++) {
-    if (shapes[shape].step_bytes > SHORT_STEP_BYTES && !extent.allows_long_steps) continue;
+  int shape_count = extent.allows_eight_warps ? XG_LENGTH(shapes) : SHAPES_OF_FOUR_WARPS;
+  for (int shape = 0; shape < shape_count; shape++) {
     xg_tiling best = derive_tiling(target, extent, shape, 1);
-    if (xg_max(best.pipeline_bytes + extent.reserved_bytes, best.result_bytes) >=
-            target->shared_bytes_per_block ||
+    if (xg_max(best.pipeline_bytes + extent.reserved_bytes,
+               xg_exchanged_bytes(&best) + best.result_bytes) >= target->shared_bytes_per_block ||
         xg_columns_per_right(&best) < XG_FRAGMENT_ROWS)
       continue;
     int64_t most = xg_min(2 * target->multiprocessors / best.tiles, best.steps / LEAST_SPLIT_STEPS);
     for (int64_t splits = most; splits > 1 && !extent.has_ragged_depth; splits /= 2) {
       xg_tiling split = derive_tiling(target, extent, shape, splits);
-      xg_keep_faster_tiling(target, &best, &split);
+      xg_keep_faster_tiling(&best, &split);
     }
     candidates[count++] = best;
   }
@@ -151,6 +168,8 @@ void xg_print_tiling(xg_text *text, const xg_tiling *tiling) {
   xg_text_printf(text, ",\"tile\":[%d,%d],\"%s_tile\":[%d,%d],\"stages\":%d,\"splits\":%" PRId64,
                  tiling->rows, tiling->columns, tiling->uses_warpgroups ? "warpgroup" : "warp",
                  tiling->warp_rows, tiling->warp_columns, tiling->stages, tiling->splits);
+  if (tiling->depth_warps > 1) xg_text_printf(text, ",\"depth_warps\":%d", tiling->depth_warps);
+  if (tiling->extent.staged_right_bytes) xg_text_append(text, ",\"right_in\":\"registers\"");
   if (tiling->slice_rows) xg_text_printf(text, ",\"slice_rows\":%d", tiling->slice_rows);
   if (tiling->epilogue_groups)
     xg_text_printf(text, ",\"epilogue_warpgroups\":%d", tiling->epilogue_groups);

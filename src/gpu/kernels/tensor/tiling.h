@@ -15,12 +15,16 @@ typedef struct {
   // The rows come in so many groups, or none, whose sizes only the device knows. Each starts a new
   // row of tiles, and so does the rest.
   int64_t row_groups;
-  bool has_ragged_depth;   // The products of the batch divide the depth among them.
-  bool allows_long_steps;  // Warps may take more than 64 bytes of depth in a step.
-  bool gathers_left;       // TMA copies the left operand pixel by pixel.
-  int zeros_in_step;       // Warpgroups skip so much of each step's depth, at its end.
-  double skipped_share;    // Of the steps, over all parts.
-  int64_t reserved_bytes;  // Of shared memory, that the family takes before the pipeline starts.
+  bool has_ragged_depth;    // The products of the batch divide the depth among them.
+  bool allows_eight_warps;  // On mma.sync, with steps of more than 64 bytes of depth.
+  // For warpgroups. The right operand may pass through registers from tiles of so many bytes for
+  // each element; zero if wgmma reads it.
+  int staged_right_bytes;
+  bool is_right_depth_minor;  // False if unknown.
+  bool gathers_left;          // TMA copies the left operand pixel by pixel.
+  int zeros_in_step;          // Warpgroups skip so much of each step's depth, at its end.
+  double skipped_share;       // Of the steps, over all parts.
+  int64_t reserved_bytes;     // Of shared memory, that the family takes before the pipeline starts.
 } xg_product_extent;
 
 typedef struct {
@@ -28,6 +32,7 @@ typedef struct {
   bool uses_warpgroups;
   int rows, columns;            // Of a block's tile. The right operands share the columns equally.
   int warp_rows, warp_columns;  // Of the part that one warp multiplies, or one warpgroup.
+  int depth_warps;              // That multiply the same part, each over a share of every step.
   int64_t splits;               // Blocks that share a tile's depth.
   // Warpgroups that only run the epilogue, behind the next tile's products. With any, a block is
   // persistent: it takes every tile whose number is its own, modulo the number of blocks.
@@ -42,6 +47,7 @@ typedef struct {
   int64_t steps, steps_per_split;
   int64_t pipeline_bytes, result_bytes;  // Of shared memory.
   double seconds;  // Without the launch, the trips to memory and the merging of splits.
+  double merging_seconds;
 } xg_tiling;
 
 #define XG_PERSISTENCE_CHOICE "persistent blocks"  // What the tuner knows that choice by.

@@ -5,7 +5,9 @@
 // the epilogue, while the consumers start on the next tile.
 #include "gpu/kernels/tensor/internal.h"
 
-enum { MOST_ROW_BLOCKS = 2 };  // Of XG_WARPGROUP_ROWS each, in one consumer.
+// Of XG_WARPGROUP_ROWS each, in one consumer. If the right operand passes through registers, the
+// product is transposed, and these are the tile's columns.
+enum { MOST_ROW_BLOCKS = 2 };
 
 typedef struct {
   const xg_pipeline_code *code;
@@ -17,16 +19,22 @@ typedef struct {
   // Of the role that is being emitted.
   xg_cursor operand_cursor, result_cursor;
   xg_expression consumer;
-  xg_registers sums[MOST_ROW_BLOCKS];
+  xg_registers sums[MOST_ROW_BLOCKS], fragments[MOST_ROW_BLOCKS];
   xg_accumulators folds;
   xg_prefetch_state prefetches;
 } block;
 
 xg_roles xg_roles_of(const xg_tiling *tiling) {
-  return (xg_roles){tiling->rows / tiling->warp_rows, .epilogue_groups = tiling->epilogue_groups};
+  return (xg_roles){tiling->rows / tiling->warp_rows * (tiling->columns / tiling->warp_columns),
+                    .epilogue_groups = tiling->epilogue_groups};
 }
 
-static int row_blocks(const block *self) { return self->tiling->warp_rows / XG_WARPGROUP_ROWS; }
+static bool is_transposed(const block *self) { return self->tiling->extent.staged_right_bytes; }
+
+static int row_blocks(const block *self) {
+  return (is_transposed(self) ? self->tiling->warp_columns : self->tiling->warp_rows) /
+         XG_WARPGROUP_ROWS;
+}
 
 typedef void tile_task(xg_elemental *emitter, block *self, const xg_work *work);
 
@@ -75,7 +83,11 @@ static void produce(xg_elemental *emitter, void *state) {
   for_each_tile(emitter, self, copy_operands);
 }
 
+// Transposed, each of a consumer's blocks belongs to one right operand, whichever the consumer is.
 static xg_expression row_block_of(xg_elemental *emitter, const block *self, int number) {
+  if (is_transposed(self))
+    return xg_affine(emitter->algebra, self->consumer, 1,
+                     (int64_t)number * xg_roles_of(self->tiling).consumers);
   return xg_affine(emitter->algebra, self->consumer, row_blocks(self), number);
 }
 
@@ -109,6 +121,41 @@ static void issue_step(xg_elemental *emitter, const block *self, xg_ring_slot sl
   xg_wgmma_commit(kernel);
 }
 
+static void load_fragments(xg_elemental *emitter, const block *self, const xg_work *work,
+                           xg_value step, xg_ring_slot slot) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_register_block source = {self->code, work,
+                              xg_swizzled_stage(kernel, self->tiles[XG_RIGHT_OPERAND], slot),
+                              .step = xg_bind(emitter, step, self->tiling->steps)};
+  for (int i = 0; i < row_blocks(self); i++) {
+    source.number = row_block_of(emitter, self, i);
+    source.operand = XG_RIGHT_OPERAND + i * self->tiling->extent.rights / row_blocks(self);
+    xg_load_register_block(emitter, &source, self->fragments[i]);
+  }
+}
+
+// No product is in flight while fragments are made: ptxas 13.0 would make them in the registers
+// that it still reads, even if the PTX copies them there only after the wait. One consumer's
+// products hide behind the other's fragments instead.
+static void run_transposed_steps(xg_elemental *emitter, const block *self, const xg_work *work,
+                                 xg_step_range steps) {
+  xg_kernel *kernel = emitter->kernel;
+  XG_FOR(kernel, step, steps.begin, steps.end, 1) {
+    xg_keep_rolled(kernel);
+    xg_ring_slot slot = xg_take_slot(kernel, self->operand_cursor);
+    xg_await_full(kernel, slot);
+    load_fragments(emitter, self, work, step, slot);
+    xg_swizzled_tile left = xg_swizzled_stage(kernel, self->tiles[XG_LEFT_OPERAND], slot);
+    xg_value done = xg_subtract(kernel, step, steps.begin);
+    xg_wgmma_fence(kernel);
+    for (int i = 0; i < row_blocks(self); i++)
+      xg_start_chained_product(kernel, self->sums[i], self->fragments[i], left, done);
+    xg_wgmma_commit(kernel);
+    xg_wgmma_wait(kernel, 0);
+    xg_release_slot(emitter, slot);
+  }
+}
+
 static void run_steps(xg_elemental *emitter, const block *self, const xg_work *work,
                       xg_step_range steps) {
   xg_kernel *kernel = emitter->kernel;
@@ -138,7 +185,7 @@ static void multiply(xg_elemental *emitter, const block *self, const xg_work *wo
   XG_IF(kernel, xg_is_constant_integer(work->steps, &constant)
                     ? xg_integer(kernel, XG_PRED, constant > 0)
                     : xg_compare(kernel, XG_LT, steps.begin, steps.end)) {
-    run_steps(emitter, self, work, steps);
+    (is_transposed(self) ? run_transposed_steps : run_steps)(emitter, self, work, steps);
     xg_else(kernel);
     for (int i = 0; i < row_blocks(self); i++) xg_clear_warpgroup_sums(kernel, self->sums[i]);
   }
@@ -146,6 +193,10 @@ static void multiply(xg_elemental *emitter, const block *self, const xg_work *wo
 
 static void store_row_block(xg_elemental *emitter, const block *self, int number, xg_sums sums) {
   xg_algebra *algebra = emitter->algebra;
+  if (is_transposed(self)) {
+    xg_store_transposed_sums(emitter, sums, self->results, row_block_of(emitter, self, number));
+    return;
+  }
   xg_expression warp =
       xg_scale_add(algebra, row_block_of(emitter, self, number), XG_WARPGROUP_WARPS,
                    xg_thread_digit(emitter, XG_WARP_SIZE, XG_WARPGROUP_WARPS));
@@ -204,8 +255,13 @@ static void consume(xg_elemental *emitter, void *state, xg_expression consumer) 
   self->consumer = consumer;
   self->operand_cursor = xg_new_cursor(kernel, self->operand_ring);
   self->result_cursor = xg_new_cursor(kernel, self->result_ring);
-  for (int i = 0; i < row_blocks(self); i++)
-    self->sums[i] = xg_new_warpgroup_sums(kernel, self->tiling->extent.type, self->tiling->columns);
+  const xg_tiling *tiling = self->tiling;
+  for (int i = 0; i < row_blocks(self); i++) {
+    self->sums[i] = xg_new_warpgroup_sums(kernel, tiling->extent.type,
+                                          is_transposed(self) ? tiling->rows : tiling->columns);
+    if (is_transposed(self))
+      self->fragments[i] = xg_declare_registers(kernel, XG_U32, xg_count_register_words(tiling));
+  }
   for_each_tile(emitter, self,
                 self->tiling->epilogue_groups ? multiply_and_hand_on : multiply_and_finish);
 }

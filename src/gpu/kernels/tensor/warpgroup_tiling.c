@@ -27,12 +27,15 @@ enum {
   PASS_INSTRUCTIONS = 24,  // For a pass's addresses, bounds, loads and stores.
 };
 
-// 192 rows divide the weight gradient of a 3 x 3 window.
+// 192 rows divide the weight gradient of a 3 x 3 window. Consumers share out the rows, or the
+// columns if the right operand passes through registers. Each form takes the shapes that give a
+// consumer 64 or 128 of those.
 static const struct {
   int rows, columns, consumers;
 } shapes[] = {
     {128, 256, 2}, {256, 128, 2}, {128, 192, 2}, {128, 128, 2}, {256, 64, 2}, {192, 128, 3},
-    {192, 64, 3},  {128, 64, 2},  {64, 256, 1},  {64, 128, 1},  {64, 64, 1},
+    {192, 64, 3},  {128, 64, 2},  {64, 256, 1},  {64, 128, 1},  {64, 64, 1},  {64, 32, 1},
+    {64, 256, 2},  {64, 128, 2},  {32, 128, 2},  {32, 64, 1},
 };
 
 typedef struct {
@@ -43,7 +46,19 @@ typedef struct {
 } problem;
 
 static int64_t stage_bytes(const xg_tiling *tiling) {
-  return (int64_t)(tiling->rows + tiling->columns) * XG_SWIZZLE_BYTES;
+  int left = xg_type_bytes(tiling->extent.type), staged = tiling->extent.staged_right_bytes;
+  return (int64_t)(tiling->rows * left + tiling->columns * (staged ? staged : left)) *
+         tiling->depth;
+}
+
+// The lines of both tiles are whole panels. Fragments of f32 wait for each step's products, so a
+// small tile takes two.
+static int step_depth(const xg_product_extent *extent, int rows) {
+  bool is_set_by_right = extent->staged_right_bytes && extent->is_right_depth_minor;
+  int panels =
+      extent->staged_right_bytes && extent->type == XG_F32 && rows <= XG_WARPGROUP_ROWS ? 2 : 1;
+  return panels * XG_SWIZZLE_BYTES /
+         (is_set_by_right ? extent->staged_right_bytes : xg_type_bytes(extent->type));
 }
 
 static int finished_rows(const xg_tiling *tiling) {
@@ -101,6 +116,19 @@ static double contended_seconds(double tensor, double transfer) {
   return sqrt(hypot(pow(tensor * uncontended_share, 2), transfer * transfer));
 }
 
+// A consumer makes its fragments and has them multiplied in turn. By the clock it takes about half
+// of a resident loop's phase to wait for each 128 bytes of depth, and a cycle of a lone warp's for
+// each instruction.
+static double staging_seconds(const xg_target *target, const xg_tiling *tiling, double tensor) {
+  enum { EXPANSION = 6 };  // Instructions for a word: two conversions, a scale and packing.
+  const xg_cost_table *costs = target->costs;
+  double words = xg_count_register_words(tiling) * (double)tiling->warp_columns / XG_WARPGROUP_ROWS;
+  double instructions = words * (tiling->extent.type == XG_F32 ? 1 : EXPANSION);
+  double issue =
+      instructions * XG_WARPGROUP_SIZE * target->multiprocessors / costs->operations_per_second;
+  return costs->block_phase_seconds / 2 + 2 * issue + tensor / xg_roles_of(tiling).consumers;
+}
+
 // One stage is being multiplied, and copies vary enough that half of another must be to spare.
 static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
   const double unfilled_stages = 1.5;
@@ -110,7 +138,10 @@ static double step_seconds(const xg_target *target, const xg_tiling *tiling) {
       (tiling->depth - tiling->extent.zeros_in_step) * xg_type_bytes(tiling->extent.type);
   double tensor = (double)tiling->rows * tiling->columns * depth_bytes /
                   (costs->tensor_operations_per_second * costs->wgmma_share);
-  return fmax(contended_seconds(tensor * target->multiprocessors, transfer_seconds(target, tiling)),
+  tensor *= target->multiprocessors;
+  if (tiling->extent.staged_right_bytes)
+    tensor = fmax(tensor, staging_seconds(target, tiling, tensor));
+  return fmax(contended_seconds(tensor, transfer_seconds(target, tiling)),
               refill_seconds(target, tiling) / (tiling->stages - unfilled_stages));
 }
 
@@ -182,31 +213,46 @@ static bool leaves_registers(const problem *self, xg_roles roles) {
          xg_room_for_feature_values(self->consumers, &self->extent, xg_launch_registers(roles));
 }
 
+static bool suits_consumers(const xg_tiling *tiling, xg_roles roles) {
+  const xg_product_extent *extent = &tiling->extent;
+  int staged = extent->staged_right_bytes;
+  int shared = staged ? tiling->warp_columns : tiling->warp_rows,
+      blocks = shared / XG_WARPGROUP_ROWS;
+  int unit = extent->is_right_depth_minor ? XG_WARPGROUP_ROWS / 2
+             : staged == 1                ? XG_SWIZZLE_BYTES
+                                          : XG_WARPGROUP_ROWS;
+  if (shared % XG_WARPGROUP_ROWS != 0 || blocks > 2 || xg_columns_per_right(tiling) % unit != 0 ||
+      (staged && blocks % extent->rights != 0))
+    return false;
+  int sums = tiling->warp_rows * tiling->warp_columns / XG_WARPGROUP_SIZE;
+  int fragments = staged ? (blocks + 1) * xg_count_register_words(tiling) : 0;
+  return xg_consumers_can_hold(roles, sums + fragments, sums / blocks);
+}
+
 static bool derive_tiling(const problem *self, int shape, int epilogue_groups, int64_t splits,
                           xg_tiling *out_tiling) {
   xg_roles roles = {shapes[shape].consumers, .epilogue_groups = epilogue_groups};
   if (!leaves_registers(self, roles)) return false;
+  bool is_transposed = self->extent.staged_right_bytes;
   *out_tiling =
       (xg_tiling){.extent = self->extent,
                   .uses_warpgroups = true,
                   .rows = shapes[shape].rows,
                   .columns = shapes[shape].columns,
-                  .warp_rows = shapes[shape].rows / roles.consumers,
-                  .warp_columns = shapes[shape].columns,
+                  .warp_rows = shapes[shape].rows / (is_transposed ? 1 : roles.consumers),
+                  .warp_columns = shapes[shape].columns / (is_transposed ? roles.consumers : 1),
                   .splits = splits,
                   .epilogue_groups = epilogue_groups,
-                  .depth = XG_SWIZZLE_BYTES / xg_type_bytes(self->extent.type),
+                  .depth = step_depth(&self->extent, shapes[shape].rows),
                   .epilogue_threads =
                       XG_WARPGROUP_SIZE * (epilogue_groups ? epilogue_groups : roles.consumers)};
   xg_count_tiles(out_tiling);
   out_tiling->slice_rows = xg_choose_slice_rows(self->consumers, out_tiling);
-  int sums = out_tiling->warp_rows * out_tiling->warp_columns / XG_WARPGROUP_SIZE;
-  if (!xg_consumers_can_hold(roles, sums, sums * XG_WARPGROUP_ROWS / out_tiling->warp_rows) ||
-      xg_columns_per_right(out_tiling) % XG_WARPGROUP_ROWS != 0 ||
-      !xg_folds_fit_tiling(self->consumers, out_tiling) ||
+  if (!suits_consumers(out_tiling, roles) || !xg_folds_fit_tiling(self->consumers, out_tiling) ||
       (epilogue_groups && !make_persistent(self, out_tiling)) || !share_memory(self, out_tiling))
     return false;
   out_tiling->seconds = total_seconds(self, out_tiling);
+  out_tiling->merging_seconds = xg_merging_seconds(self->target, out_tiling);
   return true;
 }
 
@@ -215,16 +261,14 @@ static xg_tiling best_with_shape(const problem *self, int shape, bool is_persist
   xg_tiling best = {0}, other;
   if (is_persistent) {
     for (int groups = 1; groups <= MOST_EPILOGUE_GROUPS; groups++)
-      if (derive_tiling(self, shape, groups, 1, &other))
-        xg_keep_faster_tiling(self->target, &best, &other);
+      if (derive_tiling(self, shape, groups, 1, &other)) xg_keep_faster_tiling(&best, &other);
     return best;
   }
   if (!derive_tiling(self, shape, 0, 1, &other)) return best;
   best = other;
   int64_t most = xg_min(self->target->multiprocessors / best.tiles, best.steps / LEAST_SPLIT_STEPS);
   for (int64_t splits = most; splits > 1 && !self->extent.has_ragged_depth; splits /= 2)
-    if (derive_tiling(self, shape, 0, splits, &other))
-      xg_keep_faster_tiling(self->target, &best, &other);
+    if (derive_tiling(self, shape, 0, splits, &other)) xg_keep_faster_tiling(&best, &other);
   return best;
 }
 
@@ -239,7 +283,7 @@ static void find_candidates(const problem *self, bool is_persistent, candidates 
     xg_tiling tiling = best_with_shape(self, shape, is_persistent);
     if (tiling.rows == 0) continue;
     out_found->items[out_found->count++] = tiling;
-    xg_keep_faster_tiling(self->target, &out_found->best, &tiling);
+    xg_keep_faster_tiling(&out_found->best, &tiling);
   }
 }
 
@@ -261,7 +305,7 @@ bool xg_choose_warpgroup_tiling(const xg_section *section, const xg_consumers *c
   if (found[0].count == 0) return false;
   int is_persistent = 0;
   if (found[1].count > 0) {
-    xg_keep_faster_tiling(self.target, &found[0].best, &found[1].best);
+    xg_keep_faster_tiling(&found[0].best, &found[1].best);
     is_persistent =
         xg_choose(self.target, XG_PERSISTENCE_CHOICE, hero, 2, found[0].best.epilogue_groups > 0);
   }

@@ -130,6 +130,7 @@ void xg_fill_swizzled_tile(xg_elemental *emitter, xg_swizzled_tile tile, const x
 // Makes the map a parameter of the section's kernel, and returns its number for xg_copy_box. It
 // gets the swizzle of these tiles, and the buffer and type of the input.
 int xg_add_tensor_map(xg_section *section, const xg_node *input, xg_plan_tensor_map map);
+bool xg_is_legal_map_stride(int64_t bytes);
 // Takes a variable's term out of an offset, and returns its factor.
 int64_t xg_take_stride(xg_algebra *algebra, xg_expression *offset, xg_expression variable);
 
@@ -137,6 +138,7 @@ int64_t xg_take_stride(xg_algebra *algebra, xg_expression *offset, xg_expression
 typedef struct {
   const xg_instruction *array;
   const xg_instruction *view;  // See xg_lay_out_view. Or NULL.
+  const xg_shape *reshaped;    // What `axes` refer to, if not the shape of either.
   xg_matrix_dimensions axes;
   bool is_column_major;
   int64_t group_rows;  // Unless zero, rows come in groups of so many, which have a stride too.
@@ -148,6 +150,9 @@ typedef struct {
 // have one stride each, and all is aligned. Says which way it lies, and describes no map yet.
 bool xg_lay_out_matrix(xg_section *section, const xg_instruction *array, xg_matrix_dimensions axes,
                        xg_mapped_matrix *out_matrix);
+// The same for an array that is reshaped first.
+bool xg_lay_out_reshaped(xg_section *section, const xg_instruction *array, const xg_shape *reshaped,
+                         xg_matrix_dimensions axes, xg_mapped_matrix *out_matrix);
 // The same for a [batches, rows, columns] view in the body of a hero, whose parameter stands for
 // the array. Its rows may come in groups, as those of the queries that share their keys do.
 bool xg_lay_out_view(xg_section *section, const xg_instruction *array, const xg_instruction *view,
@@ -182,8 +187,8 @@ void xg_start_product(xg_kernel *kernel, xg_registers sums, xg_swizzled_tile lef
 // Chains two products: the sums of one, rounded to 16 bits, are the left operand of the next.
 xg_registers xg_new_left_registers(xg_kernel *kernel, int columns);
 void xg_round_into_registers(xg_kernel *kernel, xg_registers left, xg_sums values, xg_type type);
-// sums[m][n] += left[m][k] * right[n][k]
+// As xg_start_product.
 void xg_start_chained_product(xg_kernel *kernel, xg_registers sums, xg_registers left,
-                              xg_swizzled_tile right);
+                              xg_swizzled_tile right, xg_value accumulates);
 
 #endif

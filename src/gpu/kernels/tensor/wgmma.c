@@ -156,13 +156,14 @@ void xg_round_into_registers(xg_kernel *kernel, xg_registers left, xg_sums value
 }
 
 void xg_start_chained_product(xg_kernel *kernel, xg_registers sums, xg_registers left,
-                              xg_swizzled_tile right) {
+                              xg_swizzled_tile right, xg_value accumulates) {
   int slices = right.columns / xg_fragment_depth(right.pointer.type);
   assert(right.rows == 2 * sums.count && left.count == slices * XG_LEFT_REGISTERS);
   xg_value first = describe_tile(kernel, right);
   for (int i = 0; i < slices; i++) {
     xg_wgmma_operand left_slice = {right.pointer.type, .registers = &left,
                                    .first_register = i * XG_LEFT_REGISTERS};
-    xg_wgmma(kernel, sums, left_slice, slice_of(kernel, right, first, i), xg_s32(kernel, 1));
+    xg_wgmma(kernel, sums, left_slice, slice_of(kernel, right, first, i),
+             i == 0 ? accumulates : xg_s32(kernel, 1));
   }
 }

@@ -130,6 +130,14 @@ static void shape_patch(xg_thin_config *config, int lanes, int64_t least_depths)
   assert(config->patch_depths > 0);
 }
 
+// Whether tiles on tensor cores would leave most multiprocessors without a block, even if split.
+static bool leaves_device_idle(const xg_target *target, const xg_thin_config *config) {
+  int64_t width = (int64_t)XG_WARP_SIZE / XG_MMA_SHARERS * config->patch_columns;
+  int64_t splits = config->products->depth / (DEPTH_PER_STORED_ROW * config->extent.rows);
+  int64_t tiles = config->extent.batch * xg_ceil_divide(config->extent.columns, width);
+  return tiles * xg_clamp(splits, 1, MAX_SPLITS) < target->multiprocessors / 2;
+}
+
 static bool choose_patch(const xg_section *section, xg_thin_config *config) {
   int lanes = weight_lanes(section, config);
   int64_t depths = mma_depths(section->target, config, lanes);
@@ -140,6 +148,10 @@ static bool choose_patch(const xg_section *section, xg_thin_config *config) {
   bool has_room = section->target->shared_bytes_per_block > 96 << 10;
   int most = config->uses_tensor_cores && has_room ? MAX_SUMS : MAX_SUMS / 2;
   while (sums_per_thread(config) > most && config->patch_columns > 1) config->patch_columns /= 2;
+  // A few blocks would then spend their time in adding up the sums of many rows.
+  while (config->extent.rows > XG_FRAGMENT_COLUMNS && config->is_depth_minor &&
+         config->patch_columns > 2 && leaves_device_idle(section->target, config))
+    config->patch_columns /= 2;
   config->shares_loop = config->product_count == 2 && 2 * sums_per_thread(config) <= MAX_SUMS &&
                         config->products[0].depth == config->products[1].depth;
   return config->uses_tensor_cores || config->extent.rows <= MAX_PLAIN_ROWS;
