@@ -239,9 +239,10 @@ typedef struct {
   xg_device *device;
 } xg_compile_options;
 
-// Compiles HLO text, which need not end in NUL. Given a saved executable of any version instead,
-// it compiles the module in it again, and its target, limits, strategy and numerics stand in for
-// the defaults. The caller destroys the executable.
+// Compiles HLO text or StableHLO (text, bytecode or a file of jax.export), which need not end in
+// NUL. Given a saved executable of any version instead, it compiles the module in it again, and its
+// target, limits, strategy and numerics stand in for the defaults. The caller destroys the
+// executable.
 XG_API xg_status xg_compile(const void *text, size_t size, const xg_compile_options *options,
                             xg_executable **out_executable);
 XG_API xg_status xg_compile_file(const char *path, const xg_compile_options *options,

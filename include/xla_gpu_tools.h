@@ -27,7 +27,7 @@ XG_API xg_status xg_write_file(const char *path, const void *bytes, size_t size)
 XG_API xg_status xg_calibrate(xg_device *device, const char *path, char **out_text,
                               char **out_path);
 
-// ---- Sources: a file of HLO text or a saved executable, read once
+// ---- Sources: a file of HLO text, StableHLO or a saved executable, read once
 
 typedef struct xg_source xg_source;
 

@@ -3,8 +3,10 @@
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZERS := $(patsubst tests/fuzz/%_fuzzer.c,%,$(wildcard tests/fuzz/*_fuzzer.c))
-FUZZED_FOLDERS := $(addprefix src/core/,base ir literal verifier text files) src/streams
+FUZZED_FOLDERS := $(addprefix src/core/,base ir literal verifier text files stablehlo passes) src/streams
 FUZZ_SEEDS_hlo := tests/data/syntax
+FUZZ_SEEDS_mlir := tests/data/stablehlo
+FUZZ_SEEDS_bytecode := tests/data/stablehlo
 FUZZ_SEEDS_arrays := tests/data/arrays
 FUZZ_SEEDS_executable := tests/data/executables
 FUZZ_BYTES_executable := 32768

@@ -174,7 +174,7 @@ void print_help(void) {
   enum { HELP_COLUMN = 25 };
   puts(
       "Usage: xla-gpu-run FILE [OPTION]...\n"
-      "Compiles and runs FILE: HLO text, a saved executable, or - for standard input.\n"
+      "Compiles and runs FILE: HLO text, StableHLO, a saved executable, or - for standard input.\n"
       "Where an option writes a file, - is standard output.");
   for (const option *row = options; row < options + LENGTH(options); row++) {
     if (!row->name) {

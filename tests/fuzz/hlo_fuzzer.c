@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/base/random.h"
 #include "core/text/graphviz.h"
 #include "core/text/parser.h"
 #include "core/text/printer.h"
+#include "numbers.h"
 
 static void require_round_trip(xg_arena *arena, const xg_module *module) {
   xg_text first = {0}, second = {0};
@@ -36,38 +36,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   return 0;
 }
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
-
-static bool is_digit(uint8_t byte) { return byte >= '0' && byte <= '9'; }
-
-// Random bytes seldom get past the grammar. So half the time, a number gets a value that tests the
-// verifier's ranges and arithmetic instead.
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
-  static const char *const numbers[] = {"0",
-                                        "1",
-                                        "2",
-                                        "3",
-                                        "4",
-                                        "-1",
-                                        "32",
-                                        "64",
-                                        "2147483648",
-                                        "4294967297",
-                                        "1152921504606846976",
-                                        "4611686018427387904",
-                                        "9223372036854775807",
-                                        "-9223372036854775807"};
-  xg_random random = {seed};
-  size_t start = xg_random_bits(&random) % (2 * size + 1);
-  while (start < size &&
-         !(is_digit(data[start]) && start > 0 && strchr("[{,=:x_ ", data[start - 1])))
-    start++;
-  size_t end = start;
-  while (end < size && is_digit(data[end])) end++;
-  const char *number = numbers[xg_random_below(&random, XG_LENGTH(numbers))];
-  size_t length = strlen(number);
-  if (start >= size || size + length > capacity) return LLVMFuzzerMutate(data, size, capacity);
-  memmove(data + start + length, data + end, size - end);
-  for (size_t i = 0; i < length; i++) data[start + i] = (uint8_t)number[i];
-  return size - (end - start) + length;
+  return mutate_text(data, size, capacity, seed);
 }

@@ -137,8 +137,7 @@ static const struct {
 } refusals[] = {
     {" // Nothing.\n", "the text is empty"},
     {"c = f32[100] constant({...})", "1:23: this constant's values were elided as {...}"},
-    {"module @jit_f {\n func.func public @main() {\n }\n}", "1:1: this is StableHLO"},
-    {"ML\xefR\x01", "as_text(dialect=\"hlo\")"},
+    {"%0 = stablehlo.negate %x : tensor<f32>", "1:1: this looks like MLIR"},
     {"\n\x05jit_f\x12\x04main\x1a", "an HLO proto"},
     {"name: \"f\"\nentry_computation_name: \"main\"\n", "an HLO proto"},
     {"\x1f\x8b\x08", "gzip"},

@@ -30,6 +30,16 @@ xg_status xg_expand_stateful_random(xg_module *module);
 // Of f32 or f64.
 xg_instruction *xg_build_log_gamma(xg_computation *computation, xg_instruction *operand);
 xg_instruction *xg_build_digamma(xg_computation *computation, xg_instruction *operand);
+xg_instruction *xg_build_zeta(xg_computation *computation, xg_instruction *exponent,
+                              xg_instruction *offset);
+xg_instruction *xg_build_polygamma(xg_computation *computation, xg_instruction *order,
+                                   xg_instruction *operand);
+xg_instruction *xg_build_erfc(xg_computation *computation, xg_instruction *operand);
+xg_instruction *xg_build_inverse_erf(xg_computation *computation, xg_instruction *operand);
+xg_instruction *xg_build_scaled_bessel_i1(xg_computation *computation, xg_instruction *operand);
+// Of any floats.
+xg_instruction *xg_build_next_after(xg_computation *computation, xg_instruction *from,
+                                    xg_instruction *towards);
 
 // Turns JAX's formulas for a complex sine and cosine back into those operations.
 void xg_restore_complex_sines(xg_module *module);

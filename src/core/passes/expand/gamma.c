@@ -94,3 +94,41 @@ xg_instruction *xg_build_digamma(xg_computation *computation, xg_instruction *op
       "value = n < large ? near : log(y) - inverse / 2 - far * square;"
       "reflects ? (t == 0 ? nan : value + inverse + pi / tan(pi * t)) : value");
 }
+
+// The first terms are summed, and the Euler-Maclaurin formula gives the rest.
+xg_instruction *xg_build_zeta(xg_computation *computation, xg_instruction *exponent,
+                              xg_instruction *offset) {
+  xg_formula formula = xg_formula_like(computation, exponent);
+  xg_formula_bind(&formula, "s", exponent);
+  xg_formula_bind(&formula, "q", offset);
+  xg_formula_bind_number(&formula, "nan", NAN);
+  xg_formula_build(&formula, "sum = 0; a = q");
+  for (int j = 0; j < FIRST_LARGE; j++)
+    xg_formula_build(&formula, "sum = sum + power(a, -s); a = a + 1");
+  xg_formula_build(&formula, "last = power(a, -s); square = 1 / (a * a); tail = 0");
+  for (int j = XG_LENGTH(bernoulli); j >= 1; j--) {
+    xg_formula_bind_number(&formula, "term", bernoulli[j - 1] / tgamma(2 * j + 1));
+    xg_formula_bind_number(&formula, "k", 2 * j);
+    xg_formula_build(&formula, "tail = tail * (s + k - 1) * (s + k) * square + term");
+  }
+  return xg_formula_build(
+      &formula,
+      "half = 1 / 2; sum = last == 0 ? sum : sum + last * (a / (s - 1) + half + tail * s / a);"
+      "is_whole = s == floor(s); pole = is_whole & remainder(s, 2) == 0 ? inf : nan;"
+      "s == 1 ? inf : s < 1 | q <= 0 & !is_whole ? nan : q <= 0 & q == floor(q) ? pole : sum");
+}
+
+// (-1)^(n + 1) n! zeta(n + 1, x)
+xg_instruction *xg_build_polygamma(xg_computation *computation, xg_instruction *order,
+                                   xg_instruction *operand) {
+  xg_formula formula = xg_formula_like(computation, order);
+  xg_formula_bind(&formula, "n", order);
+  xg_formula_bind_number(&formula, "nan", NAN);
+  xg_instruction *next = xg_formula_build(&formula, "n + 1");
+  xg_formula_bind(&formula, "zeta", xg_build_zeta(computation, next, operand));
+  xg_formula_bind(&formula, "logarithm", xg_build_log_gamma(computation, next));
+  xg_formula_bind(&formula, "digamma", xg_build_digamma(computation, operand));
+  return xg_formula_build(&formula,
+                          "value = (2 * remainder(n, 2) - 1) * exponential(logarithm) * zeta;"
+                          "n < 0 | n != floor(n) ? nan : n == 0 ? digamma : value");
+}

@@ -2,7 +2,6 @@
 // says what follows. One that no table lists is opaque, which is no error until it is needed.
 #include <limits.h>
 
-#include "core/literal/element.h"
 #include "core/stablehlo/bytecode/decoder.h"
 
 typedef const xg_mlir_attribute *part_decoder(xg_cursor *cursor);
@@ -47,36 +46,27 @@ static const xg_mlir_attribute *decode_string(xg_cursor *cursor) {
   return string;
 }
 
-static const xg_mlir_attribute *make_number(xg_cursor *cursor, xg_mlir_type type, uint64_t bits) {
-  xg_type element = type.shape ? type.shape->type : XG_TUPLE;
-  bool is_float = xg_is_float(element);
-  if (!is_float && !xg_is_integer(element) && element != XG_PRED) return &opaque;
-  xg_mlir_attribute *number = create(cursor, is_float ? XG_MLIR_FLOAT : XG_MLIR_INTEGER);
-  bits &= UINT64_MAX >> (64 - xg_type_bits(element));
-  number->type = type;
-  number->integer = is_float ? (int64_t)bits : xg_element_from_bits(element, bits).integer;
-  return number;
-}
-
 // Up to eight bits take a byte.
 static const xg_mlir_attribute *decode_number(xg_cursor *cursor) {
   xg_mlir_type type = xg_decode_type(cursor);
   if (!type.shape) return &opaque;
   bool is_byte = xg_type_bits(type.shape->type) <= 8;
-  return make_number(cursor, type,
-                     is_byte ? xg_decode_byte(cursor) : (uint64_t)xg_decode_signed(cursor));
+  return xg_mlir_number(cursor->decoder->arena, type,
+                        is_byte ? xg_decode_byte(cursor) : (uint64_t)xg_decode_signed(cursor));
 }
 
 static const xg_mlir_attribute *decode_double(xg_cursor *cursor) {
-  return make_number(cursor, xg_mlir_element_type("f64"), (uint64_t)xg_decode_signed(cursor));
+  return xg_mlir_number(cursor->decoder->arena, xg_mlir_element_type("f64"),
+                        (uint64_t)xg_decode_signed(cursor));
 }
 
 static const xg_mlir_attribute *decode_boolean(xg_cursor *cursor) {
-  return make_number(cursor, xg_mlir_element_type("i1"), xg_decode_unsigned(cursor) != 0);
+  return xg_mlir_number(cursor->decoder->arena, xg_mlir_element_type("i1"),
+                        xg_decode_unsigned(cursor) != 0);
 }
 
 static const xg_mlir_attribute *decode_unit(xg_cursor *cursor) {
-  return make_number(cursor, xg_mlir_element_type("i1"), 1);
+  return xg_mlir_number(cursor->decoder->arena, xg_mlir_element_type("i1"), 1);
 }
 
 static const xg_mlir_attribute *decode_byte(xg_cursor *cursor) {
@@ -116,9 +106,7 @@ static const xg_mlir_attribute *decode_dense_array(xg_cursor *cursor) {
 }
 
 static const xg_mlir_attribute *decode_type(xg_cursor *cursor) {
-  xg_mlir_attribute *attribute = create(cursor, XG_MLIR_TYPE);
-  attribute->type = xg_decode_type(cursor);
-  return attribute;
+  return xg_mlir_type_attribute(cursor->decoder->arena, xg_decode_type(cursor));
 }
 
 static int decode_position(xg_cursor *cursor) {
@@ -151,6 +139,10 @@ static const xg_mlir_attribute *decode_named_location(xg_cursor *cursor) {
 
 static const xg_mlir_attribute *decode_first(xg_cursor *cursor) {
   return xg_decode_count(cursor) > 0 ? xg_decode_attribute(cursor) : &opaque;
+}
+
+static const xg_mlir_attribute *decode_if_present(xg_cursor *cursor) {
+  return xg_decode_unsigned(cursor) ? xg_decode_attribute(cursor) : NULL;
 }
 
 // clang-format off
@@ -201,7 +193,7 @@ static const attribute_encoding vhlo_attributes[] = {
   [20] = FIELDS({"atol", decode_double}, {"rtol", decode_double}, {"ulps", decode_signed},
                 {"mode", xg_decode_attribute}),
   [21] = SUB_AXIS,
-  [22] = FIELDS({"name", xg_decode_attribute}, {"sub_axis_info", xg_decode_optional_attribute}),
+  [22] = FIELDS({"name", xg_decode_attribute}, {"sub_axis_info", decode_if_present}),
   [23] = FIELDS({"mesh", xg_decode_attribute}, {"axes", xg_decode_attribute}),
   [24] = FIELDS({"name", xg_decode_attribute}, {"size", decode_signed}),
   [25] = FIELDS({"axes", xg_decode_attribute}, {"device_ids", xg_decode_optional_attribute}),
@@ -253,11 +245,10 @@ static const xg_mlir_attribute *decode_attribute_entry(xg_cursor *cursor, const 
 }
 
 static const xg_mlir_attribute *decode_type_entry(xg_cursor *cursor, const xg_encoded *entry) {
-  xg_mlir_attribute *attribute = create(cursor, XG_MLIR_TYPE);
-  attribute->type = entry->is_text
-                        ? xg_mlir_element_type(xg_span_copy(cursor->decoder->arena, entry->bytes))
-                        : xg_decode_type_entry(cursor, entry->dialect);
-  return attribute;
+  xg_arena *arena = cursor->decoder->arena;
+  return xg_mlir_type_attribute(arena, entry->is_text
+                                           ? xg_mlir_element_type(xg_span_copy(arena, entry->bytes))
+                                           : xg_decode_type_entry(cursor, entry->dialect));
 }
 
 // An entry that refers to itself runs into the limit on depth.

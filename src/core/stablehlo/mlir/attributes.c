@@ -1,5 +1,5 @@
 // Making attributes, and looking into them.
-#include "core/literal/literal.h"
+#include "core/literal/element.h"
 #include "core/stablehlo/mlir/mlir.h"
 
 xg_mlir_attribute *xg_mlir_attribute_create(xg_arena *arena, xg_mlir_kind kind) {
@@ -12,6 +12,25 @@ const xg_mlir_attribute *xg_mlir_integer(xg_arena *arena, int64_t value) {
   xg_mlir_attribute *attribute = xg_mlir_attribute_create(arena, XG_MLIR_INTEGER);
   attribute->type = (xg_mlir_type){.shape = xg_scalar_shape(XG_S64), .name = "i64"};
   attribute->integer = value;
+  return attribute;
+}
+
+const xg_mlir_attribute *xg_mlir_number(xg_arena *arena, xg_mlir_type type, uint64_t bits) {
+  xg_type element = type.shape ? type.shape->type : XG_TUPLE;
+  bool is_float = xg_is_float(element);
+  if (!is_float && !xg_is_integer(element) && element != XG_PRED)
+    return xg_mlir_attribute_create(arena, XG_MLIR_OPAQUE);
+  xg_mlir_attribute *number =
+      xg_mlir_attribute_create(arena, is_float ? XG_MLIR_FLOAT : XG_MLIR_INTEGER);
+  bits &= UINT64_MAX >> (64 - xg_type_bits(element));
+  number->type = type;
+  number->integer = is_float ? (int64_t)bits : xg_element_from_bits(element, bits).integer;
+  return number;
+}
+
+const xg_mlir_attribute *xg_mlir_type_attribute(xg_arena *arena, xg_mlir_type type) {
+  xg_mlir_attribute *attribute = xg_mlir_attribute_create(arena, XG_MLIR_TYPE);
+  attribute->type = type;
   return attribute;
 }
 

@@ -88,6 +88,8 @@ const char *xg_mlir_spelling(xg_type type);
 // attributes.c
 xg_mlir_attribute *xg_mlir_attribute_create(xg_arena *arena, xg_mlir_kind kind);
 const xg_mlir_attribute *xg_mlir_integer(xg_arena *arena, int64_t value);
+const xg_mlir_attribute *xg_mlir_number(xg_arena *arena, xg_mlir_type type, uint64_t bits);
+const xg_mlir_attribute *xg_mlir_type_attribute(xg_arena *arena, xg_mlir_type type);
 const xg_mlir_attribute *xg_mlir_string(xg_arena *arena, const char *string);  // Keeps it.
 // Adds to an array or a dictionary, unless the value is NULL.
 void xg_mlir_add(xg_arena *arena, xg_mlir_attribute *container, const char *name,

@@ -246,10 +246,12 @@ static const operation_row *find_row(xg_translator *translator, const char *name
 
 xg_instruction *xg_translate_operation(xg_site *site) {
   const operation_row *row = find_row(site->translator, site->operation->name);
-  if (!row)
+  xg_instruction *expanded = row ? NULL : xg_translate_chlo(site);
+  if (!row && !expanded)
     return XG_SITE_UNSUPPORTED(site,
                                "unknown or unsupported operation. Express it with the "
                                "supported operations that docs/support.md lists");
+  if (!row) return expanded;
   site->opcode = row->opcode;
   return row->translate(site);
 }

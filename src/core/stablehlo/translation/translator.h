@@ -90,7 +90,8 @@ xg_translation_rule xg_translate_while, xg_translate_branches;
 // calls.c
 xg_translation_rule xg_translate_call, xg_translate_custom_call, xg_translate_composite;
 
-// chlo.c. Gives NULL, and no failure, if HLO has no such operation for these operands.
+// chlo.c. These give NULL, and no failure, for a name that they do not know.
+xg_translation_rule xg_translate_chlo;
 xg_instruction *xg_translate_natively(xg_site *site, const char *name,
                                       const xg_mlir_attribute *attributes);
 

@@ -52,10 +52,9 @@ static bool is_binary(xg_span text) {
 }
 
 static bool is_mlir(xg_span text) {
-  return starts_with(text, "ML\xefR") || xg_span_contains(text, "func.func") ||
-         xg_span_contains(text, "module @") || xg_span_contains(text, "= stablehlo.") ||
-         xg_span_contains(text, "\"stablehlo.") || xg_span_contains(text, "\"mhlo.") ||
-         starts_with(text, "#loc");
+  return xg_span_contains(text, "func.func") || xg_span_contains(text, "module @") ||
+         xg_span_contains(text, "= stablehlo.") || xg_span_contains(text, "\"stablehlo.") ||
+         xg_span_contains(text, "\"mhlo.") || starts_with(text, "#loc");
 }
 
 static bool is_proto(xg_span text) {
@@ -68,9 +67,8 @@ xg_status xg_source_recognize_other_format(xg_span text) {
   xg_span head = {text.start, (size_t)xg_min((int64_t)text.length, 1 << 16)};
   if (is_mlir(head))
     return xg_unsupported(
-        "this is StableHLO (MLIR), not HLO text. In JAX, get HLO text with "
-        "jax.jit(f).lower(*args).as_text(dialect=\"hlo\"); convert a file with "
-        "`hlo-translate --mlir-to-hlo`. See docs/getting-hlo.md");
+        "this looks like MLIR, but does not start with a module or a function. Give a whole "
+        "StableHLO module, as JAX's lower(...).as_text() does. See docs/getting-hlo.md");
   if (is_proto(head))
     return xg_unsupported(
         "this looks like an HLO proto, not HLO text. Dump text with "
