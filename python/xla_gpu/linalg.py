@@ -45,7 +45,7 @@ def _borrow(primitive: Any, lender: str, fixed: dict[str, Any]) -> None:
 
 
 def _point_to_lapack() -> None:
-    """JAX always comes with SciPy, whose wheel has one, but perhaps not in this package's folder."""
+    """JAX always comes with SciPy, whose wheel has one, but perhaps in another folder."""
     scipy = importlib.util.find_spec("scipy")
     if scipy and scipy.origin:
         for path in Path(scipy.origin).parents[1].glob("scipy.libs/libscipy_openblas-*.so"):

@@ -7,7 +7,6 @@
 
 enum { HOPPER = 90 };
 static const char tiled_products[] = "tiled-products";
-static const char small_matrices[] = "small-matrices", cusolver[] = "cusolver";
 
 // The context of every pass below. Most need only the target, so it comes first.
 typedef struct {
@@ -51,9 +50,7 @@ static bool tiles_products(const void *context) {
 static bool keeps(const xg_instruction *instruction, const void *context) {
   const xg_pass_options *options = ((const pass_context *)context)->pass_options;
   return (tiles_products(context) && xg_keeps_ragged_dot(context, instruction)) ||
-         (runs_all(context) && !xg_is_pass_disabled(options, small_matrices) &&
-          xg_keeps_small_factorization(instruction)) ||
-         (!xg_is_pass_disabled(options, cusolver) && xg_keeps_for_cusolver(context, instruction));
+         xg_keeps_factorization(context, options, runs_all(context), instruction);
 }
 
 static xg_status plan(xg_module *module, void *context) {
@@ -93,8 +90,9 @@ static uint32_t find_disabled_techniques(const xg_pass_options *options) {
 
 static const xg_pass passes[] = {
     {XG_HOPPER_PASS, allow_warpgroups, .required = false},
-    {small_matrices, xg_write_out_small_matrices, .applies = runs_all},
-    {cusolver, xg_fit_cusolver_calls, .required = false},
+    {XG_SMALL_MATRICES_PASS, xg_write_out_small_matrices, .applies = runs_all},
+    {XG_BLOCK_MATRICES_PASS, xg_factor_within_blocks, .applies = runs_all},
+    {XG_CUSOLVER_PASS, xg_fit_cusolver_calls, .required = false},
     {"attention", xg_fuse_attention, .applies = runs_all},
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},

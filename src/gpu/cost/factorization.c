@@ -50,14 +50,15 @@ int xg_factorization_parts(const xg_target *target, const xg_factorization *prob
 }
 
 // Each trip of a loop takes a few launches, and reads and writes the whole batch. Jacobi's take
-// about ten sweeps, over rows with an identity matrix beside them. Cholesky's is blocked.
+// about ten sweeps, over rows with an identity matrix beside them. Cholesky's is blocked, and
+// a column of it is predicted to take about as long as one launch.
 static double loop_seconds(const xg_target *target, const xg_factorization *problem) {
   enum { LAUNCHES_PER_TRIP = 3, SWEEPS = 10 };
   double bytes = 2 * (double)problem->batch * (double)xg_array_use_of(problem, 0).bytes;
   double launches = LAUNCHES_PER_TRIP * xg_streaming_seconds(target, 0);
   double pass = bytes / xg_memory_rate(target->costs), order = order_of(problem);
   if (problem->routine == XG_LAPACK_CHOLESKY)
-    return order * launches + log2(order) * LAUNCHES_PER_TRIP * pass +
+    return order * xg_streaming_seconds(target, 0) + log2(order) * LAUNCHES_PER_TRIP * pass +
            xg_factorization_cost(target, problem).operations / target->costs->operations_per_second;
   return iterates(problem) ? SWEEPS * order * (launches + 2 * pass) : order * (launches + pass);
 }

@@ -23,6 +23,7 @@
   X(sort)                  \
   X(distribution)          \
   X(topk)                  \
+  X(block_matrix)          \
   X(block_scatter)         \
   X(scatter)
 

@@ -4,15 +4,19 @@
 #define XG_GPU_PASSES_PASSES_H
 
 #include "core/ir/graph.h"
+#include "core/passes/pass.h"
 #include "gpu/cost/kernel.h"
 
-// Writes out the linear algebra of matrices that fit a thread's registers. Core must keep the
-// factorizations for which the second holds.
+// Linear algebra goes to a thread, a block or cuSOLVER, by the size of its matrices.
+#define XG_SMALL_MATRICES_PASS "small-matrices"
+#define XG_BLOCK_MATRICES_PASS "block-matrices"
+#define XG_CUSOLVER_PASS "cusolver"
 xg_status xg_write_out_small_matrices(xg_module *module, void *target);
-bool xg_keeps_small_factorization(const xg_instruction *instruction);
-// Cuts batches of large factorizations into parts for several streams. Likewise.
+xg_status xg_factor_within_blocks(xg_module *module, void *target);
 xg_status xg_fit_cusolver_calls(xg_module *module, void *target);
-bool xg_keeps_for_cusolver(const xg_target *target, const xg_instruction *instruction);
+// Whether one of those would take it. Without `has_kernels`, the first two do not run.
+bool xg_keeps_factorization(const xg_target *target, const xg_pass_options *options,
+                            bool has_kernels, const xg_instruction *instruction);
 
 // Finds attention and its gradient by their dataflow, and leaves fusions that never write the
 // scores to memory (see kernels/attention/hero.h).

@@ -118,18 +118,27 @@ static const struct {
     {"f32", "f32", 3, 3, 2e-5, ALL_ONES, .scale = 1},
     {"f32", "f32", 70, 66, 2e-4, ANY, .scale = 1, .is_large = true},
     {"c128", "f64", 65, 68, 1e-12, ANY, .scale = 1, .is_large = true},
+    // The rest are only for LU and QR, in a block's shared memory and then as loops.
+    {"f32", "f32", 9, 9, 2e-5, SCALED(1e37), .scale = 1e37},
+    {"f32", "f32", 9, 9, 2e-5, SCALED(1e-42), .scale = 1e-39},
+    {"f64", "f64", 35, 35, 1e-13, SCALED(1e-300), .scale = 1e-300},
+    {"f32", "f32", 7, 18, 2e-5, ANY, .scale = 1},
+    {"c64", "f32", 7, 7, 2e-5, SCALED(1e-42), .scale = 1e-39},
 };
+enum { CASES_OF_ITERATIONS = XG_LENGTH(cases) - 5 };
 
 static double allowed_error(int index) { return cases[index].tolerance * cases[index].scale; }
 
-// So that it takes every matrix that is large enough, even where a loop would be faster.
+// So that it takes every matrix that is large enough, even where our own code would be faster.
 static const xg_compiler_options *favouring_cusolver(void) {
+  static const char *const disabled[] = {"block-matrices"};
   xg_compiler_options *options = XG_NEW(&test_arena, xg_compiler_options);
   XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &options->target));
   xg_cost_table *costs = xg_arena_copy(&test_arena, options->target.costs, sizeof *costs);
   costs->lu_column_seconds = costs->qr_column_seconds = costs->q_column_seconds = 0;
   costs->eigh_column_seconds = costs->svd_column_seconds = 0;
   options->target.costs = costs;
+  options->passes = (xg_pass_options){.disabled = disabled, .disabled_count = 1};
   return options;
 }
 
@@ -150,8 +159,9 @@ static test_run run_module(int index, bool is_square, const char *calls) {
       xg_text_printf(&text, "%d",
                      *next == 'M' || (*next == 'K' && rows < columns) ? rows : columns);
   }
-  test_run run =
-      compile_text(text.data, (test_options){.compiler = favouring_cusolver()}, XG_STAGE_PTX);
+  test_run run = compile_text(
+      text.data, (test_options){.compiler = cases[index].is_large ? favouring_cusolver() : NULL},
+      XG_STAGE_PTX);
   run.arguments = random_arguments(parse_text(text.data), 1);
   xg_text_release(&text);
   ck_assert((count_steps(&run.plan->main, XG_STEP_CUSOLVER) > 0) == cases[index].is_large);
@@ -427,8 +437,8 @@ END_TEST
 XG_TEST_SUITE(factorizations, tests) {
   tcase_add_loop_test(tests, lu_multiplies_back, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, qr_multiplies_back, 0, XG_LENGTH(cases));
-  tcase_add_loop_test(tests, svd_multiplies_back, 0, XG_LENGTH(cases));
-  tcase_add_loop_test(tests, eigensystem_gives_the_triangle_back, 0, XG_LENGTH(cases));
+  tcase_add_loop_test(tests, svd_multiplies_back, 0, CASES_OF_ITERATIONS);
+  tcase_add_loop_test(tests, eigensystem_gives_the_triangle_back, 0, CASES_OF_ITERATIONS);
   tcase_add_loop_test(tests, reflections_apply_from_either_side, 1, REGULAR_CASES);
   tcase_add_loop_test(tests, a_tridiagonal_solution_multiplies_back, 1, REGULAR_CASES);
   tcase_add_loop_test(tests, the_tridiagonal_form_is_similar, 1, REGULAR_CASES);

@@ -1,5 +1,5 @@
-// Who computes a factorization: a thread, cuSOLVER, the host or a loop. Results are compared with
-// the reference, and factorizations_test.c multiplies them back.
+// Who computes a factorization: a thread, a block, cuSOLVER, the host or a loop. Results are
+// compared with the reference, and factorizations_test.c multiplies them back.
 #include <math.h>
 
 #include "core/literal/element.h"
@@ -22,18 +22,24 @@ START_TEST(small_systems_are_solved_in_one_kernel) {
   test_run run = run_text(SOLVE, (test_options){0});
   ck_assert_int_eq(run.plan->main.step_count, 1);
   ck_assert_int_eq(count_fusions(run.module, "stack"), 1);
-  run = compile_text(SOLVE, (test_options){.disabled_pass = "small-matrices"}, XG_STAGE_PTX);
-  ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_SOLVE), 2);
+  run = run_text(SOLVE, (test_options){.disabled_pass = "small-matrices"});
+  ck_assert_int_eq(count_fusions(run.module, "block_matrix"), 3);
 }
 END_TEST
 
 static const struct {
   const char *shape, *attributes, *disabled_pass;
-  int calls;
+  int heroes, calls;
 } choleskys[] = {
-    {"f32[2,5,8,8]", "lower=true", NULL, 0}, {"c64[3,3]", "lower=false", NULL, 0},
-    {"bf16[7,2,2]", "lower=true", NULL, 0},  {"f64[65,65]", "lower=false", NULL, 1},
-    {"c64[3,66,66]", "lower=true", NULL, 3}, {"f32[65,65]", "lower=true", "cusolver", 0},
+    {"f32[2,5,8,8]", "lower=true", NULL, 0, 0},
+    {"c64[3,3]", "lower=false", NULL, 0, 0},
+    {"bf16[7,2,2]", "lower=true", NULL, 0, 0},
+    {"f32[267,9,9]", "lower=true", NULL, 1, 0},  // The last block is not full.
+    {"f64[36,36]", "lower=false", NULL, 1, 0},
+    {"bf16[12,12]", "lower=true", NULL, 1, 0},
+    {"f64[65,65]", "lower=false", "block-matrices", 0, 1},
+    {"c64[3,65,65]", "lower=true", NULL, 0, 3},
+    {"c64[65,65]", "lower=true", "cusolver", 0, 0},
 };
 
 START_TEST(cholesky_matches_the_reference) {
@@ -42,6 +48,7 @@ START_TEST(cholesky_matches_the_reference) {
   test_run run =
       run_text(text, (test_options){.disabled_pass = choleskys[_i].disabled_pass, .runs = 2});
   ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_CUSOLVER), choleskys[_i].calls);
+  ck_assert_int_eq(count_fusions(run.module, "block_matrix"), choleskys[_i].heroes);
 }
 END_TEST
 
@@ -63,6 +70,7 @@ static const struct {
   const char *call;
 } failures[] = {
     {3, -1, "r = cholesky(a), lower=true"},
+    {9, -1, "r = cholesky(a), lower=false"},
     {65, -1, "r = cholesky(a), lower=true"},
     {65, NAN, "r = cholesky(a), lower=true"},
     {65, INFINITY, "r = (f32[2,65,65], f32[2,65]) custom-call(a), custom_call_target=\"Eigh\""},
@@ -78,7 +86,9 @@ START_TEST(only_the_matrix_that_fails_gives_nans) {
                                      failures[_i].call);
   xg_literal_vector arguments = random_arguments(parse_text(text), 0);
   xg_literal_set_double(arguments.items, order + 1, failures[_i].poison);
-  xg_literal result = run_text(text, (test_options){.arguments = arguments}).results.items[0];
+  test_options options = {.arguments = arguments,
+                          .disabled_pass = order > 64 ? "block-matrices" : NULL};
+  xg_literal result = run_text(text, options).results.items[0];
   for (int64_t i = 0, count = xg_element_count(result.shape); i < count; i++)
     ck_assert((isnan(xg_literal_get_double(&result, i)) != 0) == (i < count / 2));
 }

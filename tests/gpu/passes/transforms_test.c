@@ -25,24 +25,30 @@ START_TEST(transforms_match_the_reference) {
 }
 END_TEST
 
+// In a thread, in a block with a thread for each system or for each unknown, and by cuBLAS.
+static const struct {
+  const char *type;
+  int order, systems, heroes, calls;
+} solves[] = {{"c128", 4, 3, 0, 0}, {"f64", 9, 4, 1, 0}, {"f32", 17, 2, 1, 0}, {"c64", 9, 3, 0, 1}};
+
 START_TEST(solves_match_the_reference) {
   static const char *const operations[] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
-  bool left_side = _i % 2, lower = _i / 2 % 2, unit_diagonal = _i % 5 == 0;
-  const char *type = _i % 3 == 2 ? "c128" : "f64";
+  int form = _i / XG_LENGTH(solves), row = _i % XG_LENGTH(solves), order = solves[row].order;
+  bool left_side = form % 2, lower = form / 2 % 2, unit_diagonal = form % 5 == 0;
   const char *text = xg_arena_printf(
       &test_arena,
-      "a = %s[2,4,4] parameter(0)  b = %s[2,%s] parameter(1)\n"
+      "a = %s[2,%d,%d] parameter(0)  b = %s[2,%d,%d] parameter(1)\n"
       "x = triangular-solve(a, b), left_side=%s, lower=%s, unit_diagonal=%s, transpose_a=%s",
-      type, type, left_side ? "4,3" : "3,4", left_side ? "true" : "false", lower ? "true" : "false",
-      unit_diagonal ? "true" : "false", operations[_i % 3]);
-  for (int calls = 0; calls < 2; calls++) {
-    test_run run = run_text(text, (test_options){.disabled_pass = calls ? "small-matrices" : NULL});
-    ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_SOLVE), calls);
-  }
+      solves[row].type, order, order, solves[row].type, left_side ? order : solves[row].systems,
+      left_side ? solves[row].systems : order, left_side ? "true" : "false",
+      lower ? "true" : "false", unit_diagonal ? "true" : "false", operations[form / 4]);
+  test_run run = run_text(text, (test_options){0});
+  ck_assert_int_eq(count_fusions(run.module, "block_matrix"), solves[row].heroes);
+  ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_SOLVE), solves[row].calls);
 }
 END_TEST
 
 XG_TEST_SUITE(library_transforms, cases) {
   tcase_add_loop_test(cases, transforms_match_the_reference, 0, XG_LENGTH(transforms));
-  tcase_add_loop_test(cases, solves_match_the_reference, 0, 12);
+  tcase_add_loop_test(cases, solves_match_the_reference, 0, 12 * XG_LENGTH(solves));
 }

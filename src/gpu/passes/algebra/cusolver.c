@@ -75,8 +75,3 @@ xg_status xg_fit_cusolver_calls(xg_module *module, void *target) {
   XG_TRY(xg_flatten_tuples(module, NULL));
   return xg_simplify(module, NULL);
 }
-
-bool xg_keeps_for_cusolver(const xg_target *target, const xg_instruction *instruction) {
-  xg_factorization problem;
-  return xg_match_lapack_call(instruction, &problem) && xg_prefers_cusolver(target, &problem);
-}

@@ -74,8 +74,3 @@ xg_status xg_write_out_small_matrices(xg_module *module, void *target) {
   XG_TRY(xg_expand_complex(module, NULL));
   return xg_canonicalize(module, NULL);
 }
-
-bool xg_keeps_small_factorization(const xg_instruction *instruction) {
-  xg_factorization problem;
-  return xg_match_lapack_call(instruction, &problem) && xg_is_small_factorization(&problem);
-}

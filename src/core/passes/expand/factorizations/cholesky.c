@@ -1,6 +1,7 @@
 // Cholesky factorization by recursive halving, so that nearly all the work is in triangular solves
-// and dots. Only the small blocks on the diagonal go a column at a time, in a loop whose body is
-// one elementwise step. The other triangle is zero, and a matrix with no factor gives NaNs.
+// and dots. Only the blocks on the diagonal go a column at a time: in the target's kernel, or in
+// a loop whose body is one elementwise step.
+// The other triangle is zero, and a matrix with no factor gives NaNs.
 #include "core/passes/expand/expanders.h"
 #include "core/passes/expand/factorizations/matrices.h"
 #include "core/passes/expand/factorizations/solver.h"
@@ -54,12 +55,15 @@ static xg_instruction *quadrant(xg_computation *computation, xg_instruction *mat
 }
 
 // Reads only the lower triangle, and leaves the upper one undefined.
-static xg_instruction *factor(xg_computation *computation, xg_instruction *matrix, int64_t block) {
+static xg_instruction *factor(xg_solver solver, xg_instruction *matrix, int64_t block) {
+  xg_computation *computation = solver.computation;
+  xg_instruction *whole = xg_append(computation, XG_OPCODE_CHOLESKY, matrix->shape, 1, &matrix);
+  whole->attributes.triangular.lower = true;
+  if (xg_is_kept(solver.context, whole)) return whole;
   int64_t order = order_of(matrix), split = xg_round_up(order / 2, block);
   if (order <= block) return factor_by_columns(computation, matrix);
   int rank = matrix->shape->rank;
-  xg_instruction *first =
-      factor(computation, quadrant(computation, matrix, split, false, false), block);
+  xg_instruction *first = factor(solver, quadrant(computation, matrix, split, false, false), block);
   xg_instruction *panel = quadrant(computation, matrix, split, true, false);
   panel =
       xg_append(computation, XG_OPCODE_TRIANGULAR_SOLVE, panel->shape, XG_OPERANDS(first, panel));
@@ -71,7 +75,7 @@ static xg_instruction *factor(xg_computation *computation, xg_instruction *matri
                    (xg_dot_attributes){batch, last, batch, last, XG_PRECISION_HIGHEST});
   xg_instruction *rest = xg_build_binary(
       computation, XG_OPCODE_SUBTRACT, quadrant(computation, matrix, split, true, true), explained);
-  xg_instruction *second = factor(computation, rest, block);
+  xg_instruction *second = factor(solver, rest, block);
 
   xg_padding_dimension padding[XG_MAX_RANK] = {0};
   padding[rank - 1].high = order - split;
@@ -99,7 +103,7 @@ static xg_instruction *lower_factor(xg_solver solver, xg_instruction *matrix) {
   xg_lapack_arrays arrays = {{matrix}};
   bool is_called =
       xg_try_lapack_call(solver, (xg_factorization){.routine = XG_LAPACK_CHOLESKY}, &arrays);
-  matrix = is_called ? arrays.at[XG_ARRAY_MATRIX] : factor(computation, matrix, block);
+  matrix = is_called ? arrays.at[XG_ARRAY_MATRIX] : factor(solver, matrix, block);
   xg_instruction *has_failed = ends_badly(computation, matrix);
   if (is_called)
     has_failed = xg_build_binary(computation, XG_OPCODE_OR, has_failed,
