@@ -179,6 +179,9 @@ void xg_store_vector(xg_kernel *kernel, xg_pointer pointer, xg_value offset, int
 // awaited its copies; from sm_80 on, any number can be under way at no cost in registers.
 void xg_start_copy(xg_kernel *kernel, xg_pointer into, xg_pointer from, int count);
 void xg_await_copies(xg_kernel *kernel);
+// The copies since the last commit are a group, which fills one stage of a ring.
+void xg_commit_fills(xg_kernel *kernel);
+void xg_await_fills(xg_kernel *kernel, int groups_left_pending);
 
 // Narrow values, `32 / stored bits` of them, as the u32 that holds them in memory, and back.
 xg_value xg_pack_word(xg_kernel *kernel, const xg_value *values);

@@ -118,8 +118,16 @@ void xg_start_copy(xg_kernel *kernel, xg_pointer into, xg_pointer from, int coun
   xg_emit_assembly(kernel, (xg_assembly){text, 0, NULL, 2, values, .has_side_effects = true}, NULL);
 }
 
-void xg_await_copies(xg_kernel *kernel) {
-  if (xg_has_asynchronous_copies(kernel->target))
-    xg_emit_assembly(kernel, (xg_assembly){.text = "cp.async.wait_all;", .has_side_effects = true},
-                     NULL);
+static void emit_copy_control(xg_kernel *kernel, const char *text) {
+  if (xg_has_asynchronous_copies(xg_kernel_target(kernel)))
+    xg_emit_assembly(kernel, (xg_assembly){.text = text, .has_side_effects = true}, NULL);
 }
+
+void xg_commit_fills(xg_kernel *kernel) { emit_copy_control(kernel, "cp.async.commit_group;"); }
+
+void xg_await_fills(xg_kernel *kernel, int groups_left_pending) {
+  emit_copy_control(kernel, xg_arena_printf(xg_kernel_arena(kernel), "cp.async.wait_group %d;",
+                                            groups_left_pending));
+}
+
+void xg_await_copies(xg_kernel *kernel) { emit_copy_control(kernel, "cp.async.wait_all;"); }

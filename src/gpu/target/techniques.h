@@ -5,7 +5,10 @@
 
 #include "gpu/target/target.h"
 
-#define XG_TECHNIQUES(X) X(WINDOW_TILES, "window-tiles")
+#define XG_TECHNIQUES(X)              \
+  X(WINDOW_TILES, "window-tiles")     \
+  X(REGISTER_TILES, "register-tiles") \
+  X(PREFETCH, "prefetch")
 
 #define XG_AS_TECHNIQUE(identifier, name) XG_TECHNIQUE_##identifier,
 typedef enum { XG_TECHNIQUES(XG_AS_TECHNIQUE) XG_TECHNIQUE_COUNT } xg_technique;

@@ -52,6 +52,8 @@ static const struct {
     {add_recurrence, 2},
     {add_ragged_loop, 2},
     {add_statistics, 1},
+    {add_streamed_reductions, 1},
+    {add_pairs, 1},
     {add_conditional, 1},
     {add_call, 1},
 };

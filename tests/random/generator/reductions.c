@@ -90,6 +90,43 @@ void add_centering(scope *self) {
   offer(self, operand);
 }
 
+// Over so many rows, or such long ones, that a miniature device's blocks each take several.
+void add_streamed_reductions(scope *self) {
+  static const int64_t lengths[] = {40, 256, 600, 1024, 15000, 30001};
+  if (self->depth > 0 || !one_in(self, 2)) return;
+  int64_t length = ANY_OF(self, lengths);
+  xg_list sizes = with_inserted(self, XG_LIST(length), 0, xg_max(3, 100000 / length));
+  value array = new_parameter(self, one_in(self, 2) ? XG_S32 : XG_U32, sizes);
+  self->values.count--;  // Whatever else used it would be as slow.
+  bool has_row_totals = !one_in(self, 3);
+  for (int i = 0; i < 2; i++) {
+    value other = has_row_totals ? reduced(self, &array, XG_LIST(1))
+                                 : new_parameter(self, type_of(array), sizes);
+    self->values.count -= !has_row_totals;
+    if (has_row_totals) other.instruction = spread_over(self, other.instruction, sizes, XG_LIST(1));
+    array.instruction = xg_build_binary(self->computation, XG_OPCODE_SUBTRACT, array.instruction,
+                                        other.instruction);
+  }
+  offer(self, reduced(self, &array, XG_LIST(length > 1024)));
+}
+
+// Each row of one matrix with each of another, as distances and forces take them.
+void add_pairs(scope *self) {
+  xg_computation *body = self->computation;
+  int64_t rows = 4 * between(self, 4, 16), columns = 4 * between(self, 4, 16);
+  int64_t depth = between(self, 1, 12);
+  xg_list sizes = xg_list_copy(self->arena, XG_LIST(rows, columns, depth));
+  if (self->depth > 0) return;
+  xg_type type = one_in(self, 2) ? XG_F32 : XG_S32;
+  value left = limited(self, new_parameter(self, type, XG_LIST(rows, depth)), 16);
+  value right = limited(self, new_parameter(self, type, XG_LIST(columns, depth)), 16);
+  xg_instruction *down = xg_build_broadcast(body, left.instruction, sizes, XG_LIST(0, 2));
+  xg_instruction *across = xg_build_broadcast(body, right.instruction, sizes, XG_LIST(1, 2));
+  value terms = computed(xg_build_binary(body, XG_OPCODE_SUBTRACT, down, across),
+                         left.bound + right.bound, 0);
+  offer(self, reduced(self, &terms, XG_LIST(below(self, 3))));
+}
+
 static xg_instruction *shifted_exponentials(scope *self, value scores, xg_list along) {
   xg_computation *body = self->computation;
   combiner maximum = make_combiner(self, XG_OPCODE_MAXIMUM, type_of(scores));

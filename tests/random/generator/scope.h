@@ -117,7 +117,7 @@ operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, ad
     add_scan, add_scan_operation, add_ladder, add_select_and_scatter, add_sort, add_long_sort,
     add_top_k;
 operation add_gather, add_scatter, add_row_scatter;
-operation add_chain, add_pooling;
+operation add_chain, add_pooling, add_streamed_reductions, add_pairs;
 operation add_layer, add_wide_layer, add_attention;
 operation add_dot, add_convolution, add_fft, add_linear_solve;
 operation add_while, add_recurrence, add_ragged_loop, add_conditional, add_call;

@@ -98,6 +98,25 @@ static xg_lanes emit_contracted(xg_elemental *emitter, const xg_instruction *sum
                               subtracts && !side);
 }
 
+// A one-hot mask compares neighbouring positions with one number. Counted from the first lane's,
+// the positions are constants.
+static void count_from_first_lane(xg_elemental *emitter, const xg_instruction *compare,
+                                  xg_lanes *operands) {
+  xg_direction direction = compare->attributes.comparison.direction;
+  int side = compare->operands[1]->opcode == XG_OPCODE_IOTA;
+  if ((direction != XG_EQ && direction != XG_NE) ||
+      compare->operands[side]->opcode != XG_OPCODE_IOTA || operands[side].count == 1 ||
+      operands[!side].count > 1 || compare->operands[0]->shape->type != XG_S32)
+    return;
+  xg_value first = operands[side].values[0], *values = NULL;
+  for (int i = 0; i < 2; i++) {
+    xg_lanes absolute = operands[i];
+    operands[i] = xg_new_lanes(emitter, absolute.count, &values);
+    for (int lane = 0; lane < absolute.count; lane++)
+      values[lane] = xg_subtract(emitter->kernel, absolute.values[lane], first);
+  }
+}
+
 static xg_lanes emit_elementwise(xg_elemental *emitter, const xg_instruction *instruction,
                                  xg_index index) {
   bool is_sum = instruction->opcode == XG_OPCODE_ADD || instruction->opcode == XG_OPCODE_SUBTRACT;
@@ -106,6 +125,8 @@ static xg_lanes emit_elementwise(xg_elemental *emitter, const xg_instruction *in
   xg_lanes operands[3];
   for (int i = 0; i < instruction->operand_count; i++)
     operands[i] = xg_value_at(emitter, instruction->operands[i], index);
+  if (instruction->opcode == XG_OPCODE_COMPARE)
+    count_from_first_lane(emitter, instruction, operands);
   return xg_emit_elementwise(emitter->kernel, instruction, operands);
 }
 

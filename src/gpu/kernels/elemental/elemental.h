@@ -49,6 +49,7 @@ static inline xg_value xg_emit_is_zero(xg_elemental *emitter, xg_expression expr
 // Directly inside a loop over the section's members. ptxas unrolls loops so that their loads
 // overlap; a long body, or one with several wide loads, has no need of that.
 void xg_limit_unrolling(xg_elemental *emitter);
+bool xg_keeps_loops_rolled(const xg_section *section);  // Whether that does.
 
 // The value of any input or member that is an array. The result has one lane if all are the same.
 xg_lanes xg_value_at(xg_elemental *emitter, const xg_instruction *instruction, xg_index index);

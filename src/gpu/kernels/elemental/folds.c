@@ -133,6 +133,33 @@ static void share_counts(xg_kernel *kernel, const xg_accumulator *accumulator) {
                xg_read(kernel, accumulator->variables[i % arity]));
 }
 
+// Widening keeps the order of 16-bit floats, and two of those share an instruction.
+static bool takes_extremum_of_halves(const xg_elemental *emitter, const xg_instruction *reduce) {
+  const xg_instruction *input = reduce->operands[0];
+  xg_opcode opcode = combiner_of(reduce);
+  return (opcode == XG_OPCODE_MAXIMUM || opcode == XG_OPCODE_MINIMUM) &&
+         input->opcode == XG_OPCODE_CONVERT && input->shape->type == XG_F32 &&
+         !xg_node_of(emitter->section, input)->is_input &&
+         xg_is_half(input->operands[0]->shape->type) &&
+         xg_kernel_target(emitter->kernel)->architecture >= 80;
+}
+
+static void fold_halves(xg_elemental *emitter, const xg_accumulator *accumulator, xg_index index,
+                        int lanes, const xg_value *is_valid) {
+  xg_kernel *kernel = emitter->kernel;
+  xg_lanes halves = xg_value_at(emitter, accumulator->fold->operands[0]->operands[0], index);
+  bool is_maximum = combiner_of(accumulator->fold) == XG_OPCODE_MAXIMUM;
+  xg_value best = xg_pack_pair(kernel, xg_lane(halves, 0), xg_lane(halves, 1));
+  for (int lane = 2; lane < lanes; lane += 2) {
+    xg_value pair = xg_pack_pair(kernel, xg_lane(halves, lane), xg_lane(halves, lane + 1));
+    best = (is_maximum ? xg_maximum : xg_minimum)(kernel, best, pair);
+  }
+  for (int i = 0; i < 2; i++) {
+    xg_value value = xg_emit_convert(kernel, xg_pair_element(kernel, best, i), XG_F32);
+    fold_where(emitter, accumulator, 0, &value, is_valid);
+  }
+}
+
 void xg_fold_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg_index index,
                     int lanes, const xg_value *is_valid) {
   xg_kernel *kernel = emitter->kernel;
@@ -140,6 +167,11 @@ void xg_fold_inputs(xg_elemental *emitter, const xg_accumulator *accumulator, xg
   if (sums_products(emitter, accumulator->fold)) {
     for (int i = 0; i < accumulator->arity; i++)
       fold_products(emitter, accumulator, i, index, lanes, is_valid);
+    return;
+  }
+  if (accumulator->lanes == 1 && lanes % 4 == 0 &&
+      takes_extremum_of_halves(emitter, accumulator->fold)) {
+    fold_halves(emitter, accumulator, index, lanes, is_valid);
     return;
   }
   xg_lanes *inputs = XG_NEW_ARRAY(emitter->algebra->arena, xg_lanes, accumulator->arity);

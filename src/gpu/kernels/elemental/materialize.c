@@ -34,11 +34,14 @@ static int64_t streamed_bytes(const xg_section *section) {
 // vectors for each thread when a third of its 2,048 are resident. The length of a body that is not
 // worth copying is a judgement: unrolled four times, it takes ptxas as long as several small
 // kernels.
-void xg_limit_unrolling(xg_elemental *emitter) {
+bool xg_keeps_loops_rolled(const xg_section *section) {
   enum { LONG_BODY = 160, ENOUGH_IN_FLIGHT = 3 * XG_VECTOR_BYTES };
-  if (emitter->section->code_size * emitter->section->copies > LONG_BODY ||
-      streamed_bytes(emitter->section) >= ENOUGH_IN_FLIGHT)
-    xg_keep_rolled(emitter->kernel);
+  return section->code_size * section->copies > LONG_BODY ||
+         streamed_bytes(section) >= ENOUGH_IN_FLIGHT;
+}
+
+void xg_limit_unrolling(xg_elemental *emitter) {
+  if (xg_keeps_loops_rolled(emitter->section)) xg_keep_rolled(emitter->kernel);
 }
 
 xg_expression xg_lanes_of(xg_elemental *emitter, xg_expression vector, int lane_count,

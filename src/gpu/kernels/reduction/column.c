@@ -5,7 +5,9 @@
 // The heroes are independent of each other. Roots are either computed from the results, or have
 // one element for each input element and are written on the way.
 #include "gpu/kernels/reduction/domain.h"
+#include "gpu/kernels/reduction/prefetch.h"
 #include "gpu/kernels/reduction/split.h"
+#include "gpu/target/techniques.h"
 
 enum {
   // With a vector or two in flight from each thread, four blocks make the 32 KiB that a
@@ -20,7 +22,11 @@ enum {
   // Of partial results: enough for a variance's four f32 values in each of those lanes.
   PREFERRED_THREAD_BYTES = 128,
   MAX_STAGED_BYTES = 48 << 10,  // The shared memory that every GPU gives a block.
-  STAGING_OPERATIONS = 4,       // Roughly, to store, load and fold one partial result.
+  // Guesses, for a register tile. Each element of an input is in so many terms, at least.
+  LEAST_PAIRS = 32,
+  MOST_TILE_BYTES = 64,    // Of partial results. With more, four blocks would lack the registers.
+  MOST_TILE_CODE = 800,    // Operations of all its lanes.
+  STAGING_OPERATIONS = 4,  // Roughly, to store, load and fold one partial result.
 };
 
 typedef struct {
@@ -30,6 +36,7 @@ typedef struct {
   int lanes;
   int64_t line_threads, lines;
   xg_split_reduction split;
+  xg_prefetch prefetch;
 } column_config;
 
 static bool claim_column(xg_section *section, xg_node *node) {
@@ -41,9 +48,13 @@ static bool claim_column(xg_section *section, xg_node *node) {
   return true;
 }
 
+static xg_expression element_offset(xg_section *section, const column_config *config) {
+  return xg_folded_offset(&section->algebra, config->domain.representative, config->result,
+                          config->position);
+}
+
 static bool demand_roots(xg_section *section, column_config *config) {
-  xg_expression element = xg_folded_offset(&section->algebra, config->domain.representative,
-                                           config->result, config->position);
+  xg_expression element = element_offset(section, config);
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
     bool is_result = xg_stored_count(root) == config->domain.results;
@@ -67,22 +78,52 @@ static bool is_one_pass(const xg_section *section, const column_config *config) 
   return section->heroes.count > 0;
 }
 
+static const xg_shape *largest_input(const xg_section *section) {
+  const xg_shape *largest = xg_scalar_shape(XG_F32);
+  for (int i = 0; i < section->inputs.count; i++) {
+    const xg_shape *shape = section->inputs.items[i]->instruction->shape;
+    if (xg_shape_bytes(shape) > xg_shape_bytes(largest)) largest = shape;
+  }
+  return largest;
+}
+
 // Narrower tiles give more blocks without a split. They narrow until each multiprocessor has two,
 // but not below a cache line, which eight threads fill with whole vectors.
 static int64_t choose_line_threads(const xg_section *section, int64_t vectors, int lanes) {
   if (vectors <= XG_WARP_SIZE && vectors != xg_ceil_power_of_two(vectors)) return vectors;
-  int64_t threads = xg_min(vectors, XG_WARP_SIZE), least = lanes >= 4 ? 8 : 16;
+  bool has_whole_vectors = lanes * xg_type_bytes(largest_input(section)->type) >= XG_VECTOR_BYTES;
+  int64_t threads = xg_min(vectors, XG_WARP_SIZE), least = has_whole_vectors ? 8 : 16;
   while (threads > least &&
          xg_ceil_divide(vectors, threads) < (int64_t)2 * section->target->multiprocessors)
     threads /= 2;
   return threads;
 }
 
+// Whether the terms come from pairs of elements of far smaller arrays, as forces between bodies do.
+static bool is_pairwise(const xg_section *section, const column_config *config) {
+  return xg_allows(section->target, XG_TECHNIQUE_REGISTER_TILES) &&
+         config->element_roots.count == 0 &&
+         xg_element_count(largest_input(section)) * LEAST_PAIRS <=
+             config->domain.results * config->domain.positions;
+}
+
+// There a thread's results are a register tile: what a position loads serves them all, wherever
+// they lie in memory.
+static int choose_lanes(const xg_section *section, const column_config *config) {
+  int64_t partial_bytes = xg_partial_bytes(section->heroes);
+  int64_t lanes = xg_gcd(xg_min(xg_preferred_lanes(section), MAX_LANES),
+                         xg_minor_run(config->domain.representative, false));
+  while (lanes > 1 && partial_bytes * lanes > PREFERRED_THREAD_BYTES) lanes /= 2;
+  int64_t tile = is_pairwise(section, config) ? xg_gcd(MAX_LANES, config->domain.results) : 1;
+  while (tile > 1 &&
+         (partial_bytes * tile > MOST_TILE_BYTES || section->code_size * tile > MOST_TILE_CODE))
+    tile /= 2;
+  return (int)xg_max(lanes, tile);
+}
+
 static bool choose_geometry(xg_section *section, column_config *config) {
   int64_t partial_bytes = xg_partial_bytes(section->heroes), positions = config->domain.positions;
-  int lanes = (int)xg_gcd(xg_min(xg_preferred_lanes(section), MAX_LANES),
-                          xg_minor_run(config->domain.representative, false));
-  while (lanes > 1 && partial_bytes * lanes > PREFERRED_THREAD_BYTES) lanes /= 2;
+  int lanes = choose_lanes(section, config);
   int64_t vectors = config->domain.results / lanes;
   assert(vectors * lanes == config->domain.results);
   config->lanes = section->copies = lanes;
@@ -97,12 +138,17 @@ static bool choose_geometry(xg_section *section, column_config *config) {
   config->split = xg_reserve_split_reduction(section, section->heroes, tiles, splits,
                                              config->line_threads * lanes);
   section->blocks = tiles * splits;
-  // The first load and the last store overlap with nothing.
-  section->serial_steps += 2 + (double)trips / (double)splits / LOADS_IN_FLIGHT;
   section->extra_operations = STAGING_OPERATIONS * (double)section->blocks *
                               (double)section->threads * lanes * section->heroes.count;
   section->shared_bytes = partial_bytes * lanes * section->threads;
-  return section->shared_bytes <= MAX_STAGED_BYTES;
+  if (section->shared_bytes > MAX_STAGED_BYTES) return false;
+  if (xg_keeps_loops_rolled(section))
+    config->prefetch = xg_choose_prefetch(
+        section, (xg_streaming_loop){element_offset(section, config),
+                                     config->domain.results * positions, lanes, 1, trips / splits});
+  // The first load and the last store overlap with nothing.
+  section->serial_steps += 2 + (double)trips / (double)splits / LOADS_IN_FLIGHT;
+  return true;
 }
 
 static bool configure_column(xg_section *section, xg_node *hero, int variant) {
@@ -126,23 +172,50 @@ static void emit_results(xg_elemental *emitter, xg_expression tile, xg_expressio
   }
 }
 
+// One thread's results.
+typedef struct {
+  xg_elemental *emitter;
+  const column_config *config;
+  xg_accumulators folds;
+  xg_expression result;
+} column_thread;
+
+static xg_expression locate(void *state, xg_expression position, int vector) {
+  (void)vector;
+  const column_thread *self = state;
+  return xg_folded_offset(self->emitter->algebra, self->config->domain.representative, self->result,
+                          position);
+}
+
+static void fold_position(void *state, xg_expression position, const xg_lanes *fetched) {
+  const column_thread *self = state;
+  xg_elemental *emitter = self->emitter;
+  xg_provide_prefetched(emitter, &self->config->prefetch, fetched, 0);
+  for (int i = 0; i < self->folds.count; i++) {
+    const xg_accumulator *fold = &self->folds.items[i];
+    xg_fold_later_inputs(emitter, fold,
+                         xg_folded_index(emitter->algebra, fold->fold, self->result, position),
+                         self->config->lanes, NULL);
+  }
+  xg_emit_roots(emitter, self->config->element_roots, locate(state, position, 0));
+}
+
 static void fold_positions(xg_elemental *emitter, xg_accumulators folds, xg_expression result,
                            xg_expression first) {
   xg_kernel *kernel = emitter->kernel;
-  xg_algebra *algebra = emitter->algebra;
   const column_config *config = emitter->section->config;
-  int64_t positions = config->domain.positions;
+  column_thread self = {emitter, config, folds, result};
+  int64_t positions = config->domain.positions, step = config->lines * config->split.splits.count;
   xg_type type = xg_index_type(positions);
-  XG_FOR(kernel, trip, xg_materialize(emitter, first, 0, type), xg_integer(kernel, type, positions),
-         config->lines * config->split.splits.count) {
+  xg_value begin = xg_materialize(emitter, first, 0, type);
+  if (config->prefetch.stages) {
+    xg_emit_prefetched_loop(emitter, (xg_prefetched_loop){&config->prefetch, begin, positions, step,
+                                                          locate, fold_position, &self});
+    return;
+  }
+  XG_FOR(kernel, trip, begin, xg_integer(kernel, type, positions), step) {
     xg_limit_unrolling(emitter);
-    xg_expression position = xg_bind(emitter, trip, positions);
-    for (int i = 0; i < folds.count; i++)
-      xg_fold_later_inputs(emitter, &folds.items[i],
-                           xg_folded_index(algebra, folds.items[i].fold, result, position),
-                           config->lanes, NULL);
-    xg_emit_roots(emitter, config->element_roots,
-                  xg_folded_offset(algebra, config->domain.representative, result, position));
+    fold_position(&self, xg_bind(emitter, trip, positions), NULL);
   }
 }
 
@@ -180,6 +253,7 @@ static void print_column(xg_text *text, const xg_section *section) {
   const column_config *config = section->config;
   xg_text_printf(text, ",\"lanes\":%d,\"tile\":[%d,%d]", config->lanes, (int)config->lines,
                  (int)config->split.width);
+  xg_print_prefetch(text, &config->prefetch);
   xg_print_splits(text, &config->split.splits);
 }
 

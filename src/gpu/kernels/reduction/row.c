@@ -8,6 +8,10 @@ typedef struct {
   xg_expression row;
   xg_value has_row;
   xg_accumulators *column_folds;  // For each chunk.
+  const xg_lanes *fetched;        // For xg_provide_prefetched.
+  xg_expression end;              // The column that it takes of a row with ragged ends,
+  xg_value has_end;               // if any,
+  xg_lanes *ends;                 // and each cached input there.
   xg_pointer *caches, planes[XG_MOST_ROW_PLANES];
 } row_thread;
 
@@ -53,6 +57,7 @@ static void walk_registers(const row_thread *self, const xg_row_pass *pass, xg_a
   const xg_row_config *config = self->config;
   for (int chunk = 0; chunk < config->chunks; chunk++) {
     xg_expression column = chunk_columns(self, chunk);
+    xg_provide_prefetched(self->emitter, &config->prefetch, self->fetched, chunk);
     if (pass == &config->passes[config->pass_count - 1] && self->column_folds) {
       xg_accumulators down = self->column_folds[chunk];
       for (int i = 0; i < down.count; i++)
@@ -122,49 +127,140 @@ static xg_expression head_length(const row_thread *self) {
   return xg_scale_add(algebra, first_vector, self->config->lanes, xg_affine(algebra, start, -1, 0));
 }
 
+// The whole vectors of a long row.
+typedef struct {
+  xg_expression head;
+  xg_value count;
+} row_vectors;
+
+static row_vectors find_vectors(const row_thread *self) {
+  xg_kernel *kernel = self->emitter->kernel;
+  int64_t columns = self->config->domain.positions;
+  xg_type type = xg_index_type(columns);
+  xg_expression head = head_length(self);
+  xg_value rest =
+      xg_materialize(self->emitter, xg_affine(self->emitter->algebra, head, -1, columns), 0, type);
+  return (row_vectors){head,
+                       xg_shift_right_integer(kernel, rest, __builtin_ctz(self->config->lanes))};
+}
+
+// Without a pass, it starts to copy the vector into the cache.
+static void take_vector(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds,
+                        row_vectors vectors, xg_value vector) {
+  xg_elemental *emitter = self->emitter;
+  const xg_row_config *config = self->config;
+  int64_t columns = config->domain.positions;
+  xg_expression place = xg_bind(emitter, vector, columns / config->lanes);
+  xg_expression slot = xg_lanes_of(emitter, place, config->lanes, columns);
+  xg_expression column = xg_define(
+      emitter->algebra, xg_scale_add(emitter->algebra, vectors.head, 1, slot), columns, 0);
+  if (!pass) {
+    start_caching(self, column, slot);
+    return;
+  }
+  provide_cached(self, slot);
+  exchange_kept_value(self, (int)(pass - config->passes), place, column);
+  visit(self, pass, folds, column, config->lanes, NULL);
+}
+
+static void walk_vectors(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds,
+                         row_vectors vectors, xg_value member) {
+  xg_kernel *kernel = self->emitter->kernel;
+  const xg_row_config *config = self->config;
+  XG_FOR(kernel, vector, member, vectors.count, config->row_threads * config->split.splits.count) {
+    if (config->cached.count > 0) {
+      xg_keep_rolled(kernel);
+    } else {
+      xg_limit_unrolling(self->emitter);
+    }
+    take_vector(self, pass, folds, vectors, vector);
+  }
+}
+
+static void take_row(row_thread *self, xg_expression row) {
+  xg_algebra *algebra = self->emitter->algebra;
+  int64_t rows = self->config->domain.results;
+  self->has_row = xg_emit_is_within(self->emitter, row, rows).values[0];
+  self->row = xg_define(algebra, xg_clamp_below(algebra, row, rows), rows, 0);
+}
+
+// The next row may have one vector more than this one, or one fewer.
+static void walk_and_refill(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds,
+                            row_vectors vectors, xg_value member) {
+  xg_kernel *kernel = self->emitter->kernel;
+  row_thread next = *self;
+  take_row(&next, xg_affine(self->emitter->algebra, self->row, 1, self->emitter->section->blocks));
+  row_vectors later = find_vectors(&next);
+  later.count = xg_select(kernel, next.has_row, later.count, xg_integer(kernel, member.type, 0));
+  XG_FOR(kernel, vector, member, xg_maximum(kernel, vectors.count, later.count),
+         self->config->row_threads) {
+    xg_keep_rolled(kernel);
+    XG_IF(kernel, xg_compare(kernel, XG_LT, vector, vectors.count)) {
+      take_vector(self, pass, folds, vectors, vector);
+    }
+    XG_IF(kernel, xg_compare(kernel, XG_LT, vector, later.count)) {
+      take_vector(&next, NULL, folds, later, vector);
+    }
+  }
+}
+
+// NULL takes back whatever was provided.
+static void provide_ends(const row_thread *self, const xg_lanes *ends) {
+  for (int i = 0; i < self->config->cached.count; i++)
+    xg_provide(self->emitter, self->config->cached.items[i]->instruction, 0,
+               ends ? ends[i] : (xg_lanes){0});
+}
+
 // Without a pass, it asks for all of the row that is cached at once, to keep memory busy.
 static void walk_loop(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds) {
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
   const xg_row_config *config = self->config;
-  int64_t columns = config->domain.positions;
-  xg_type type = xg_index_type(columns);
-  xg_expression head = head_length(self);
-  xg_value head_value = xg_materialize(emitter, head, 0, type),
-           member = xg_materialize(emitter, self->member, 0, type);
-  xg_value vectors = xg_shift_right_integer(
-      kernel, xg_subtract(kernel, xg_integer(kernel, type, columns), head_value),
-      __builtin_ctz(config->lanes));
-  XG_FOR(kernel, vector, member, vectors, config->row_threads * config->split.splits.count) {
-    if (config->cached.count > 0) {
-      xg_keep_rolled(kernel);
-    } else {
-      xg_limit_unrolling(emitter);
-    }
-    xg_expression place = xg_bind(emitter, vector, columns / config->lanes);
-    xg_expression slot = xg_lanes_of(emitter, place, config->lanes, columns);
-    xg_expression column =
-        xg_define(emitter->algebra, xg_scale_add(emitter->algebra, head, 1, slot), columns, 0);
-    if (pass) {
-      provide_cached(self, slot);
-      exchange_kept_value(self, (int)(pass - config->passes), place, column);
-      visit(self, pass, folds, column, config->lanes, NULL);
-    } else {
-      start_caching(self, column, slot);
-    }
-  }
+  row_vectors vectors = find_vectors(self);
+  xg_value member = xg_materialize(emitter, self->member, 0, vectors.count.type);
+  bool refills = config->refills_cache && pass == &config->passes[config->pass_count - 1];
+  (refills ? walk_and_refill : walk_vectors)(self, pass, folds, vectors, member);
   if (!pass) return;
-  for (int i = 0; i < config->cached.count; i++)
-    xg_provide(emitter, config->cached.items[i]->instruction, 0, (xg_lanes){0});
   if (config->kept.value) xg_provide(emitter, config->kept.value->instruction, 0, (xg_lanes){0});
+  provide_ends(self, self->ends);
   if (!config->has_ragged_ends) return;
-  xg_value after_vectors =
-      xg_add(kernel, member, xg_multiply_integer(kernel, vectors, config->lanes));
-  xg_value end =
-      xg_select(kernel, xg_compare(kernel, XG_LT, member, head_value), member, after_vectors);
-  XG_IF(kernel, xg_compare_integer(kernel, XG_LT, end, columns)) {
-    visit(self, pass, folds, xg_bind(emitter, end, columns), 1, NULL);
+  XG_IF(kernel, self->has_end) {
+    visit(self, pass, folds, self->end, 1, NULL);
   }
+  provide_ends(self, NULL);
+}
+
+// Ragged ends give a few threads one more element. Those of cached inputs are loaded once.
+static void load_ends(row_thread *self) {
+  xg_elemental *emitter = self->emitter;
+  xg_kernel *kernel = emitter->kernel;
+  const xg_row_config *config = self->config;
+  int64_t columns = config->domain.positions;
+  row_vectors vectors = find_vectors(self);
+  xg_value member = xg_materialize(emitter, self->member, 0, vectors.count.type);
+  xg_value head = xg_materialize(emitter, vectors.head, 0, member.type);
+  xg_value after_vectors =
+      xg_add(kernel, member, xg_multiply_integer(kernel, vectors.count, config->lanes));
+  xg_value end = xg_select(kernel, xg_compare(kernel, XG_LT, member, head), member, after_vectors);
+  self->has_end = xg_compare_integer(kernel, XG_LT, end, columns);
+  self->end = xg_bind(emitter, xg_minimum_integer(kernel, end, columns - 1), columns);
+  self->ends = XG_NEW_ARRAY(emitter->algebra->arena, xg_lanes, config->cached.count);
+  for (int i = 0; i < config->cached.count; i++) {
+    const xg_node *input = config->cached.items[i];
+    xg_variable value = xg_declare(kernel, xg_integer(kernel, input->instruction->shape->type, 0));
+    XG_IF(kernel, self->has_end) {
+      xg_expression offset =
+          xg_streamed_offset(emitter->algebra, config, input, self->row, self->end);
+      xg_write(kernel, value, xg_value_at_offset(emitter, input->instruction, offset).values[0]);
+    }
+    self->ends[i] = xg_uniform(emitter, xg_read(kernel, value));
+  }
+}
+
+// A load that the first pass waits for anyway would later stall the whole block by itself.
+static void load_row_inputs(const row_thread *self) {
+  for (int i = 0; i < self->config->row_inputs.count; i++)
+    xg_value_at_offset(self->emitter, self->config->row_inputs.items[i]->instruction, self->row);
 }
 
 static void emit_row_roots(xg_elemental *emitter, xg_expression row, xg_expression column) {
@@ -181,15 +277,12 @@ static void emit_column_roots(xg_elemental *emitter, xg_expression group, xg_exp
 static xg_accumulators walk_passes(row_thread *self, xg_expression row) {
   xg_elemental *emitter = self->emitter;
   const xg_row_config *config = self->config;
-  self->has_row = xg_emit_is_within(emitter, row, config->domain.results).values[0];
-  self->row =
-      xg_define(emitter->algebra, xg_clamp_below(emitter->algebra, row, config->domain.results),
-                config->domain.results, 0);
+  take_row(self, row);
   xg_accumulators folds = {0};
-  if (config->cached.count > 0) {
-    walk_loop(self, NULL, folds);
-    xg_await_copies(emitter->kernel);
-  }
+  if (config->cached.count > 0 && !config->refills_cache) walk_loop(self, NULL, folds);
+  if (config->has_ragged_ends) load_ends(self);
+  load_row_inputs(self);
+  if (config->cached.count > 0) xg_await_copies(emitter->kernel);
   for (int i = 0; i < config->pass_count; i++) {
     xg_provide_folds(emitter, folds);
     folds = xg_start_folds(emitter, config->passes[i].heroes, 1);
@@ -199,18 +292,57 @@ static xg_accumulators walk_passes(row_thread *self, xg_expression row) {
   return folds;
 }
 
+static xg_expression row_in_group(const row_thread *self, xg_expression group) {
+  xg_elemental *emitter = self->emitter;
+  int64_t row_threads = self->config->row_threads;
+  return xg_scale_add(emitter->algebra, group, emitter->section->threads / row_threads,
+                      xg_quotient(emitter->algebra, emitter->thread, row_threads));
+}
+
 static void walk_row_group(row_thread *self, xg_expression group) {
   xg_elemental *emitter = self->emitter;
   const xg_row_config *config = self->config;
-  xg_expression line = xg_quotient(emitter->algebra, emitter->thread, config->row_threads);
-  xg_provide_folds(
-      emitter,
-      walk_passes(self, xg_scale_add(emitter->algebra, group,
-                                     emitter->section->threads / config->row_threads, line)));
+  xg_provide_folds(emitter, walk_passes(self, row_in_group(self, group)));
   if (config->row_roots.count == 0) return;
   XG_IF(emitter->kernel,
         xg_and(emitter->kernel, self->has_row, xg_emit_is_zero(emitter, self->member))) {
     xg_emit_roots(emitter, config->row_roots, self->row);
+  }
+}
+
+static xg_expression locate_chunk(void *state, xg_expression group, int chunk) {
+  row_thread ahead = *(const row_thread *)state;
+  take_row(&ahead, row_in_group(&ahead, group));
+  return xg_folded_offset(ahead.emitter->algebra, ahead.config->domain.representative, ahead.row,
+                          chunk_columns(&ahead, chunk));
+}
+
+static void walk_one_of_many_groups(void *state, xg_expression group, const xg_lanes *fetched) {
+  row_thread *self = state;
+  const xg_row_config *config = self->config;
+  self->fetched = fetched;
+  walk_row_group(self, group);
+  // With a second barrier in the loop, no warp can lap another and overwrite what it reads.
+  bool has_two_barriers = config->pass_count > 1 && config->passes[1].heroes.count > 0;
+  if (config->row_threads > XG_WARP_SIZE && !has_two_barriers) xg_barrier(self->emitter->kernel);
+}
+
+static void walk_many_groups(row_thread *self) {
+  xg_elemental *emitter = self->emitter;
+  xg_kernel *kernel = emitter->kernel;
+  const xg_row_config *config = self->config;
+  if (config->prefetch.stages) {
+    xg_emit_prefetched_loop(
+        emitter, (xg_prefetched_loop){&config->prefetch, emitter->block, config->row_groups,
+                                      emitter->section->blocks, locate_chunk,
+                                      walk_one_of_many_groups, self});
+    return;
+  }
+  xg_type type = xg_index_type(config->row_groups);
+  XG_FOR(kernel, group, xg_cast(kernel, emitter->block, type),
+         xg_integer(kernel, type, config->row_groups), emitter->section->blocks) {
+    xg_keep_rolled(kernel);
+    walk_one_of_many_groups(self, xg_bind(emitter, group, config->row_groups), NULL);
   }
 }
 
@@ -255,21 +387,12 @@ static void finish_column_folds(const row_thread *self, const xg_reduction_split
 
 static void emit_rows_and_columns(row_thread *self, xg_expression block) {
   xg_elemental *emitter = self->emitter;
-  xg_kernel *kernel = emitter->kernel;
   const xg_row_config *config = self->config;
   assert(config->chunks > 0);  // A thread keeps to the same columns in every row.
   self->column_folds = XG_NEW_ARRAY(emitter->algebra->arena, xg_accumulators, config->chunks);
   for (int chunk = 0; chunk < config->chunks; chunk++)
     self->column_folds[chunk] = xg_start_folds(emitter, config->column_heroes, config->lanes);
-  xg_type type = xg_index_type(config->row_groups);
-  XG_FOR(kernel, group, xg_cast(kernel, emitter->block, type),
-         xg_integer(kernel, type, config->row_groups), emitter->section->blocks) {
-    xg_keep_rolled(kernel);
-    walk_row_group(self, xg_bind(emitter, group, config->row_groups));
-    // With a second barrier in the loop, no warp can lap another and overwrite what it reads.
-    bool has_two_barriers = config->pass_count > 1 && config->passes[1].heroes.count > 0;
-    if (config->row_threads > XG_WARP_SIZE && !has_two_barriers) xg_barrier(kernel);
-  }
+  walk_many_groups(self);
   xg_reduction_split part = {&config->split, xg_number(emitter->algebra, 0), block,
                              emit_column_roots};
   finish_column_folds(self, &part);
@@ -297,6 +420,10 @@ static void emit_row(xg_elemental *emitter, const xg_section *section) {
     emit_rows_and_columns(&self, block);
   } else if (config->split.splits.count > 1) {
     emit_shared_row(&self, block);
+  } else if (config->refills_cache) {
+    take_row(&self, block);
+    walk_loop(&self, NULL, (xg_accumulators){0});
+    walk_many_groups(&self);
   } else {
     walk_row_group(&self, block);
   }
@@ -309,6 +436,8 @@ static void print_row(xg_text *text, const xg_section *section) {
                                                 : "memory";
   xg_text_printf(text, ",\"lanes\":%d,\"row_threads\":%d,\"passes\":%d,\"row_in\":\"%s\"",
                  config->lanes, (int)config->row_threads, config->pass_count, home);
+  if (config->refills_cache) xg_text_append(text, ",\"refills\":true");
+  xg_print_prefetch(text, &config->prefetch);
   xg_print_splits(text, &config->split.splits);
 }
 

@@ -10,6 +10,7 @@
 #define XG_GPU_KERNELS_REDUCTION_ROW_H
 
 #include "gpu/kernels/reduction/domain.h"
+#include "gpu/kernels/reduction/prefetch.h"
 #include "gpu/kernels/reduction/split.h"
 
 typedef struct {
@@ -41,7 +42,12 @@ typedef struct {
   bool has_ragged_ends;   // Rows do not start on a vector, so their ends go element by element.
   int64_t pitch;          // Then, the elements from one row to the next in memory.
   xg_node_vector cached;  // Inputs that a loop keeps in shared memory between passes.
+  xg_node_vector row_inputs;  // With such a cache, those that have one element for each row.
   xg_kept_value kept;
+  // Its cache leaves a block alone on its multiprocessor. So it stays for many rows, and fetches
+  // the next into the places that its last pass has done with.
+  bool refills_cache;
+  xg_prefetch prefetch;      // Of the rows that a block takes one after another, for column heroes.
   xg_split_reduction split;  // Of the column heroes, or else of a row that blocks share.
 } xg_row_config;
 

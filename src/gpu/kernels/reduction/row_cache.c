@@ -99,6 +99,8 @@ bool xg_choose_row_cache(xg_section *section, xg_row_config *config) {
   int64_t room = section->target->shared_bytes_per_block - RESERVED_BYTES;
   for (int i = 0; i < section->inputs.count; i++) {
     xg_node *input = section->inputs.items[i];
+    if (input->demands.count > 0 && xg_is_demanded_only_at(section, input, config->row))
+      XG_PUSH(section->arena, &config->row_inputs, input);
     if (!follows_the_row(section, config, input)) continue;
     bool is_aligned = config->has_ragged_ends || pitch_of(config, input) % config->lanes == 0;
     if (!is_aligned || section->shared_bytes + row_bytes(config, input) > room) {

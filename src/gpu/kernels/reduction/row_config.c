@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "gpu/target/techniques.h"
+
 enum {
   MAX_THREADS = 1024,  // CUDA's limit. It leaves each thread 64 registers, and half as many 128.
   // With a vector or two in flight from each thread, four blocks make the 32 KiB that a
@@ -156,8 +158,11 @@ static bool choose_registers(xg_section *section, xg_row_config *config) {
 
 // A block that has its multiprocessor to itself needs all the threads that it can get.
 static void choose_cache(xg_section *section, xg_row_config *config) {
-  bool is_alone = xg_choose_row_cache(section, config) ||
-                  config->domain.results <= section->target->multiprocessors;
+  const xg_target *target = section->target;
+  bool has_few_rows = config->domain.results <= target->multiprocessors;
+  bool is_alone = xg_choose_row_cache(section, config) || has_few_rows;
+  config->refills_cache = is_alone && !has_few_rows && xg_has_asynchronous_copies(target) &&
+                          xg_allows(target, XG_TECHNIQUE_PREFETCH);
   section->threads = is_alone ? MAX_THREADS : MAX_THREADS / 2;
   if (section->code_size > LONG_CODE) section->threads = MAX_THREADS / 2;
 }
@@ -204,9 +209,9 @@ static bool choose_geometry(xg_section *section, xg_row_config *config) {
   int64_t lines = section->threads / config->row_threads;
   config->row_groups = xg_ceil_divide(config->domain.results, lines);
   if (config->column_heroes.count > 0) {
-    int64_t blocks =
-        xg_clamp(config->row_groups / ROW_GROUPS_PER_BLOCK, xg_min(config->row_groups, FEW_BLOCKS),
-                 wanted_threads(section) / section->threads);
+    int64_t blocks = xg_min(
+        xg_max(config->row_groups / ROW_GROUPS_PER_BLOCK, xg_min(config->row_groups, FEW_BLOCKS)),
+        wanted_threads(section) / section->threads);
     config->split = xg_reserve_split_reduction(section, config->column_heroes, 1, blocks, columns);
     section->serial_steps *= ceil((double)config->row_groups / (double)blocks);
     section->blocks = blocks;
@@ -214,11 +219,19 @@ static bool choose_geometry(xg_section *section, xg_row_config *config) {
       section->shared_bytes = lines * columns * xg_partial_bytes(config->column_heroes);
     if (section->shared_bytes > MAX_STAGED_BYTES) return false;
     if (xg_partial_bytes(config->column_heroes) * section->copies > MAX_COLUMN_BYTES) return false;
+  } else if (config->refills_cache) {
+    section->blocks = section->target->multiprocessors;
+    section->serial_steps *= ceil((double)config->row_groups / (double)section->blocks);
   } else {
     section->blocks = config->row_groups * config->split.splits.count;
   }
   section->shared_bytes += xg_partial_bytes(section->heroes) * XG_WARP_SIZE;
   if (section->shared_bytes > section->target->shared_bytes_per_block) return false;
+  if (config->column_heroes.count > 0)
+    config->prefetch = xg_choose_prefetch(
+        section,
+        (xg_streaming_loop){element_offset(section, config), config->domain.results * columns,
+                            config->lanes, config->chunks, config->row_groups / section->blocks});
   double shuffles =
       2 * log2((double)config->row_threads) * (section->heroes.count - config->column_heroes.count);
   section->extra_operations = shuffles * (double)config->row_groups * (double)section->threads;

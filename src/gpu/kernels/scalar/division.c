@@ -103,7 +103,8 @@ xg_value xg_emit_reciprocal(xg_kernel *kernel, xg_value value) {
 }
 
 // rsqrt(x) / x is how x^-1.5 is expanded. Its dividend is an estimate, except where x is a power of
-// two, by which div.full divides exactly.
+// two, whose reciprocal is exact. Where flushing changes that reciprocal, the quotient has
+// overflowed or underflowed anyway.
 static bool is_power_of_divisor(const xg_instruction *dividend, const xg_instruction *divisor) {
   return dividend->opcode == XG_OPCODE_RSQRT && dividend->operands[0] == divisor;
 }
@@ -114,7 +115,8 @@ xg_value xg_emit_divide(xg_kernel *kernel, const xg_instruction *divide, xg_valu
   if (dividend.type != XG_F32) return xg_emit_binary(kernel, XG_OPCODE_DIVIDE, dividend, divisor);
   if (xg_is_splat_of(divide->operands[0], 1)) return xg_emit_reciprocal(kernel, divisor);
   if (is_power_of_divisor(divide->operands[0], source))
-    return divide_within_two_ulp(kernel, dividend, divisor);
+    return xg_multiply(kernel, dividend,
+                       xg_emit_instruction(kernel, "rcp.approx.ftz.f32", XG_F32, 1, &divisor));
   bool is_shared = source->opcode == XG_OPCODE_BROADCAST || source->opcode == XG_OPCODE_CONSTANT;
   return is_shared ? divide_by_broadcast(kernel, source, dividend, divisor)
                    : xg_divide(kernel, dividend, divisor);

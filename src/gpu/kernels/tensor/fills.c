@@ -243,18 +243,6 @@ void xg_fill_swizzled_tile(xg_elemental *emitter, xg_swizzled_tile tile, const x
   }
 }
 
-static void emit_copy_control(xg_kernel *kernel, const char *text) {
-  if (xg_has_asynchronous_copies(xg_kernel_target(kernel)))
-    xg_emit_assembly(kernel, (xg_assembly){.text = text, .has_side_effects = true}, NULL);
-}
-
-void xg_commit_fills(xg_kernel *kernel) { emit_copy_control(kernel, "cp.async.commit_group;"); }
-
-void xg_await_fills(xg_kernel *kernel, int groups_left_pending) {
-  emit_copy_control(kernel, xg_arena_printf(xg_kernel_arena(kernel), "cp.async.wait_group %d;",
-                                            groups_left_pending));
-}
-
 static void run_step(xg_elemental *emitter, const xg_tile_loop *loop, xg_tile_step *part,
                      xg_value number) {
   xg_expression step = xg_bind(emitter, number, loop->limit);

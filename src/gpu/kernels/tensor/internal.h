@@ -44,12 +44,7 @@ int xg_lanes_of_drain(xg_tile tile, const xg_drain *drain);
 xg_drained_vector xg_vector_of_pass(xg_elemental *emitter, xg_tile tile, const xg_drain *drain,
                                     const xg_sweep *walk, xg_expression pass);
 
-// fills.c: closes a group of a thread's asynchronous copies, and waits for all but the last groups.
-
 enum { XG_LEAST_COPY_BYTES = 4 };  // Of cp.async.
-
-void xg_commit_fills(xg_kernel *kernel);
-void xg_await_fills(xg_kernel *kernel, int groups_left_pending);
 
 // sums.c
 

@@ -27,6 +27,17 @@ static bool broadcasts_work_along_last(const xg_instruction *value, int depth) {
   return false;
 }
 
+// A product is sliced before it is made, so that it can contract into its sum.
+static xg_instruction *build_part(xg_computation *computation, xg_instruction *input, int place) {
+  int last = input->shape->rank - 1;
+  if (input->opcode != XG_OPCODE_MULTIPLY || input->use_count > 1)
+    return xg_build_slice_along(computation, input, last, place, place + 1);
+  xg_instruction *factors[2];
+  for (int i = 0; i < 2; i++)
+    factors[i] = xg_build_slice_along(computation, input->operands[i], last, place, place + 1);
+  return xg_build_binary(computation, XG_OPCODE_MULTIPLY, factors[0], factors[1]);
+}
+
 static xg_instruction *split_reduction(xg_computation *computation, xg_instruction *reduce,
                                        void *state) {
   (void)state;
@@ -41,7 +52,7 @@ static xg_instruction *split_reduction(xg_computation *computation, xg_instructi
       !broadcasts_work_along_last(input, SEARCH_DEPTH))
     return NULL;
   for (int i = 0; i < count; i++) {
-    xg_instruction *part = xg_build_slice_along(computation, input, last, i, i + 1);
+    xg_instruction *part = build_part(computation, input, i);
     parts[i] = xg_build_reduce(computation, XG_OPERANDS(part, reduce->operands[1]),
                                reduce->dimensions, reduce->called[0]);
   }
