@@ -218,6 +218,8 @@ enum {
   XG_COMPILE_KEEP_GRAPH = 1 << 9,  // For xg_executable_graph. Bypasses the cache.
   // As sm_90a: leave out the second plan that lets an executable run on later GPUs too.
   XG_COMPILE_ARCHITECTURE_SPECIFIC = 1 << 10,
+  // Leave out JAX's callbacks that return nothing, such as jax.debug's, and Equinox's assertions.
+  XG_COMPILE_DROP_CALLBACKS = 1 << 11,
 };
 
 typedef struct {

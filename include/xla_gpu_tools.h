@@ -31,7 +31,7 @@ XG_API xg_status xg_calibrate(xg_device *device, const char *path, char **out_te
 
 typedef struct xg_source xg_source;
 
-// "-" is standard input. Of `flags`, XG_COMPILE_FILL_ELIDED matters.
+// "-" is standard input. Of `flags`, XG_COMPILE_FILL_ELIDED and XG_COMPILE_DROP_CALLBACKS matter.
 XG_API xg_status xg_source_open(const char *path, uint64_t flags, xg_source **out_source);
 XG_API void xg_source_close(xg_source *source);  // Accepts NULL.
 XG_API bool xg_source_is_saved(const xg_source *source);

@@ -74,7 +74,9 @@ static xg_status process(invocation *state) {
   if (asks_for_information(given)) return print_information(given);
   if (given->calibrate) return calibrate_device(state);
   TRY(check_compile_options(state));
-  TRY(xg_source_open(given->file, given->fill_elided ? XG_COMPILE_FILL_ELIDED : 0, &state->source));
+  uint64_t flags = (given->fill_elided ? XG_COMPILE_FILL_ELIDED : 0) |
+                   (given->drop_callbacks ? XG_COMPILE_DROP_CALLBACKS : 0);
+  TRY(xg_source_open(given->file, flags, &state->source));
   TRY(check_destinations(state));
   TRY(keeping_standard_output_clear(process_module, state));
   defer_interrupts(true);

@@ -148,6 +148,7 @@ static const option options[] = {
   {"deterministic", FLAG(deterministic), "give the same bits on every run"},
   {"autotune", FLAG(autotune), "choose kernels and tiles by timing them on the GPU or the clock"},
   {"fill-elided", FLAG(fill_elided), "make up values for constants printed as {...}"},
+  {"drop-callbacks", FLAG(drop_callbacks), "leave out JAX's callbacks that debug or assert"},
   {"compile-only", FLAG(compile_only), "stop after PTX"},
   {"assemble", FLAG(assemble), "also make machine code, with ptxas"},
   {"no-cache", FLAG(no_cache), "skip the disk cache"},

@@ -41,7 +41,7 @@ typedef struct {
   bool architecture_specific;
   const char *fusion, *precision;
   int64_t streams, memory_limit;
-  bool all_passes, deterministic, autotune, fill_elided;
+  bool all_passes, deterministic, autotune, fill_elided, drop_callbacks;
   bool compile_only, assemble, no_cache;
   const char *save;
 

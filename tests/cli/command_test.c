@@ -46,6 +46,13 @@ static const struct {
      "\"x\": \"rival.safetensors\"}}"},
     {"wrong.hlo", "x = f32[3] parameter(0)\ny = f32[4] negate(x)\n"},
     {"elided.hlo", "x = f32[30] constant({...})\ny = f32[30] negate(x)\n"},
+    {"printing.hlo",
+     "x = f32[3] parameter(0)\n"
+     "p = () custom-call(x), custom_call_target=\"xla_ffi_python_gpu_callback\", "
+     "custom_call_has_side_effect=true\n"
+     "ROOT y = f32[3] negate(x)\n"},
+    {"calling.hlo",
+     "y = f32[3] custom-call(), custom_call_target=\"xla_ffi_python_cpu_callback\"\n"},
     {"foreign.hlo", "y = f32[3] custom-call(), custom_call_target=\"lapack_sgetrf\"\n"},
     {"huge.hlo", "x = f32[1000000,1000000] parameter(0)\ny = f32[1000000,1000000] negate(x)\n"},
     {"vast.hlo", "x = f32[] parameter(0) y = f32[1000000,1000000000] broadcast(x), dimensions={}"},
@@ -137,6 +144,7 @@ static const struct {
     {"run product.hlo --check --matmul-precision=highest --rtol=1e-5 --atol=1e-5", 0, "match"},
     {"run subtract.hlo --inputs=in.npz --expect=near.npz --atol=0.2", 0, "results match"},
     {"run elided.hlo --fill-elided --check", 0, "results match"},
+    {"run printing.hlo --drop-callbacks --check", 0, "results match"},
     {"CUDA_VISIBLE_DEVICES= run subtract.hlo --device=auto", 0, "runs on the simulator"},
     {"run subtract.hlo --rtol=1", 0, "do nothing without --check"},
     {"run subtract.hlo --inputs=in.npz --output=- --bench 2>table | cmp - right.npz && cat table", 0, "Whole run"},
@@ -201,6 +209,8 @@ static const struct {
     {"run missing.hlo --output=old.npz", 2, "missing.hlo"},
     {"run wrong.hlo --output=old.npz", 2, "wrong.hlo:2:"},
     {"run elided.hlo", 2, "--fill-elided"},
+    {"run printing.hlo", 2, "--drop-callbacks"},
+    {"run calling.hlo --drop-callbacks", 2, "cannot be dropped"},
     {"run foreign.hlo --compile-only", 2, "unknown custom call \"lapack_sgetrf\""},
     {"run foreign.hlo --device=reference", 2, "\"lapack_sgetrf\""},
     {"run huge.hlo --output=old.npz", 2, "needs 8 TB of device memory"},

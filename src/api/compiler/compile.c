@@ -7,6 +7,7 @@
 #include "api/compiler/tuning.h"
 #include "core/files/file.h"
 #include "core/ir/lapack_call.h"
+#include "core/passes/callbacks.h"
 #include "core/passes/toolkit.h"
 #include "core/stablehlo/stablehlo.h"
 #include "core/text/printer.h"
@@ -35,8 +36,16 @@ static const char *file_name_of(const xg_compile_job *job) {
 static xg_status check_target(const xg_compile_job *job, const char *target) {
   if (job->options.flags & XG_COMPILE_ANY_CUSTOM_CALL || xg_host_function_find(target, NULL))
     return XG_OK;
+  if (xg_is_callback_target(target))
+    return xg_unsupported(
+        "unknown custom call \"%s\": a callback, which runs only under JAX (docs/jax.md). %s",
+        target,
+        job->options.flags & XG_COMPILE_DROP_CALLBACKS
+            ? "This one computes a result, so it cannot be dropped"
+            : "--drop-callbacks, or XG_COMPILE_DROP_CALLBACKS, leaves out those that debug or "
+              "assert");
   return xg_unsupported(
-      "unknown custom call \"%s\". Export the module without it (callbacks and Pallas "
+      "unknown custom call \"%s\". Export the module without it (Pallas "
       "kernels become such calls; docs/support.md lists the known ones), or run it from a "
       "program that provides it with xg_register_custom_call",
       target);
@@ -55,13 +64,20 @@ static xg_status check_module_calls(const xg_compile_job *job, const xg_module *
   return XG_OK;
 }
 
+xg_status xg_read_source(xg_arena *arena, const char *bytes, size_t size, const char *file_name,
+                         uint64_t flags, xg_module **out_module) {
+  xg_parse_options parsing = {.file_name = file_name,
+                              .fill_elided = flags & XG_COMPILE_FILL_ELIDED};
+  XG_TRY(xg_module_read(arena, bytes, size, parsing, out_module));
+  if (flags & XG_COMPILE_DROP_CALLBACKS) xg_drop_callbacks(*out_module);
+  return XG_OK;
+}
+
 xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_module **out_module,
                              xg_compilation *out_compilation) {
-  xg_parse_options parsing = {.file_name = job->options.file_name,
-                              .fill_elided = job->options.flags & XG_COMPILE_FILL_ELIDED};
-  XG_TRY(job->original
-             ? xg_module_read(arena, job->original, job->original_size, parsing, out_module)
-             : xg_module_read(arena, job->text, job->size, parsing, out_module));
+  XG_TRY(xg_read_source(arena, job->original ? job->original : job->text,
+                        job->original ? job->original_size : job->size, job->options.file_name,
+                        job->options.flags, out_module));
   xg_compiler_options options = job->compiler;
   dumper dumps = {.directory = job->options.dump_directory};
   if (dumps.directory) {

@@ -9,7 +9,8 @@
 
 // These change what a module computes, or how, so a saved executable keeps them when rebuilt.
 enum {
-  XG_KEPT_FLAGS = XG_COMPILE_HIGHEST_PRECISION | XG_COMPILE_DETERMINISTIC | XG_COMPILE_FILL_ELIDED |
+  XG_READING_FLAGS = XG_COMPILE_FILL_ELIDED | XG_COMPILE_DROP_CALLBACKS,
+  XG_KEPT_FLAGS = XG_COMPILE_HIGHEST_PRECISION | XG_COMPILE_DETERMINISTIC | XG_READING_FLAGS |
                   XG_COMPILE_ALL_PASSES
 };
 
@@ -32,6 +33,9 @@ int xg_architecture_for_device(int capability);
 // `contents` is a module or a saved executable, and must outlive the job, as the options must.
 xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t size,
                                 const xg_compile_options *options, xg_compile_job *out_job);
+// Reads a module of any format, as the XG_READING_FLAGS among `flags` say. The name may be NULL.
+xg_status xg_read_source(xg_arena *arena, const char *bytes, size_t size, const char *file_name,
+                         uint64_t flags, xg_module **out_module);
 // Parses and compiles as far as the job's stage. The module is the final one.
 xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_module **out_module,
                              xg_compilation *out_compilation);

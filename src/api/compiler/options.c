@@ -13,7 +13,7 @@
 enum {
   DEFAULT_ARCHITECTURE = 90,
   MOST_STREAMS = 64,
-  KNOWN_FLAGS = 2 * XG_COMPILE_ARCHITECTURE_SPECIFIC - 1,  // Every bit up to the newest flag.
+  KNOWN_FLAGS = 2 * XG_COMPILE_DROP_CALLBACKS - 1,  // Every bit up to the newest flag.
 };
 
 static xg_status check_ranges(const xg_compile_options *options) {
@@ -167,9 +167,8 @@ static xg_status convert_to_text(xg_arena *arena, xg_compile_job *job) {
   enum { MOST_PRINTED_ELEMENTS = 1 << 14 };
   xg_arena scratch = {0};
   xg_module *module = NULL;
-  xg_parse_options parsing = {.file_name = job->options.file_name,
-                              .fill_elided = job->options.flags & XG_COMPILE_FILL_ELIDED};
-  xg_status status = xg_module_read(&scratch, job->text, job->size, parsing, &module);
+  xg_status status = xg_read_source(&scratch, job->text, job->size, job->options.file_name,
+                                    job->options.flags, &module);
   if (!status && count_constant_elements(&scratch, module) <= MOST_PRINTED_ELEMENTS) {
     xg_text text = {0};
     xg_module_print(&text, module);

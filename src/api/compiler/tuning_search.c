@@ -8,7 +8,6 @@
 #include "api/compiler/tuning_search.h"
 
 #include "core/evaluator/checking/checking.h"
-#include "core/stablehlo/stablehlo.h"
 
 enum { RACES = 11, MOST_LOST_RACES = 1 };
 // Two correct results may err in opposite directions, and errors grow along a module.
@@ -54,9 +53,8 @@ static xg_status add_literal(search *self, xg_literal_vector *literals, const xg
 
 static xg_status make_arguments(search *self, xg_arena *scratch) {
   const xg_compile_job *job = &self->job;
-  xg_parse_options parsing = {.fill_elided = job->options.flags & XG_COMPILE_FILL_ELIDED};
   xg_module *module = NULL;
-  XG_TRY(xg_module_read(scratch, job->text, job->size, parsing, &module));
+  XG_TRY(xg_read_source(scratch, job->text, job->size, NULL, job->options.flags, &module));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   self->tolerances =
       xg_result_tolerances(&self->arena, module, !job->compiler.target.highest_precision);

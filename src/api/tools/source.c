@@ -3,7 +3,6 @@
 
 #include "api/compiler/tuning.h"
 #include "api/tools/tools.h"
-#include "core/stablehlo/stablehlo.h"
 #include "core/text/graphviz.h"
 #include "core/text/printer.h"
 #include "streams/reports/listing.h"
@@ -40,7 +39,7 @@ xg_status xg_source_open(const char *path, uint64_t flags, xg_source **out_sourc
   xg_source *source = *out_source = xg_allocate_handle(sizeof *source);
   source->name = xg_arena_printf(&source->arena, "%s", strcmp(path, "-") ? path : "<stdin>");
   source->file = file;
-  source->flags = flags & XG_COMPILE_FILL_ELIDED;
+  source->flags = flags & XG_READING_FLAGS;
   return XG_OK;
 }
 
@@ -61,11 +60,9 @@ static xg_status parse_source(xg_arena *arena, const xg_source *source, xg_modul
     XG_TRY(xg_status_annotate(
         xg_saved_decode_source(arena, source->file.data, source->file.size, &saved), "%s",
         source->name));
-  xg_parse_options options = {
-      .file_name = source->name,
-      .fill_elided = (source->flags | xg_saved_number(&saved, "flags")) & XG_COMPILE_FILL_ELIDED};
+  uint64_t flags = source->flags | (uint64_t)xg_saved_number(&saved, "flags");
   xg_module *module;
-  XG_TRY(xg_module_read(arena, saved.source, saved.source_size, options, &module));
+  XG_TRY(xg_read_source(arena, saved.source, saved.source_size, source->name, flags, &module));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   *out_module = module;
   return XG_OK;
