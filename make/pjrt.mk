@@ -6,6 +6,7 @@ PJRT_OBJECTS := $(call objects,src/pjrt)
 all: $(if $(PJRT_HEADERS),$(BUILD)/libxlagpu-pjrt.so)
 
 $(PJRT_OBJECTS): OBJECT_FLAGS := $(PJRT_INCLUDES)
+$(call objects,tests/pjrt): OBJECT_FLAGS := $(PJRT_INCLUDES) -Itests -O1
 
 # It is never unloaded, since it has threads and a handler for the process's exit.
 $(BUILD)/libxlagpu-pjrt.so: $(PJRT_OBJECTS) $(BUILD)/libxlagpu.so | $(BUILD)/libxlagpu-sim.so
@@ -16,3 +17,7 @@ $(BUILD)/libxlagpu-pjrt.so: $(PJRT_OBJECTS) $(BUILD)/libxlagpu.so | $(BUILD)/lib
 plugin: setup ## Fetch XLA's headers, and build the plugin for JAX
 	@tools/setup pjrt
 	@$(MAKE) $(BUILD)/libxlagpu-pjrt.so
+
+.PHONY: test-jax
+test-jax: $(BUILD)/libxlagpu-pjrt.so ## Test the plugin under JAX, on the simulator (PYTHON must have JAX)
+	@XLA_GPU_PJRT_LIBRARY='$(abspath $<)' PYTHONPATH=python $(PYTHON) -B tests/python/plugin_test.py

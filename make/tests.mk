@@ -15,6 +15,7 @@ $(BUILD)/tests/sim: $(call objects,tests/sim) $(TEST_MAIN) $(SIMULATOR_OBJECTS) 
 	$(call link,$(SIMULATOR_LIBRARIES) $(CHECK_LIBRARIES))
 
 $(filter-out %/sim,$(TEST_PROGRAMS)): $(BUILD)/tests/%: $$(call objects,tests/$$*) $(TEST_MAIN) \
+    $$(if $$(filter pjrt,$$*),$$(PJRT_OBJECTS)) \
     $(BUILD)/tests/support.a $(BUILD)/libxlagpu.a | $(BUILD)/libxlagpu-sim.so
 	$(call link,$(PROGRAM_LIBRARIES) $(CHECK_LIBRARIES))
 

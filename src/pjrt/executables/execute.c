@@ -4,7 +4,8 @@
 #include "pjrt/ffi/ffi.h"
 
 // Arrays come device by device, as the library takes them.
-typedef struct {
+typedef struct run {
+  const struct run *outer;  // Whose callback started this one.
   const PJRT_LoadedExecutable_Execute_Args *args;
   PJRT_Executable *executable;
   PJRT_Device *const *devices;
@@ -13,6 +14,8 @@ typedef struct {
   xg_buffer **argument_buffers, **result_buffers;
   pjrt_ticket *tickets;
 } run;
+
+static _Thread_local const run *innermost_run;
 
 static bool is_donated(const run *self, int argument) {
   const PJRT_ExecuteOptions *options = self->args->options;
@@ -168,8 +171,11 @@ static PJRT_Error *perform(run *self) {
   return NULL;
 }
 
-static PJRT_Error *check_counts(const run *self) {
+static PJRT_Error *check_request(const run *self) {
   const PJRT_LoadedExecutable_Execute_Args *args = self->args;
+  for (const run *outer = self->outer; outer; outer = outer->outer)
+    if (outer->executable == self->executable)
+      return pjrt_invalid("a function cannot run from its own callback");
   if (args->executable->is_deleted) return pjrt_invalid("the executable has been deleted");
   if (args->num_devices != (size_t)self->device_count)
     return pjrt_invalid(
@@ -183,13 +189,14 @@ static PJRT_Error *check_counts(const run *self) {
 
 static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
   const PJRT_LoadedExecutable *loaded = args->executable;
-  run self = {.args = args,
+  run self = {.outer = innermost_run,
+              .args = args,
               .executable = loaded->executable,
               .devices = args->execute_device ? &args->execute_device : loaded->devices,
               .device_count = args->execute_device ? 1 : loaded->device_count,
               .argument_count = loaded->executable->arguments.count,
               .result_count = loaded->executable->results.count};
-  PJRT_TRY(check_counts(&self));
+  PJRT_TRY(check_request(&self));
   if (self.device_count == 0) return NULL;
   int arguments = self.device_count * self.argument_count;
   int arrays = arguments + self.device_count * self.result_count;
@@ -198,7 +205,9 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
   self.argument_buffers = PJRT_NEW(xg_buffer *, arrays);
   self.result_buffers = self.argument_buffers + arguments;
   self.tickets = PJRT_NEW(pjrt_ticket, self.device_count);
+  innermost_run = &self;
   PJRT_Error *error = perform(&self);
+  innermost_run = self.outer;
   for (int i = 0; i < arrays; i++) pjrt_array_release(self.arguments[i]);
   free(self.arguments);
   free(self.argument_buffers);

@@ -1,0 +1,176 @@
+"""The plugin under JAX, on the simulator. JAX's CPU backend gives the expected values."""
+
+import ctypes
+import functools
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from typing import Any
+
+os.environ.update(
+    JAX_PLATFORMS="xlagpu",
+    XLA_GPU_BACKEND="sim",
+    XLA_GPU_OPTIONS="ptx_only cache=off",
+    XLA_GPU_SIM_MEMORY="1G",
+)
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import checkify, io_callback
+from xla_gpu import callbacks
+
+VALUES = np.linspace(-1, 1, 8, dtype=np.float32)
+
+
+def on_cpu(function: Any, *arguments: Any) -> Any:
+    with jax.default_device(jax.devices("cpu")[0]):
+        return jax.jit(function)(*arguments)
+
+
+def run_script(script: str, **variables: str) -> str:
+    environment = {name: value for name, value in (os.environ | variables).items() if value}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    return done.stdout + done.stderr
+
+
+class Registration(unittest.TestCase):
+    def test_changes_no_default(self) -> None:
+        script = "import jax; print(jax.default_backend(), len(jax.devices('xlagpu')))"
+        self.assertRegex(run_script(script, JAX_PLATFORMS=""), r"^(cpu|gpu) \d+\n")
+
+    def test_needs_a_gpu_unless_the_simulator_is_asked_for(self) -> None:
+        said = run_script(
+            "import jax; jax.devices()", XLA_GPU_BACKEND="", CUDA_VISIBLE_DEVICES="-1"
+        )
+        self.assertIn("XLA_GPU_BACKEND=sim", said)
+
+    def test_joins_the_compilation_cache(self) -> None:
+        script = """if True:
+            import jax
+            jax.monitoring.register_event_listener(lambda event, **_: print(event))
+            print(jax.jit(lambda x: x + 1)(41))"""
+        with tempfile.TemporaryDirectory() as folder:
+            variables = {
+                "JAX_COMPILATION_CACHE_DIR": folder,
+                "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            }
+            self.assertIn("cache_misses\n42", run_script(script, **variables))
+            self.assertIn("cache_hits\n42", run_script(script, **variables))
+
+
+class Arrays(unittest.TestCase):
+    def test_every_type_goes_there_and_back(self) -> None:
+        for dtype in callbacks.DTYPES.values():
+            with self.subTest(dtype.name), jax.enable_x64():
+                values = np.array([[0, 1, -1], [1, 1, 0]]).astype(dtype).T
+                echo = jax.jit(lambda x: jax.pure_callback(lambda y: y, x, x))
+                self.assertEqual(np.asarray(echo(values)).tobytes(), values.tobytes())
+
+    def test_donates(self) -> None:
+        x = jnp.asarray(VALUES)
+        address = x.unsafe_buffer_pointer()
+        y = jax.jit(lambda x: x * 2, donate_argnums=0)(x)
+        self.assertTrue(x.is_deleted())
+        self.assertEqual(y.unsafe_buffer_pointer(), address)
+
+    def test_goes_on_after_running_out_of_memory(self) -> None:
+        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "RESOURCE_EXHAUSTED"):
+            jnp.zeros(1 << 29)
+        self.assertEqual(jnp.ones(3).sum(), 3)
+
+    def test_shares_memory_by_dlpack(self) -> None:
+        x = jnp.asarray(VALUES)
+        address = x.unsafe_buffer_pointer()
+        x.__dlpack__()  # A capsule that nobody takes.
+        view = jax.dlpack.from_dlpack(x)
+        x.delete()
+        jax.device_put(VALUES + 1).block_until_ready()
+        self.assertEqual(view.unsafe_buffer_pointer(), address)
+        np.testing.assert_array_equal(view, VALUES)
+
+
+class Executables(unittest.TestCase):
+    def test_describes_itself(self) -> None:
+        lowered = jax.jit(lambda x: jnp.sin(x) * 2).lower(VALUES)
+        compiled = lowered.compile()
+        self.assertIn("fusion(", compiled.as_text())
+        self.assertEqual(compiled.memory_analysis().output_size_in_bytes, VALUES.nbytes)
+        self.assertEqual(compiled.cost_analysis()["launches"], 1)
+        self.assertGreater(
+            lowered.compile({"xlagpu_fusion": "none"}).cost_analysis()["launches"], 1
+        )
+
+    def test_cudnn_attention_and_its_gradient(self) -> None:
+        def gradient(x: Any, implementation: str) -> Any:
+            attend = functools.partial(jax.nn.dot_product_attention, implementation=implementation)
+            return jax.grad(lambda x: attend(x, x, x, is_causal=True).sum())(x).astype(np.float32)
+
+        x = np.random.default_rng(0).normal(size=(1, 16, 1, 8)).astype(jnp.bfloat16)
+        actual = jax.jit(lambda x: gradient(x, "cudnn"))(x)
+        np.testing.assert_allclose(actual, on_cpu(lambda x: gradient(x, "xla"), x), atol=0.1)
+
+
+class Callbacks(unittest.TestCase):
+    def test_keep_their_order_in_loops_and_branches(self) -> None:
+        seen: list[int] = []
+
+        def step(i: Any, total: Any) -> Any:
+            io_callback(lambda i: seen.append(int(i)), None, i, ordered=True)
+            note = functools.partial(jax.debug.callback, lambda: seen.append(-1), ordered=True)
+            jax.lax.cond(i == 3, note, lambda: None)
+            return total + jax.pure_callback(np.square, i, i)
+
+        self.assertEqual(jax.jit(lambda: jax.lax.fori_loop(0, 4, step, 0))(), 14)
+        self.assertEqual([i for i in seen if i >= 0], [0, 1, 2, 3])
+        self.assertEqual(seen.count(-1), 1)
+
+    def test_an_exception_comes_back_with_its_text(self) -> None:
+        failing = jax.jit(lambda x: jax.pure_callback(lambda _: 1 // 0, x, x))
+        with self.assertLogs("jax"), self.assertRaisesRegex(Exception, "ZeroDivisionError"):
+            failing(VALUES)
+
+    def test_running_the_function_that_called_it_is_an_error(self) -> None:
+        def recurse(_: Any) -> Any:
+            return function(x)
+
+        x = jax.device_put(VALUES, jax.devices()[0])
+        function = jax.jit(lambda x: jax.pure_callback(recurse, x, x)).lower(x).compile()
+        with self.assertLogs("jax"), self.assertRaisesRegex(Exception, "from its own callback"):
+            function(x)
+
+    def test_go_with_their_function(self) -> None:
+        jax.jit(lambda: jax.debug.callback(lambda: None))()
+        jax.effects_barrier()
+        jax.clear_caches()
+        gc.collect()
+        self.assertEqual(len(callbacks._functions), 0)
+
+    def test_checkify(self) -> None:
+        error, _ = jax.jit(checkify.checkify(jnp.log, checkify.float_checks))(VALUES)
+        self.assertIn("nan generated", error.get())
+
+    def test_a_handler_for_cuda_runs(self) -> None:
+        frames: list[int] = []
+        handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(frames.append)
+        jax.ffi.register_ffi_target("in_place", jax.ffi.pycapsule(handler), platform="CUDA")
+        call = jax.ffi.ffi_call("in_place", VALUES, input_output_aliases={0: 0})
+        result = call(VALUES, scale=np.float32(2), name="a\n", sizes=np.arange(3), inner={"x": 1})
+        np.testing.assert_array_equal(result, VALUES)
+        self.assertEqual(len(frames), 1)
+
+
+def main() -> int:
+    jax.devices()
+    outcome = unittest.main(exit=False).result
+    failed = len(outcome.failures) + len(outcome.errors)
+    print(f"{max(0, outcome.testsRun - failed)} passed, {failed} failed")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
