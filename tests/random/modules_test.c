@@ -8,7 +8,7 @@
 #include "core/base/random.h"
 #include "core/files/arrays.h"
 #include "core/files/file.h"
-#include "random/generator/generator.h"
+#include "random/checking.h"
 #include "support/modules.h"
 #include "support/run.h"
 
@@ -94,19 +94,6 @@ static const char *describe(const setting *drawn) {
       drawn->favours_tiles ? ", favouring tiled products" : "");
 }
 
-static const char *find_difference(xg_literal actual, xg_literal expected, accuracy allowed) {
-  xg_text difference = {0};
-  xg_tolerance tolerance = {.is_explicit = true, .absolute = allowed.error};
-  size_t bytes = (size_t)xg_shape_bytes(expected.shape);
-  const char *found = NULL;
-  if (!xg_literals_agree(&actual, &expected, tolerance, &difference))
-    found = xg_arena_printf(&test_arena, "%s", xg_text_string(&difference));
-  else if (allowed.is_bitwise && bytes && memcmp(actual.data, expected.data, bytes) != 0)
-    found = "the sign of a zero, or the bits of a NaN, differ";
-  xg_text_release(&difference);
-  return found;
-}
-
 static void check_run(const random_program *program, const char *text, const setting *drawn,
                       xg_literal_vector expected) {
   test_run run = compile_text(text, drawn->run, XG_STAGE_PTX);
@@ -116,16 +103,8 @@ static void check_run(const random_program *program, const char *text, const set
   run.arguments = program->arguments;
   xg_status status = run_plan(&run, drawn->run);
   ck_assert_msg(!status, "%s: %.2000s", describe(drawn), xg_status_message(status));
-  ck_assert_int_eq(run.results.count, expected.count);
-  for (int i = 0; i < expected.count; i++) {
-    const char *difference =
-        find_difference(run.results.items[i], expected.items[i], program->results.items[i]);
-    ck_assert_msg(!difference, "%s: result %d: %s", describe(drawn), i, difference);
-  }
-  // The generator bounds whole arrays, by the worst case. This judges each element by itself.
-  xg_checked_run checked = {program->module, &program->arguments,
-                            .allows_tf32 = may_use_tf32(&drawn->compiler.target)};
-  assert_only_rounding_differs(run.results, expected, checked, describe(drawn));
+  check_results(program, run.results, expected, may_use_tf32(&drawn->compiler.target),
+                describe(drawn));
 }
 
 // Strategies often agree on a small module, and the same final module need not run twice.
@@ -158,12 +137,5 @@ START_TEST(agrees_with_the_reference) {
 END_TEST
 
 XG_TEST_SUITE(random_modules, cases) {
-  const char *range = getenv("XLA_GPU_TEST_SEEDS");
-  long first = 0, last = USUAL_SEED_COUNT - 1;
-  if (range) {
-    char *rest;
-    first = strtol(range, &rest, 10);
-    last = *rest == '-' ? strtol(rest + 1, NULL, 10) : first;
-  }
-  tcase_add_loop_test(cases, agrees_with_the_reference, (int)first, (int)last + 1);
+  add_seeded_test(cases, agrees_with_the_reference, USUAL_SEED_COUNT);
 }

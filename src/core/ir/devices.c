@@ -117,3 +117,10 @@ int64_t xg_group_size(const xg_module *module, const xg_instruction *collective)
   if (mode != XG_CROSS_REPLICA_AND_PARTITION) return size;
   return size * xg_count_numbered(module, XG_CROSS_PARTITION);
 }
+
+bool xg_needs_devices(const xg_module *module, const xg_instruction *instruction) {
+  xg_opcode opcode = instruction->opcode;
+  return xg_device_count(module) > 1 &&
+         (xg_has_trait(opcode, XG_COLLECTIVE) || opcode == XG_OPCODE_PARTITION_ID ||
+          opcode == XG_OPCODE_REPLICA_ID);
+}

@@ -38,4 +38,8 @@ xg_group_mode xg_group_mode_of(const xg_instruction *collective);
 int64_t xg_count_numbered(const xg_module *module, xg_group_mode mode);
 int64_t xg_group_size(const xg_module *module, const xg_instruction *collective);  // In devices.
 
+// Whether it is a collective or a device's number in a module of several devices. No pass expands
+// these, whatever the target keeps.
+bool xg_needs_devices(const xg_module *module, const xg_instruction *instruction);
+
 #endif

@@ -58,6 +58,9 @@ typedef struct xg_distribution {
   // Whether propagation may choose a sharding that is not stated: 0 or 1 for each of the entry's
   // arrays, or one for them all. Where it may not, the array is replicated.
   xg_list free_arguments, free_results;
+  // The sizes of the program's named axes, major first, if the front end knows them. A sharding
+  // that propagation chooses for one of the entry's arrays uses only whole ones.
+  xg_list mesh;
   // What partitioning found: each of the entry's arrays, and a description of each instruction
   // whose sharded operands had to be gathered so that every device could compute all of it.
   xg_sharded_array_vector arguments, results;

@@ -1,6 +1,14 @@
 #include "core/passes/pipeline.h"
 
+#include "core/sharding/partition.h"
+
+static xg_status partition(xg_module *module, void *context) {
+  (void)context;
+  return xg_partition(module);
+}
+
 static const xg_pass passes[] = {
+    {"partition", partition, .required = true},
     {"expand-opaque-operations", xg_expand_opaque_operations, .required = true},
     {"normalize-layouts", xg_normalize_layouts, .required = true},
     {"inline-calls", xg_inline_calls, .required = true},

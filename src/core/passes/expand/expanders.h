@@ -18,6 +18,9 @@ xg_status xg_expand_bit_generator(xg_computation *computation, const xg_instruct
                                   xg_instruction **out_result);
 xg_status xg_expand_accuracy(xg_computation *computation, const xg_instruction *function,
                              xg_instruction **out_result);
+// The output, after the device whose operands these are has sent it the slices for this rank.
+xg_instruction *xg_build_ragged_delivery(xg_computation *computation, xg_instruction *const *sender,
+                                         int receiver, int group_size, xg_instruction *output);
 // Unsigned random bits, from a u64 key.
 xg_instruction *xg_build_random_bits(xg_computation *computation, xg_instruction *key, xg_type type,
                                      xg_list sizes);

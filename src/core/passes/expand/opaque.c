@@ -1,5 +1,6 @@
 // Expands what has no meaning of its own to an evaluator. Layouts are still in force here, so each
 // replacement keeps that of the instruction it replaces.
+#include "core/ir/devices.h"
 #include "core/passes/expand/library/library.h"
 #include "core/passes/pass.h"
 #include "core/verifier/verifier.h"
@@ -39,6 +40,7 @@ static bool states_accuracy(const xg_instruction *instruction) {
 static bool is_opaque(const xg_instruction *instruction) {
   return states_accuracy(instruction) || instruction->opcode == XG_OPCODE_RNG_BIT_GENERATOR ||
          instruction->opcode == XG_OPCODE_RAGGED_DOT ||
+         instruction->opcode == XG_OPCODE_RAGGED_ALL_TO_ALL ||
          instruction->opcode == XG_OPCODE_STOCHASTIC_CONVERT ||
          xg_find_library_expander(instruction);
 }
@@ -52,6 +54,12 @@ static xg_status expand_opaque(const xg_core_context *context, xg_computation *c
     return xg_expand_bit_generator(computation, instruction, out_result);
   if (instruction->opcode == XG_OPCODE_RAGGED_DOT)
     return xg_expand_ragged_dot(computation, instruction, out_result);
+  if (instruction->opcode == XG_OPCODE_RAGGED_ALL_TO_ALL) {
+    if (!xg_needs_devices(computation->module, instruction))
+      *out_result = xg_build_ragged_delivery(computation, instruction->operands, 0, 1,
+                                             instruction->operands[1]);
+    return XG_OK;
+  }
   if (!xg_is_integer(xg_type_of(instruction)))
     return xg_unsupported("only conversion to integers is supported");
   *out_result = xg_expand_stochastic_convert(computation, instruction);

@@ -28,7 +28,8 @@ static xg_instruction *receive(const expansion *state, xg_computation *computati
   collective->opcode = synchronous_form(original->opcode);
   collective->shape = shape;
   if (shape != original->shape) collective->sharding = NULL;
-  if (xg_is_kept(state->context, collective)) return collective;
+  if (xg_needs_devices(computation->module, collective) || xg_is_kept(state->context, collective))
+    return collective;
   bool has_no_sender =
       collective->opcode == XG_OPCODE_COLLECTIVE_PERMUTE && collective->dimensions.count == 0;
   int count = xg_result_count(shape);
@@ -116,6 +117,7 @@ static xg_instruction *expand(xg_computation *computation, xg_instruction *instr
     default:
       if (xg_has_trait(instruction->opcode, XG_COLLECTIVE))
         return receive(state, computation, instruction, instruction->shape);
+      if (xg_needs_devices(computation->module, instruction)) return NULL;
       return xg_is_kept(state->context, instruction)
                  ? NULL
                  : expand_computing(state, computation, instruction);
@@ -123,9 +125,6 @@ static xg_instruction *expand(xg_computation *computation, xg_instruction *instr
 }
 
 xg_status xg_expand_operations(xg_module *module, void *context) {
-  if (xg_device_count(module) > 1)
-    return xg_unsupported(
-        "the module asks for more than one device, and only single-device modules run");
   expansion state = {.context = context};
   xg_rewrite_control_computations(module, expand, &state);
   return state.status;

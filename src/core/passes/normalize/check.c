@@ -1,5 +1,6 @@
 // Checks the normal form that pass.h promises, so that a lapse is reported here and not as a
 // puzzling failure in a target.
+#include "core/ir/devices.h"
 #include "core/passes/pipeline.h"
 #include "core/passes/toolkit.h"
 
@@ -50,9 +51,10 @@ static const char *operand_fault(const xg_instruction *user, int index) {
              : NULL;
 }
 
-static const char *instruction_fault(const xg_core_context *context,
+static const char *instruction_fault(const xg_module *module, const xg_core_context *context,
                                      const xg_instruction *instruction, bool is_applied) {
-  if (is_expanded(instruction->opcode) && !xg_is_kept(context, instruction))
+  if (is_expanded(instruction->opcode) && !xg_is_kept(context, instruction) &&
+      !xg_needs_devices(module, instruction))
     return "was not expanded";
   if (!is_flat(instruction->shape)) return "has a layout, a token or a nested tuple";
   if (is_applied && (instruction->shape->rank > 0 || instruction->called_count > 0))
@@ -89,7 +91,7 @@ xg_status xg_check_normal_form(xg_module *module, void *context) {
   for (int i = computations.count - 1; i >= 0; i--) {
     XG_EACH(instruction, computations.items[i]) {
       const char *fault =
-          instruction_fault(context, instruction, !is_control[computations.items[i]->id]);
+          instruction_fault(module, context, instruction, !is_control[computations.items[i]->id]);
       if (!fault && xg_is_control_flow(instruction)) fault = callee_fault(instruction, is_control);
       if (fault) return xg_blame(instruction, xg_internal("not in normal form: it %s", fault));
     }

@@ -180,10 +180,23 @@ static const xg_sharding *tile(arrangement *mesh, const xg_mlir_attribute *shard
   return tiled;
 }
 
+// The first mesh that has named axes is the one that results are to be described in.
+static void remember_axes(const arrangement *mesh) {
+  xg_distribution *distribution = mesh->translator->module->distribution;
+  if (!distribution || distribution->mesh.count ||
+      mesh->device_count != distribution->partition_count)
+    return;
+  int count = xg_mlir_count(mesh->axes);
+  int64_t *sizes = XG_NEW_ARRAY(mesh->translator->arena, int64_t, count);
+  for (int i = 0; i < count; i++) sizes[i] = size_of(xg_mlir_item(mesh->axes, i));
+  distribution->mesh = (xg_list){count, sizes};
+}
+
 // A mesh of one device and no axes is maximal.
 const xg_sharding *xg_sharding_on_mesh(xg_translator *translator, const xg_mlir_attribute *sharding,
                                        bool shows_manual_axes) {
   arrangement mesh = open_mesh(translator, xg_mlir_find(sharding, "mesh"));
+  remember_axes(&mesh);
   mesh.skips_manual_axes = shows_manual_axes;
   if (xg_mlir_integer_or(xg_mlir_find(sharding, "reduction"), 0) != 0)
     xg_translation_fail(translator, xg_unsupported("only sums may be left unreduced"));
