@@ -108,7 +108,7 @@ static const struct {
     {MAIN("%y = stablehlo.add %x : " V), "line 2: stablehlo.add: in 'main': add: it takes 2"},
     {MAIN("%y = stablehlo.convert %x : (" V ") -> tensor<?xf32>"), "a dynamic shape"},
     {MAIN("%y = stablehlo.convert %x : (" V ") -> tensor<4xf6E2M3FN>"),
-     "f6E2M3FN is not supported"},
+     "unsupported type: f6E2M3FN"},
     {MAIN("%y = stablehlo.iota dim = 0 : tensor<4611686018427387904xf32>"), "2^62 bytes"},
     {MAIN("%y = stablehlo.constant dense<[1, 2]> : tensor<3xi32>"), "has 2 items"},
     {MAIN("%y = stablehlo.constant dense<256> : tensor<ui8>"), "does not fit in ui8"},
@@ -149,6 +149,56 @@ START_TEST(shardings_vanish_on_one_device) {
       "  return %z : " V "}"));
   ck_assert_int_eq(module->entry->instructions.count, 1);
   ck_assert_ptr_null(module->entry->root->sharding);
+}
+END_TEST
+
+#define SHARDED_MAIN(argument, body)                                   \
+  "func.func @main(%x: " V " {" argument "}) {" body " return %y : " V \
+  "}"                                                                  \
+  "func.func private @xla.sdy.manual_computation_body(%w: " HALF ") { return %w : " HALF "}"
+#define HALF "tensor<2xf32>"
+#define HIDDEN(attributes) "mhlo.frontend_attributes = {" attributes "}"
+#define CUT "<@m, [{\\22a\\22}]>"
+#define EACH_CUT "\"#sdy.sharding_per_value<[" CUT "]>\""
+
+// clang-format off
+START_TEST(restores_shardy_from_frontend_attributes) {
+  const char *hidden =
+    "module attributes {mhlo.num_partitions = 2 : i32, "
+      HIDDEN("xla.sdy.meshes = \"{m = #sdy.mesh<[\\22a\\22=2]>}\"") "} {"
+    SHARDED_MAIN(HIDDEN("xla.sdy.sharding = \"#sdy.sharding" CUT "\""),
+      "%0 = stablehlo.custom_call @Sharding(%x) {" HIDDEN("xla.sdy.sharding = " EACH_CUT) "} : " V
+      "%1 = stablehlo.custom_call @xla.sdy.GlobalToLocalShape(%0) {"
+        HIDDEN("xla.sdy.in_shardings = " EACH_CUT ", "
+               "xla.sdy.manual_axes = \"#sdy<manual_axes{\\22a\\22}>\"") "} : " HALF
+      "%2 = call @xla.sdy.manual_computation_body(%1) : " HALF
+      "%y = stablehlo.custom_call @xla.sdy.LocalToGlobalShape(%2) {"
+        HIDDEN("xla.sdy.out_shardings = " EACH_CUT) "} : " V) "}";
+  const char *plain =
+    "module attributes {mhlo.num_partitions = 2 : i32} { sdy.mesh @m = <[\"a\"=2]>"
+    SHARDED_MAIN("sdy.sharding = #sdy.sharding<@m, [{\"a\"}]>",
+      "%0 = sdy.sharding_constraint %x <@m, [{\"a\"}]> : " V
+      "%y = sdy.manual_computation(%0) in_shardings=[<@m, [{\"a\"}]>] "
+        "out_shardings=[<@m, [{\"a\"}]>] manual_axes={\"a\"} (%1: " HALF ") {"
+      "%2 = call @xla.sdy.manual_computation_body(%1) : " HALF " sdy.return %2 : " HALF "} : " V) "}";
+  ck_assert_str_eq(print_module(read_module(span_of(hidden))), print_module(read_module(span_of(plain))));
+}
+END_TEST
+// clang-format on
+
+START_TEST(a_custom_call_gets_the_layouts_that_it_asks_for) {
+  xg_module *module = read_module(
+      span_of("func.func @main(%x: tensor<2x3x4xf32>) { %y = stablehlo.custom_call @f(%x) {"
+              "  operand_layouts = [dense<[0, 2, 1]> : tensor<3xindex>],"
+              "  result_layouts = [dense<[0, 2, 1]> : tensor<3xindex>]} : tensor<2x3x4xf32>"
+              "  return %y : tensor<2x3x4xf32> }"));
+  const char *expected = print_module(parse_module(
+      "main { Arg_0 = f32[2,3,4] parameter(0)"
+      "  transpose = transpose(Arg_0), dimensions={1,2,0}  reshape = f32[2,3,4] reshape(transpose)"
+      "  custom-call = f32[2,3,4] custom-call(reshape), custom_call_target=\"f\""
+      "  reshape.1 = f32[3,4,2] reshape(custom-call)"
+      "  transpose.1 = transpose(reshape.1), dimensions={2,0,1} }"));
+  ck_assert_str_eq(print_module(module), expected);
 }
 END_TEST
 
@@ -213,6 +263,8 @@ XG_TEST_SUITE(stablehlo, cases) {
   tcase_add_loop_test(cases, refuses_bad_text, 0, XG_LENGTH(refusals));
   tcase_add_test(cases, limits_nesting);
   tcase_add_test(cases, shardings_vanish_on_one_device);
+  tcase_add_test(cases, restores_shardy_from_frontend_attributes);
+  tcase_add_test(cases, a_custom_call_gets_the_layouts_that_it_asks_for);
   tcase_add_test(cases, a_computation_may_be_named_module);
   tcase_add_loop_test(cases, expands_chlo_functions, 0, XG_LENGTH(functions));
 }

@@ -45,7 +45,7 @@ xg_mlir_type xg_mlir_tensor_type(xg_arena *arena, xg_mlir_type element, xg_list 
     return (xg_mlir_type){.name = "a tensor beyond the rank limit of 32 dimensions"};
   for (int i = 0; i < sizes.count; i++)
     if (sizes.items[i] < 0)
-      return (xg_mlir_type){.name = "a dynamic shape (export the program with fixed sizes)"};
+      return (xg_mlir_type){.name = "a dynamic shape. Export the program with fixed sizes"};
   const xg_shape *shape = xg_array_shape(arena, element.shape->type, sizes);
   xg_status problem = xg_shape_verify(shape);
   if (!problem) return (xg_mlir_type){.shape = shape, .name = element.name};

@@ -69,3 +69,11 @@ xg_status xg_read_mlir_text(xg_arena *arena, xg_span encoded, const char *file_n
   xg_arena_release(&scratch);
   return status;
 }
+
+xg_status xg_read_mlir_attribute(xg_arena *arena, xg_span text, const char *name,
+                                 const xg_mlir_attribute **out_attribute) {
+  xg_scanner scanner = {.at = text.start, .end = text.start + text.length};
+  *out_attribute = xg_parse_attribute(&(xg_mlir_parser){.arena = arena, .scanner = &scanner});
+  if (scanner.at < scanner.end) xg_scan_expected(&scanner, "the end of the attribute");
+  return scanner.error ? xg_source_quote(text, name, scanner.error_at, scanner.error) : XG_OK;
+}

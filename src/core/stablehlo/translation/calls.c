@@ -1,4 +1,5 @@
 // Calls: of functions, of what a composite decomposes into, and of a target by name.
+#include "core/passes/expand/library/library.h"
 #include "core/stablehlo/translation/translator.h"
 
 static xg_instruction *call_function(xg_site *site, const char *attribute) {
@@ -56,6 +57,53 @@ static xg_list translate_aliases(xg_site *site) {
   return (xg_list){count, aliases};
 }
 
+// The dimensions from major to minor, or none if that is their order anyway.
+static xg_list find_order(xg_site *site, const char *layouts, int index, const xg_shape *shape) {
+  xg_list layout =
+      xg_list_of(site->translator, xg_mlir_item(xg_site_attribute(site, layouts), index));
+  if (layout.count == 0) return layout;
+  int64_t *order = XG_NEW_ARRAY(site->translator->arena, int64_t, shape->rank);
+  bool is_permutation = layout.count == shape->rank;
+  for (int i = 0; i < shape->rank && is_permutation; i++) {
+    order[i] = layout.items[shape->rank - 1 - i];
+    is_permutation = xg_list_contains(layout, i);
+  }
+  if (!is_permutation) (void)XG_SITE_INVALID(site, "a layout must list each dimension once");
+  xg_list list = {is_permutation ? shape->rank : 0, order};
+  return xg_list_is_increasing(list) ? XG_EMPTY_LIST : list;
+}
+
+// Every buffer is row-major. So a target that the host provides gets each array with its sizes as
+// declared, and with its elements moved to where the layout that it asks for has them.
+static xg_instruction *call_in_layouts(xg_site *site, const xg_attribute_values *values) {
+  xg_computation *computation = site->computation;
+  xg_arena *arena = site->translator->arena;
+  for (int i = 0; i < site->operand_count; i++) {
+    xg_instruction *operand = site->operands[i];
+    xg_list order = find_order(site, "operand_layouts", i, operand->shape);
+    if (order.count == 0) continue;
+    site->operands[i] =
+        xg_build_reshape(computation, xg_build_transpose(computation, operand, order),
+                         xg_dimensions(operand->shape));
+  }
+  xg_instruction *call = xg_append_with_values(site, values), **results = NULL;
+  call->sharding = xg_find_sharding(site->translator, &site->operation->attributes).sharding;
+  int count = xg_result_count(site->shape);
+  for (int i = 0; i < count; i++) {
+    const xg_shape *shape = xg_result_shape(site->shape, i);
+    xg_list order = find_order(site, "result_layouts", i, shape);
+    if (order.count == 0) continue;
+    if (!results) {
+      results = XG_NEW_ARRAY(arena, xg_instruction *, count);
+      for (int k = 0; k < count; k++) results[k] = xg_build_result(computation, call, k);
+    }
+    xg_instruction *stored =
+        xg_build_reshape(computation, results[i], xg_list_gather(arena, shape->dimensions, order));
+    results[i] = xg_build_transpose(computation, stored, xg_list_invert_permutation(arena, order));
+  }
+  return results ? xg_build_results(computation, site->shape, results) : call;
+}
+
 xg_instruction *xg_translate_custom_call(xg_site *site) {
   xg_translator *translator = site->translator;
   const char *target = xg_mlir_string_of(xg_site_attribute(site, "call_target_name"));
@@ -79,5 +127,8 @@ xg_instruction *xg_translate_custom_call(xg_site *site) {
   for (int i = 0; i < xg_mlir_count(callees); i++)
     XG_PUSH(translator->arena, &values.branches,
             xg_translate_function(translator, xg_mlir_item(callees, i)));
-  return xg_append_with_values(site, &values);
+  xg_instruction probe = {.opcode = XG_OPCODE_CUSTOM_CALL,
+                          .attributes.custom_call = &values.custom_call};
+  return xg_find_library_expander(&probe) ? xg_append_with_values(site, &values)
+                                          : call_in_layouts(site, &values);
 }

@@ -21,7 +21,7 @@ xg_symbol *xg_find_symbol(xg_translator *translator, const xg_mlir_attribute *na
 
 const xg_shape *xg_shape_of_value(xg_translator *translator, const xg_mlir_value *value) {
   if (value->type.shape) return value->type.shape;
-  xg_translation_fail(translator, xg_unsupported("%.100s is not supported",
+  xg_translation_fail(translator, xg_unsupported("unsupported type: %.100s",
                                                  value->type.name ? value->type.name : "its type"));
   return xg_scalar_shape(XG_F32);
 }
@@ -192,6 +192,7 @@ xg_status xg_translate_stablehlo(xg_arena *arena, const xg_mlir_region *top_leve
     body = &only->regions.items[0];
   }
   xg_symbol *entry = declare_symbols(&translator, body);
+  if (body != top_level) xg_restore_shardy(&translator, only);
   XG_TRY(translator.error);
   if (!entry) return xg_invalid("the module has no public function");
   xg_translate_entry(&translator, entry);

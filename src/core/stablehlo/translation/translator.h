@@ -95,6 +95,9 @@ xg_translation_rule xg_translate_chlo;
 xg_instruction *xg_translate_natively(xg_site *site, const char *name,
                                       const xg_mlir_attribute *attributes);
 
+// round_trip.c. Changes the module's one region in place, once its symbols have been declared.
+void xg_restore_shardy(xg_translator *translator, const xg_mlir_operation *module);
+
 // meshes.c
 const xg_sharding *xg_sharding_on_mesh(xg_translator *translator, const xg_mlir_attribute *sharding,
                                        bool shows_manual_axes);
