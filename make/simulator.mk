@@ -1,4 +1,4 @@
-# The simulated GPU: a library that exports the CUDA driver, cuBLAS, cuFFT and cuSOLVER symbols.
+# The simulated GPU: a library that exports the symbols of the driver, cuBLAS, cuFFT, cuSOLVER and NCCL.
 SIMULATOR_OBJECTS := $(call objects,src/sim src/core/base src/core/assembler src/core/lapack)
 SIMULATOR_LIBRARIES := -lm -ldl -lpthread
 SIMULATOR_OPTIONS := -shared -Wl,-Bsymbolic,-z,nodelete,--version-script=make/simulator.map

@@ -12,12 +12,14 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 LLVM := $(shell LLVM_CONFIG='$(LLVM_CONFIG)' tools/locate llvm)
 CUDA_TOOLKIT := $(shell CUDA_HOME='$(CUDA_HOME)' tools/locate cuda)
+NCCL := $(shell CUDA_HOME='$(CUDA_HOME)' tools/locate nccl)
 llvm = $(if $(LLVM),$(shell $(LLVM) $(1)))
 VERSION := $(shell sed -n 's/^.define XG_VERSION "\(.*\)"/\1/p' include/xla_gpu.h)
 
 LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off
 WARNINGS ?= -Wall -Wextra -Werror
-INCLUDES := -Isrc -Iinclude -isystem $(CUDA_TOOLKIT)/include -isystem $(call llvm,--includedir)
+INCLUDES := -Isrc -Iinclude -isystem $(CUDA_TOOLKIT)/include -isystem $(call llvm,--includedir) \
+  $(patsubst %,-idirafter %/include,$(filter-out $(CUDA_TOOLKIT),$(NCCL)))
 PATHS := -DXG_CUDA_HOME='"$(CUDA_TOOLKIT)"'
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(PATHS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) \
@@ -46,6 +48,7 @@ record = @mkdir -p $(@D) && echo $(call quote,$(1)) | cmp -s - $@ || echo $(call
 $(BUILD)/compile-settings: always
 	$(if $(LLVM),,$(error LLVM 19 or newer was not found; `make setup` installs it))
 	$(if $(CUDA_TOOLKIT),,$(error CUDA's headers were not found; `make setup` fetches them))
+	$(if $(NCCL),,$(error NCCL's header was not found; `make setup` fetches it))
 	$(call record,$(COMPILE))
 
 # The list of sources is here so that a deleted file leaves what it was linked into.

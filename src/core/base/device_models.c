@@ -63,10 +63,20 @@ static void fill_products(xg_device_parameters *device, const xg_data_sheet *she
   fill(&device->library_f64_rate, h200->library_f64_rate * cycles * doubles);
 }
 
+// NVLink 3, 4 and 5, on the GPUs that have fast f64, and the B300. The others reach their peers
+// over PCIe.
+static void fill_links(xg_device_parameters *device, const xg_data_sheet *sheet) {
+  int generation = sheet->compute_capability / 10;
+  bool has_nvlink = sheet->double_lanes > 2 || sheet->compute_capability == 103;
+  double nvlink = generation == 8 ? 300 : generation == 9 ? 450 : 900;
+  fill(&device->peer_bandwidth, has_nvlink ? nvlink : device->host_bandwidth);
+}
+
 static void fill_from_sheet(xg_device_parameters *device, const xg_data_sheet *sheet) {
   fill_size(device, sheet);
   fill_memory(device, sheet);
   fill_products(device, sheet);
+  fill_links(device, sheet);
 }
 
 static void fill_from_h200(xg_device_parameters *device) {

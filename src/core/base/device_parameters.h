@@ -84,6 +84,14 @@
   X(condition_time,          3400,  "ns",     "probe: a WHILE node's trip, less its kernel") \
   X(block_rate,              1.64,  "1/ns",   "probe: empty blocks") \
   X(block_turnover,          470,   "ns",     "fit: from a block's end to the start of its successor") \
+  /* Between devices, in each direction. No measurement has checked any of these. */ \
+  X(peer_bandwidth,          450,   "GB/s",   "data sheet: NVLink 4") \
+  X(network_bandwidth,       50,    "GB/s",   "data sheet: one 400 Gb/s adapter for each GPU") \
+  X(payload_share,           0.8,   "",       "assumed: of either, the part that carries data") \
+  X(peer_latency,            1000,  "ns",     "assumed: from one device of a ring to the next") \
+  X(network_latency,         5000,  "ns",     "assumed: the same between hosts") \
+  X(collective_time,         5000,  "ns",     "assumed: of the least call of NCCL") \
+  X(collective_multiprocessors, 16, "",       "assumed: that NCCL's kernel occupies") \
   /* cuBLAS and cuFFT. */ \
   X(library_time,            3100,  "ns",     "fit: of the least call") \
   X(library_memory_share,    0.9,   "",       "fit: of memory's bandwidth") \

@@ -7,6 +7,7 @@
 // The environment gives the first settings, and is read on first use and again by `reset`:
 //
 //   XLA_GPU_SIM_ARCH     any target from sm_75 to sm_121; sm_90 by default
+//   XLA_GPU_SIM_DEVICES  how many devices there are, all alike, from 1 (default) to 64
 //   XLA_GPU_SIM_DRIVER   the driver's version, from 12040 to 13000 (default)
 //   XLA_GPU_SIM_SEED     decides the order of blocks, streams and graph nodes
 //   XLA_GPU_SIM_SAMPLE   run only this many blocks of each launch
@@ -32,6 +33,7 @@ typedef struct {
   int64_t memory_bytes;       // Zero gives what the device ships with.
   bool refuses_conditionals;  // As drivers do in some set-ups: CUDA_ERROR_NOT_SUPPORTED.
   bool quiet;                 // Otherwise a fault in queued work is also printed to standard error.
+  int device_count;           // Zero stands for one.
 } xg_sim_settings;
 
 // What kernels did, summed over their launches.
@@ -64,6 +66,7 @@ typedef struct {
   int64_t allocations;    // Calls that allocate device or pinned memory.
   int64_t library_calls;  // Products, solves and transforms that ran.
   int64_t copies, fills;  // That ran.
+  int64_t collectives;    // Calls of NCCL that ran, on all devices. A group counts once.
   int64_t graph_launches, graph_instantiations;
   int64_t captured_kernels;  // Launches that became nodes. Library calls are not among them.
   // As of now, for finding leaks.
@@ -97,8 +100,8 @@ typedef struct {
   size_t struct_size;
 
   void (*get_settings)(xg_sim_settings *out_settings);
-  // False, and no change, if the device or the driver version is unknown. Change those two and
-  // the memory only while no context is retained.
+  // False, and no change, if the device or the driver version is unknown. Change those two,
+  // the memory and the number of devices only while no context is retained.
   bool (*set_settings)(const xg_sim_settings *settings);
 
   // Queued work is counted when it runs, so synchronize first.

@@ -11,6 +11,7 @@
 //   asynchronous    adds wgmma, bulk copies and mbarriers to those steps
 //   kernel          joins those into a kernel's time, and says what bounds it
 //   libraries       predicts copies and library calls from their shapes
+//   links           predicts collectives and copies between devices
 //   timeline        lets streams share the device
 //
 // It sees what a GPU sees: code, launches and addresses. Not thread-safe.

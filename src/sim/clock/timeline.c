@@ -43,11 +43,17 @@ double xg_sim_place_on_timeline(xg_sim_timeline *timeline, double dispatch_secon
     left -= pace * (until - time);
     time = until;
   }
-  __typeof__(timeline->spans[0]) *span =
-      &timeline->spans[timeline->count++ % XG_SIM_REMEMBERED_SPANS];
+  xg_sim_span *span = &timeline->spans[timeline->count++ % XG_SIM_REMEMBERED_SPANS];
   span->start = start;
   span->dispatched = fmin(start + (1 + work->extra_launches) * dispatch_seconds, time);
   span->end = time;
   span->share = time > start ? work->device_share * work->seconds / (time - start) : 0;
   return time;
+}
+
+double xg_sim_place_at_once(xg_sim_timeline *timeline, double ready,
+                            const xg_sim_prediction *work) {
+  xg_sim_span span = {ready, ready, ready + work->seconds, work->device_share};
+  timeline->spans[timeline->count++ % XG_SIM_REMEMBERED_SPANS] = span;
+  return span.end;
 }

@@ -13,6 +13,7 @@ static struct {
   xg_sim_allocation_record *records;  // Sorted by address.
   size_t count, capacity;
   uint64_t last_serial;
+  int64_t live_bytes[XG_SIM_MOST_DEVICES];
 } books;
 
 static size_t first_record_ending_after(uint64_t address) {
@@ -37,12 +38,18 @@ bool xg_sim_is_reachable(uint64_t address) {
   return xg_sim_is_device_address(address) || find_overlap(address, 1);
 }
 
+int xg_sim_owner_of(uint64_t address) {
+  const xg_sim_allocation_record *record = find_overlap(address, 1);
+  return record && record->kind == XG_SIM_DEVICE_MEMORY ? record->device : -1;
+}
+
 static void count_allocation(const xg_sim_allocation_record *record, int sign) {
   xg_sim_totals *totals = &xg_sim.totals;
   bool on_device = record->kind == XG_SIM_DEVICE_MEMORY;
   *(on_device ? &totals->live_allocations : &totals->live_pinned_allocations) += sign;
-  *(on_device ? &totals->live_bytes : &totals->live_pinned_bytes) +=
-      sign * (int64_t)(record->range.end - record->range.begin);
+  int64_t bytes = sign * (int64_t)(record->range.end - record->range.begin);
+  *(on_device ? &totals->live_bytes : &totals->live_pinned_bytes) += bytes;
+  if (on_device) books.live_bytes[record->device] += bytes;
 }
 
 static void add_record(uint64_t address, size_t size, xg_sim_allocation_kind kind,
@@ -52,7 +59,8 @@ static void add_record(uint64_t address, size_t size, xg_sim_allocation_kind kin
       xg_sim_reserve(books.records, &books.capacity, books.count + 1, sizeof *books.records);
   xg_sim_allocation_record *record = &books.records[index];
   memmove(record + 1, record, (books.count++ - index) * sizeof *record);
-  *record = (xg_sim_allocation_record){{address, address + size}, kind, pool, ++books.last_serial};
+  *record = (xg_sim_allocation_record){
+      {address, address + size}, kind, pool, ++books.last_serial, xg_sim_current_device()};
   count_allocation(record, 1);
   xg_sim.totals.allocations++;
 }
@@ -88,7 +96,7 @@ void xg_sim_free_allocations(void) {
   xg_sim.totals.abandoned += (int64_t)books.count;
   for (size_t i = books.count; i-- > 0;)
     free_memory(books.records[i].range.begin, books.records[i].kind);
-  xg_sim_end_default_pool();
+  xg_sim_end_default_pools();
 }
 
 // Freeing waits for the device, except for memory from a pool.
@@ -103,7 +111,7 @@ static CUresult wait_and_free(uint64_t address, xg_sim_allocation_kind kind) {
 }
 
 static int64_t free_bytes(void) {
-  return xg_max(xg_sim_memory_capacity() - xg_sim.totals.live_bytes, 0);
+  return xg_max(xg_sim_memory_capacity() - books.live_bytes[xg_sim_current_device()], 0);
 }
 
 CUresult xg_sim_allocate_device_memory(size_t size, CUmemoryPool pool, CUdeviceptr *out_address) {
@@ -219,7 +227,8 @@ static CUresult get_pointer_attribute(const xg_sim_allocation_record *record, CU
   bool on_host = known->kind != XG_SIM_DEVICE_MEMORY;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      *(CUcontext *)out_value = record && !record->pool ? xg_sim_primary_context() : NULL;
+      *(CUcontext *)out_value =
+          record && !record->pool ? xg_sim_primary_context(record->device) : NULL;
       break;
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       *(unsigned *)out_value = !record ? 0 : on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
@@ -233,7 +242,7 @@ static CUresult get_pointer_attribute(const xg_sim_allocation_record *record, CU
     case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)out_value = known->serial; break;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)out_value = 0; break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      *(int *)out_value = record ? 0 : CU_DEVICE_INVALID;
+      *(int *)out_value = record ? record->device : CU_DEVICE_INVALID;
       break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       *(CUdeviceptr *)out_value = known->range.begin;

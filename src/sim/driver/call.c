@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "core/base/macros.h"
 #include "sim/driver/graphs/capture.h"
@@ -49,10 +50,21 @@ void xg_sim_unlock(void) {
   pthread_mutex_unlock(&lock.mutex);
 }
 
+void xg_sim_let_others_in(bool is_idle) {
+  xg_sim_unlock();
+  if (is_idle) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+  xg_sim_lock();
+}
+
 xg_sim_thread *xg_sim_this_thread(void) {
   static _Thread_local xg_sim_thread thread;
   if (thread.epoch != thread_epoch) thread = (xg_sim_thread){.epoch = thread_epoch};
   return &thread;
+}
+
+int xg_sim_current_device(void) {
+  const xg_sim_thread *thread = xg_sim_this_thread();
+  return thread->context_depth > 0 ? thread->contexts[thread->context_depth - 1] : 0;
 }
 
 void xg_sim_forget_threads(void) { thread_epoch++; }

@@ -12,13 +12,15 @@
 #include "core/base/simulator_control.h"
 #include "sim/engine/memory.h"
 
+enum { XG_SIM_MOST_DEVICES = 64, XG_SIM_DEEPEST_CONTEXT_STACK = 64 };
+
 typedef struct {
   xg_sim_settings settings;
   xg_sim_totals totals;
   bool initialized;
   bool is_forked;  // After cuInit. A GPU is then of no use to the process, and neither is this.
-  xg_sim_memory *memory;       // The primary context's; NULL while that is inactive.
-  struct xg_sim_clock *clock;  // NULL while it is off.
+  xg_sim_memory *memory;       // Of all devices. NULL while no primary context is active.
+  struct xg_sim_clock *clock;  // One for each device. NULL while it is off.
   CUresult sticky_error;
   xg_sim_fault sticky_fault;
 } xg_sim_state;
@@ -26,9 +28,10 @@ typedef struct {
 extern xg_sim_state xg_sim;
 
 typedef struct {
-  int context_depth;  // There is one context, so its depth describes the whole stack.
+  int context_depth;
+  int contexts[XG_SIM_DEEPEST_CONTEXT_STACK];  // Each is the primary one of that device.
   CUstreamCaptureMode capture_mode;
-  CUstream default_stream;  // Behind CU_STREAM_PER_THREAD.
+  CUstream default_streams[XG_SIM_MOST_DEVICES];  // Behind CU_STREAM_PER_THREAD.
   bool in_host_function;
   CUresult deferred_error;
   char refusal[1200];
@@ -37,6 +40,7 @@ typedef struct {
 } xg_sim_thread;
 
 xg_sim_thread *xg_sim_this_thread(void);
+int xg_sim_current_device(void);   // Zero if the thread has no context.
 void xg_sim_forget_threads(void);  // Every thread starts afresh at its next call.
 
 // What a call needs, and how it behaves.
@@ -87,6 +91,7 @@ const char *xg_sim_failed_call(void);
 // Threads get the lock in the order of asking, so unlocking and locking again lets all others in.
 void xg_sim_lock(void);
 void xg_sim_unlock(void);
+void xg_sim_let_others_in(bool is_idle);  // Does that, and sleeps a moment in between if idle.
 
 // For the simulator's own records, which are small: these abort if the host has no memory left.
 void *xg_sim_new(size_t size) __attribute__((returns_nonnull));  // Zeroed.
@@ -100,5 +105,10 @@ static inline void *xg_sim_as_pointer(uint64_t value) {
 }
 
 static inline bool xg_sim_is_sampling(void) { return xg_sim.settings.sampled_blocks > 0; }
+
+// Under sampling, large copies, fills and collectives move no data. Small ones may steer a loop.
+static inline bool xg_sim_moves_data(uint64_t size) {
+  return !xg_sim_is_sampling() || size <= 64 << 10;
+}
 
 #endif

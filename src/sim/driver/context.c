@@ -6,14 +6,15 @@
 #include "sim/driver/handles.h"
 #include "sim/driver/queues/queue.h"
 
-static struct CUctx_st { unsigned flags; } primary;
+static struct CUctx_st { unsigned flags; } primaries[XG_SIM_MOST_DEVICES];
 
-CUcontext xg_sim_primary_context(void) { return &primary; }
+CUcontext xg_sim_primary_context(int device) { return &primaries[device]; }
+static int device_of(CUcontext context) { return (int)(context - primaries); }
 
 CUresult xg_sim_check_context(CUcontext context) {
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_CONTEXT, context == &primary, "%p is not a context",
-                    (void *)context);
-  return CUDA_SUCCESS;
+  for (int i = 0; i < xg_sim.settings.device_count; i++)
+    if (context == &primaries[i]) return CUDA_SUCCESS;
+  return XG_SIM_REFUSE(CUDA_ERROR_INVALID_CONTEXT, "%p is not a context", (void *)context);
 }
 
 static void begin_context(void) {
@@ -40,7 +41,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *out_context, CUdevice device) {
   XG_SIM_TRY(xg_sim_check_device(device));
   if (!xg_sim.memory) begin_context();
   xg_sim.totals.context_references++;
-  *out_context = &primary;
+  *out_context = &primaries[device];
   return CUDA_SUCCESS;
 }
 
@@ -65,7 +66,7 @@ CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
   XG_SIM_ENTER(XG_SIM_INITIALIZED);
   XG_SIM_TRY(xg_sim_check_device(device));
   XG_SIM_REQUIRE(!(flags & ~CU_CTX_FLAGS_MASK), "unknown flags in %#x", flags);
-  primary.flags = flags;
+  primaries[device].flags = flags;
   return CUDA_SUCCESS;
 }
 
@@ -73,7 +74,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *out_flags, int *o
   XG_SIM_ENTER(XG_SIM_INITIALIZED);
   XG_SIM_REQUIRE(out_flags && out_active, "an output is NULL");
   XG_SIM_TRY(xg_sim_check_device(device));
-  *out_flags = primary.flags;
+  *out_flags = primaries[device].flags;
   *out_active = xg_sim.memory != NULL;
   return CUDA_SUCCESS;
 }
@@ -82,22 +83,27 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *out_flags, int *o
 CUresult cuCtxSetCurrent(CUcontext context) {
   XG_SIM_ENTER(XG_SIM_INITIALIZED);
   if (context) XG_SIM_TRY(xg_sim_check_context(context));
-  int *depth = &xg_sim_this_thread()->context_depth;
-  *depth = (int)(context ? xg_max(*depth, 1) : xg_max(*depth - 1, 0));
+  xg_sim_thread *thread = xg_sim_this_thread();
+  if (thread->context_depth > 0) thread->context_depth--;
+  if (context) thread->contexts[thread->context_depth++] = device_of(context);
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *out_context) {
   XG_SIM_ENTER(XG_SIM_INITIALIZED);
   XG_SIM_REQUIRE_POINTER(out_context);
-  *out_context = xg_sim_this_thread()->context_depth > 0 ? &primary : NULL;
+  *out_context =
+      xg_sim_this_thread()->context_depth > 0 ? &primaries[xg_sim_current_device()] : NULL;
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   XG_SIM_ENTER(XG_SIM_INITIALIZED);
   XG_SIM_TRY(xg_sim_check_context(context));
-  xg_sim_this_thread()->context_depth++;
+  xg_sim_thread *thread = xg_sim_this_thread();
+  XG_SIM_REQUIRE_SUPPORT(thread->context_depth < XG_SIM_DEEPEST_CONTEXT_STACK,
+                         "a deeper stack of contexts is not simulated");
+  thread->contexts[thread->context_depth++] = device_of(context);
   return CUDA_SUCCESS;
 }
 
@@ -105,15 +111,15 @@ CUresult cuCtxPopCurrent(CUcontext *out_context) {
   XG_SIM_ENTER(XG_SIM_INITIALIZED | XG_SIM_RELEASES);
   int *depth = &xg_sim_this_thread()->context_depth;
   XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_CONTEXT, *depth > 0, "this thread has no current context");
+  if (out_context) *out_context = &primaries[xg_sim_current_device()];
   --*depth;
-  if (out_context) *out_context = &primary;
   return xg_sim_deferred_error();
 }
 
 static CUresult get_device(CUdevice *out_device, CUcontext context) {
   XG_SIM_REQUIRE_POINTER(out_device);
   if (context) XG_SIM_TRY(xg_sim_check_context(context));
-  *out_device = 0;
+  *out_device = context ? device_of(context) : xg_sim_current_device();
   return CUDA_SUCCESS;
 }
 

@@ -5,32 +5,27 @@
 #include <string.h>
 
 #include "sim/driver/allocation.h"
+#include "sim/driver/context.h"
 #include "sim/driver/queues/stream.h"
 #include "sim/driver/timing.h"
-
-// Under sampling, larger copies and fills move no data. Smaller ones may steer a loop.
-enum { LARGEST_SAMPLED_BYTES = 64 << 10 };
 
 typedef struct {
   xg_sim_task task;
   uint64_t destination, source, size;
-  bool writes_pageable, reads_pageable;
+  bool writes_pageable, reads_pageable, is_between_devices;
   char staged[];
 } copy_task;
 
-static bool moves_data(uint64_t size) {
-  return !xg_sim_is_sampling() || size <= LARGEST_SAMPLED_BYTES;
-}
-
 // The clock must see real indices, so with it uploads always do.
 static bool copy_moves_data(uint64_t source, uint64_t size) {
-  return moves_data(size) || (xg_sim.clock && !xg_sim_is_device_address(source));
+  return xg_sim_moves_data(size) || (xg_sim.clock && !xg_sim_is_device_address(source));
 }
 
 static bool run_copy(const xg_sim_task *task, xg_sim_execution *execution) {
   const copy_task *copy = (const copy_task *)task;
   bool to_device = xg_sim_is_device_address(copy->destination);
   xg_sim.totals.copies++;
+  execution->reaches_peers = copy->is_between_devices;
   // Unwritten bytes may move within the device, as long as nothing uses them.
   const void *source = copy->reads_pageable ? xg_sim_as_pointer(copy->source)
                        : to_device ? xg_sim_reach(execution, XG_SIM_READS, copy->source, copy->size)
@@ -40,10 +35,13 @@ static bool run_copy(const xg_sim_task *task, xg_sim_execution *execution) {
                           ? xg_sim_as_pointer(copy->destination)
                           : xg_sim_write_bytes(execution, copy->destination, copy->size);
   if (!destination) return false;
-  xg_sim_charge_call(
-      execution,
-      (xg_sim_call){.operands = {xg_sim_reading(copy->source, (double)copy->size),
-                                 xg_sim_writing(copy->destination, (double)copy->size)}});
+  if (copy->is_between_devices)
+    xg_sim_charge_transfer(execution, (xg_sim_transfer){.bytes = (double)copy->size, .hops = 1});
+  else
+    xg_sim_charge_call(
+        execution,
+        (xg_sim_call){.operands = {xg_sim_reading(copy->source, (double)copy->size),
+                                   xg_sim_writing(copy->destination, (double)copy->size)}});
   if (!copy_moves_data(copy->source, copy->size)) return true;
   if (to_device && xg_sim_is_device_address(copy->source))
     return xg_sim_copy(xg_sim.memory, copy->destination, copy->source, copy->size,
@@ -79,7 +77,8 @@ static CUresult make_copy(uint64_t destination, uint64_t source, uint64_t size, 
       .task = {.references = 1,
                .type = CU_GRAPH_NODE_TYPE_MEMCPY,
                .label = "a copy",
-               .run = run_copy},
+               .run = run_copy,
+               .device = xg_sim_current_device()},
       .destination = destination,
       .source = stages ? (uintptr_t)copy->staged : source,
       .size = size,
@@ -197,6 +196,27 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr destination, CUdeviceptr source, size_t s
   return copy_async(on_device(destination), on_device(source), size, stream);
 }
 
+static CUresult check_peer(const char *role, CUdeviceptr address, CUcontext context) {
+  XG_SIM_TRY(xg_sim_check_context(context));
+  int owner = xg_sim_owner_of(address);
+  XG_SIM_REQUIRE(owner >= 0 && xg_sim_primary_context(owner) == context,
+                 "the %s %#llx is not in the memory of its context's device", role, address);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr destination, CUcontext destination_context,
+                           CUdeviceptr source, CUcontext source_context, size_t size,
+                           CUstream stream) {
+  XG_SIM_ENTER(XG_SIM_CONTEXT);
+  if (size == 0) return CUDA_SUCCESS;
+  XG_SIM_TRY(check_peer("destination", destination, destination_context));
+  XG_SIM_TRY(check_peer("source", source, source_context));
+  xg_sim_task *task = NULL;
+  XG_SIM_TRY(make_copy(destination, source, size, false, &task));
+  ((copy_task *)task)->is_between_devices = destination_context != source_context;
+  return xg_sim_submit(stream, task);
+}
+
 typedef struct {
   xg_sim_task task;
   uint64_t destination, size;
@@ -211,8 +231,13 @@ static bool run_fill(const xg_sim_task *task, xg_sim_execution *execution) {
   xg_sim_charge_call(
       execution,
       (xg_sim_call){.operands = {xg_sim_writing(fill->destination, (double)fill->size)}});
-  if (!moves_data(fill->size)) return true;
+  if (!xg_sim_moves_data(fill->size)) return true;
   if (xg_sim.clock) xg_sim_mark_written(xg_sim.memory, fill->destination, fill->size);
+  // One word is one store, as on a GPU, so the host may watch it.
+  if (fill->size == sizeof fill->value && fill->element_size == fill->size) {
+    __atomic_store_n((uint32_t *)bytes, fill->value, __ATOMIC_RELAXED);
+    return true;
+  }
   memcpy(bytes, &fill->value, fill->element_size);
   for (uint64_t done = fill->element_size; done < fill->size; done *= 2)
     memcpy(bytes + done, bytes, xg_min((int64_t)done, (int64_t)(fill->size - done)));

@@ -1,4 +1,4 @@
-// Initialization, and what the driver says about its one device.
+// Initialization, and what the driver says about its devices.
 #include "sim/driver/device.h"
 
 #include <math.h>
@@ -45,8 +45,9 @@ int xg_sim_max_shared_bytes(void) {
 }
 
 CUresult xg_sim_check_device(CUdevice device) {
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_DEVICE, device == 0,
-                    "there is no device %d: the simulator has only device 0", device);
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_DEVICE, device >= 0 && device < xg_sim.settings.device_count,
+                    "there is no device %d: XLA_GPU_SIM_DEVICES is %d", device,
+                    xg_sim.settings.device_count);
   return CUDA_SUCCESS;
 }
 
@@ -58,7 +59,7 @@ CUresult cuInit(unsigned flags) {
   XG_SIM_REQUIRE(!xg_sim_model_fault(), "XLA_GPU_SIM_MODEL: %s", xg_sim_model_fault());
   XG_SIM_REQUIRE(!xg_sim_bad_variable(),
                  "%s has a value that the simulator does not take (devices: sm_75 to sm_121, "
-                 "on a driver that knows them; drivers: 12040 to 13000; "
+                 "on a driver that knows them, and 1 to 64 of them; drivers: 12040 to 13000; "
                  "the other variables are whole numbers)",
                  xg_sim_bad_variable());
   xg_sim.initialized = true;
@@ -75,7 +76,7 @@ CUresult cuDriverGetVersion(int *out_version) {
 CUresult cuDeviceGetCount(int *out_count) {
   XG_SIM_ENTER(XG_SIM_INITIALIZED);
   XG_SIM_REQUIRE_POINTER(out_count);
-  *out_count = 1;
+  *out_count = xg_sim.settings.device_count;
   return CUDA_SUCCESS;
 }
 
@@ -100,6 +101,7 @@ CUresult cuDeviceGetUuid(CUuuid *out_uuid, CUdevice device) {
   XG_SIM_REQUIRE_POINTER(out_uuid);
   XG_SIM_TRY(xg_sim_check_device(device));
   *out_uuid = (CUuuid){"xla-gpu-sim"};
+  out_uuid->bytes[14] = (char)device;
   out_uuid->bytes[15] = (char)xg_sim.settings.compute_capability;
   return CUDA_SUCCESS;
 }

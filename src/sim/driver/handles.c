@@ -7,6 +7,7 @@ typedef struct {
   const xg_sim_kind *kind;  // NULL if the slot is free.
   void *object;
   uint32_t generation, next_free;
+  int device;
 } slot;
 
 static struct {
@@ -42,7 +43,8 @@ static void close_slot(uint32_t index) {
 void *xg_sim_open_handle(const xg_sim_kind *kind, void *object) {
   uint32_t index = take_slot();
   uint32_t generation = table.slots[index].generation % LAST_GENERATION + 1;
-  table.slots[index] = (slot){.kind = kind, .object = object, .generation = generation};
+  table.slots[index] = (slot){
+      .kind = kind, .object = object, .generation = generation, .device = xg_sim_current_device()};
   if (kind->destroy) xg_sim.totals.live_handles++;
   return xg_sim_as_pointer(generation << SLOT_BITS | index);
 }
@@ -68,6 +70,14 @@ void *xg_sim_find_object(const xg_sim_kind *kind, const void *handle) {
   if (xg_sim_is_live(kind, handle)) return table.slots[(uintptr_t)handle & SLOT_MASK].object;
   xg_sim_explain("%p is not a live %s", handle, kind->noun);
   return NULL;
+}
+
+CUresult xg_sim_check_owner(const void *handle, int device) {
+  const slot *found = &table.slots[(uintptr_t)handle & SLOT_MASK];
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_INVALID_HANDLE, found->device == device,
+                    "the %s belongs to device %d, and is used on device %d", found->kind->noun,
+                    found->device, device);
+  return CUDA_SUCCESS;
 }
 
 CUresult xg_sim_destroy_object(const xg_sim_kind *kind, const void *handle) {

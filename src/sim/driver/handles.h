@@ -21,6 +21,8 @@ void xg_sim_close_handles(bool only_of_context);
 // The object, or NULL and an explanation.
 void *xg_sim_find_object(const xg_sim_kind *kind, const void *handle);
 bool xg_sim_is_live(const xg_sim_kind *kind, const void *handle);
+// Refuses a live handle that was made in the context of another device.
+CUresult xg_sim_check_owner(const void *handle, int device);
 
 // Declares `name` as the object behind a handle, or refuses the call.
 #define XG_SIM_OBJECT(type, name, kind, handle)        \

@@ -122,6 +122,7 @@ static CUresult copy_arguments(const xg_sim_kernel *kernel, void **arguments, vo
 static CUresult make_kernel_task(const CUDA_KERNEL_NODE_PARAMS *request,
                                  xg_sim_launch_attributes attributes, xg_sim_task **out_task) {
   XG_SIM_OBJECT(const xg_sim_loaded_function, function, &xg_sim_function_kind, request->func);
+  XG_SIM_TRY(xg_sim_check_owner(request->func, xg_sim_current_device()));
   xg_sim_launch launch = {
       .kernel = function->kernel,
       .grid = {request->gridDimX, request->gridDimY, request->gridDimZ},

@@ -11,14 +11,15 @@ typedef struct {
   cuuint64_t values[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];  // By attribute.
   size_t max_size;
   int64_t idle_bytes;  // Reserved and not in use.
+  int device;
 } memory_pool;
 
-static int64_t idle_bytes_of_all_pools;
+static int64_t idle_bytes_by_device[XG_SIM_MOST_DEVICES];
 
-int64_t xg_sim_idle_pool_bytes(void) { return idle_bytes_of_all_pools; }
+int64_t xg_sim_idle_pool_bytes(void) { return idle_bytes_by_device[xg_sim_current_device()]; }
 
 static void set_idle_bytes(memory_pool *pool, cuuint64_t bytes) {
-  idle_bytes_of_all_pools += (int64_t)bytes - pool->idle_bytes;
+  idle_bytes_by_device[pool->device] += (int64_t)bytes - pool->idle_bytes;
   pool->idle_bytes = (int64_t)bytes;
 }
 
@@ -39,24 +40,27 @@ static const memory_pool new_pool = {.values = {
 static struct {
   CUmemoryPool handle;
   memory_pool pool;
-} device_default;
+} defaults[XG_SIM_MOST_DEVICES];
 
-static CUmemoryPool default_pool(void) {
-  if (!device_default.handle) {
-    device_default.pool = new_pool;
-    device_default.handle = xg_sim_open_handle(&default_pool_kind, &device_default.pool);
+static CUmemoryPool default_pool(int device) {
+  if (!defaults[device].handle) {
+    defaults[device].pool = new_pool;
+    defaults[device].pool.device = device;
+    defaults[device].handle = xg_sim_open_handle(&default_pool_kind, &defaults[device].pool);
   }
-  return device_default.handle;
+  return defaults[device].handle;
 }
 
-void xg_sim_end_default_pool(void) {
-  if (device_default.handle) xg_sim_close_handle(device_default.handle);
-  device_default.handle = NULL;
-  set_idle_bytes(&device_default.pool, 0);
+void xg_sim_end_default_pools(void) {
+  for (int i = 0; i < XG_LENGTH(defaults); i++) {
+    if (defaults[i].handle) xg_sim_close_handle(defaults[i].handle);
+    defaults[i].handle = NULL;
+    set_idle_bytes(&defaults[i].pool, 0);
+  }
 }
 
 static const xg_sim_kind *kind_of(CUmemoryPool handle) {
-  return handle == device_default.handle ? &default_pool_kind : &pool_kind;
+  return xg_sim_is_live(&default_pool_kind, handle) ? &default_pool_kind : &pool_kind;
 }
 
 static void raise_to(cuuint64_t *value, cuuint64_t least) {
@@ -82,7 +86,7 @@ void xg_sim_return_to_pool(const xg_sim_allocation_record *record) {
 static CUresult get_default_pool(CUmemoryPool *out_pool, CUdevice device) {
   XG_SIM_REQUIRE_POINTER(out_pool);
   XG_SIM_TRY(xg_sim_check_device(device));
-  *out_pool = default_pool();
+  *out_pool = default_pool(device);
   return CUDA_SUCCESS;
 }
 
@@ -108,6 +112,7 @@ CUresult cuMemPoolCreate(CUmemoryPool *out_pool, const CUmemPoolProps *propertie
   memory_pool *pool = xg_sim_new(sizeof *pool);
   *pool = new_pool;
   pool->max_size = properties->maxSize;
+  pool->device = properties->location.id;
   *out_pool = xg_sim_open_handle(&pool_kind, pool);
   return CUDA_SUCCESS;
 }
@@ -197,6 +202,8 @@ static CUresult allocate(CUdeviceptr *out_address, size_t size, CUmemoryPool han
   XG_SIM_OBJECT(memory_pool, pool, kind_of(handle), handle);
   xg_sim_stream *stream = NULL;
   XG_SIM_TRY(open_uncaptured_stream(stream_handle, &stream));
+  XG_SIM_REQUIRE_SUPPORT(pool->device == xg_sim_current_device(),
+                         "allocating from another device's pool is not simulated");
   *out_address = 0;
   if (size == 0) return CUDA_SUCCESS;
   cuuint64_t *used = &pool->values[CU_MEMPOOL_ATTR_USED_MEM_CURRENT];
@@ -215,7 +222,7 @@ static CUresult allocate(CUdeviceptr *out_address, size_t size, CUmemoryPool han
 
 CUresult cuMemAllocAsync(CUdeviceptr *out_address, size_t size, CUstream stream) {
   XG_SIM_ENTER(XG_SIM_CONTEXT | XG_SIM_UNSAFE);
-  return allocate(out_address, size, default_pool(), stream);
+  return allocate(out_address, size, default_pool(xg_sim_current_device()), stream);
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out_address, size_t size, CUmemoryPool pool,

@@ -54,26 +54,37 @@ bool xg_sim_apply_settings(const xg_sim_settings *settings) {
   const xg_data_sheet *model = xg_find_data_sheet(settings->compute_capability);
   if (!model || settings->driver_version < xg_max(OLDEST_DRIVER, model->first_driver) ||
       settings->driver_version > NEWEST_DRIVER || settings->sampled_blocks < 0 ||
-      settings->memory_bytes < 0)
+      settings->memory_bytes < 0 || settings->device_count < 0 ||
+      settings->device_count > XG_SIM_MOST_DEVICES)
     return false;
   xg_sim.settings = *settings;
+  xg_sim.settings.device_count = (int)xg_max(settings->device_count, 1);
   xg_sim_seed_order(settings->seed);
   return true;
 }
 
 // Returns the architecture that the simulator plays unless it is told another.
 static int start_clock(void) {
-  static xg_sim_clock clock;
+  static xg_sim_clock clocks[XG_SIM_MOST_DEVICES];
   const char *model = getenv("XLA_GPU_SIM_MODEL");
   *model_fault = '\0';
   if (!model || !*model) return defaults.compute_capability;
-  memset(&clock, 0, sizeof clock);
-  xg_status status = xg_device_parameters_load(model, &clock.device);
+  memset(clocks, 0, sizeof clocks);
+  xg_status status = xg_device_parameters_load(model, &clocks->device);
+  for (int i = 1; i < XG_LENGTH(clocks); i++) clocks[i].device = clocks->device;
   snprintf(model_fault, sizeof model_fault, "%s", xg_status_message(status));
-  xg_sim.clock = status ? NULL : &clock;
+  xg_sim.clock = status ? NULL : clocks;
   xg_status_free(status);
-  return xg_sim.clock ? (int)fmin(clock.device.compute_capability, INT32_MAX)
+  return xg_sim.clock ? (int)fmin(clocks->device.compute_capability, INT32_MAX)
                       : defaults.compute_capability;
+}
+
+static int read_device_count(void) {
+  static const char variable[] = "XLA_GPU_SIM_DEVICES";
+  int64_t count = read_number(variable, "", no_suffix, 1);
+  if (count >= 1 && count <= XG_SIM_MOST_DEVICES) return (int)count;
+  bad_variable = variable;
+  return 1;
 }
 
 void xg_sim_read_environment(void) {
@@ -87,6 +98,7 @@ void xg_sim_read_environment(void) {
       .memory_bytes = read_number("XLA_GPU_SIM_MEMORY", "", byte_suffixes, 0),
       .refuses_conditionals = read_number("XLA_GPU_SIM_REFUSE_CONDITIONALS", "", no_suffix, 0),
       .quiet = read_number("XLA_GPU_SIM_QUIET", "", no_suffix, 0),
+      .device_count = read_device_count(),
   };
   if (xg_sim.clock && settings.compute_capability != architecture)
     snprintf(model_fault, sizeof model_fault,

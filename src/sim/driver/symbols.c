@@ -91,6 +91,7 @@ static const symbol symbols[] = {
     SYMBOL(cuMemcpyHtoDAsync, 3020),
     SYMBOL(cuMemcpyDtoHAsync, 3020),
     SYMBOL(cuMemcpyDtoDAsync, 3020),
+    SYMBOL(cuMemcpyPeerAsync, 4000),
     SYMBOL(cuMemsetD8, 3020),
     SYMBOL(cuMemsetD16, 3020),
     SYMBOL(cuMemsetD32, 3020),

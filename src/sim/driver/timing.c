@@ -3,9 +3,19 @@
 #include "sim/clock/lowering.h"
 #include "sim/driver/device.h"
 
+static xg_sim_clock *clock_of(const xg_sim_execution *execution) {
+  return xg_sim.clock ? &xg_sim.clock[execution->device] : NULL;
+}
+
 void xg_sim_charge_call(xg_sim_execution *execution, xg_sim_call call) {
-  xg_sim_clock *clock = xg_sim.clock;
+  xg_sim_clock *clock = clock_of(execution);
   if (clock) execution->cost = xg_sim_predict_call(&clock->device, &clock->l2, call);
+}
+
+void xg_sim_charge_transfer(xg_sim_execution *execution, xg_sim_transfer transfer) {
+  if (!xg_sim.clock) return;
+  execution->cost = xg_sim_predict_transfer(&xg_sim.clock->device, transfer);
+  execution->has_priority = true;
 }
 
 void xg_sim_charge_condition(xg_sim_execution *execution) {
@@ -16,9 +26,12 @@ void xg_sim_charge_condition(xg_sim_execution *execution) {
 
 void xg_sim_spend_time(xg_sim_vector_clock *clock, const xg_sim_execution *execution) {
   if (!xg_sim.clock || execution->cost.seconds == 0) return;
+  xg_sim_timeline *timeline = &clock_of(execution)->timeline;
   clock->seconds =
-      xg_sim_place_on_timeline(&xg_sim.clock->timeline, xg_sim.clock->device.dispatch_time * 1e-9,
-                               clock->seconds, &execution->cost);
+      execution->has_priority
+          ? xg_sim_place_at_once(timeline, clock->seconds, &execution->cost)
+          : xg_sim_place_on_timeline(timeline, xg_sim.clock->device.dispatch_time * 1e-9,
+                                     clock->seconds, &execution->cost);
   clock->last_work = execution->cost;
 }
 
@@ -45,7 +58,7 @@ bool xg_sim_run_and_charge(xg_arena *scratch, xg_sim_execution *execution,
   if (!xg_sim.clock)
     return xg_sim_run(xg_sim.memory, launch, &out_outcome->counters, &out_outcome->footprint,
                       execution->fault);
-  if (!xg_sim_run_timed(scratch, xg_sim.clock, function->history, xg_sim.memory, launch,
+  if (!xg_sim_run_timed(scratch, clock_of(execution), function->history, xg_sim.memory, launch,
                         find_occupancy(function, launch), out_outcome, execution->fault))
     return false;
   execution->cost = out_outcome->prediction;

@@ -4,11 +4,13 @@
 #define XG_SIM_DRIVER_TIMING_H
 
 #include "sim/clock/clock.h"
+#include "sim/clock/links.h"
 #include "sim/driver/module.h"
 #include "sim/driver/queues/ordering.h"
 
-// All three do nothing while the clock is off.
+// All of these do nothing while the clock is off.
 void xg_sim_charge_call(xg_sim_execution *execution, xg_sim_call call);
+void xg_sim_charge_transfer(xg_sim_execution *execution, xg_sim_transfer transfer);
 void xg_sim_charge_condition(xg_sim_execution *execution);
 // Advances a clock past a task that has run.
 void xg_sim_spend_time(xg_sim_vector_clock *clock, const xg_sim_execution *execution);

@@ -35,7 +35,7 @@ static const char implicit_wait[] =
 // The capture that the stream would wait for without being asked to, or NULL.
 static xg_sim_capture *implicitly_awaited_capture(const xg_sim_stream *stream) {
   if (stream->number != 0 || !captures) return NULL;
-  for (const xg_sim_stream *other = stream->next; other; other = other->next)
+  for (const xg_sim_stream *other = xg_sim_streams(); other; other = other->next)
     if (other->capture && xg_sim_blocks_with(stream, other)) return other->capture;
   return NULL;
 }
@@ -71,9 +71,10 @@ CUresult xg_sim_check_unsafe_call(void) {
 CUresult xg_sim_check_no_capture(void) {
   CUresult error = CUDA_SUCCESS;
   for (xg_sim_capture *capture = captures; capture; capture = capture->next)
-    error = xg_sim_invalidate(
-        capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-        "the host cannot wait for a context while one of its streams is being captured");
+    if (capture->origin->device == xg_sim_current_device())
+      error = xg_sim_invalidate(
+          capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+          "the host cannot wait for a context while one of its streams is being captured");
   return error;
 }
 

@@ -28,7 +28,7 @@ typedef struct {
 struct xg_sim_replay {
   xg_sim_graph *snapshot;
   frame *root;
-  int stream;
+  int device, stream;
   bool has_unchecked_conditions;
   condition_state conditions[];
 };
@@ -57,6 +57,7 @@ xg_sim_replay *xg_sim_create_replay(xg_sim_graph *snapshot) {
   xg_sim_replay *replay =
       xg_sim_new(sizeof *replay + sizeof(condition_state) * snapshot->conditions.count);
   replay->snapshot = snapshot;
+  replay->device = xg_sim_current_device();
   snapshot->references++;
   for (int i = 0; i < snapshot->conditions.count; i++) {
     const xg_sim_condition *condition = &snapshot->conditions.items[i];
@@ -131,6 +132,7 @@ static xg_sim_progress start_body(xg_sim_replay *replay, const xg_sim_node *node
   const xg_sim_graph *body = node->bodies.items[0];
   if (node->type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
     test_task *test = xg_sim_new_task(sizeof *test, node->type, "a conditional node", run_test);
+    test->task.device = replay->device;
     test->condition = node->condition;
     bool is_sound = xg_sim_perform(&test->task, replay->stream, replay, &state->clock);
     xg_sim_release_task(&test->task);
@@ -192,11 +194,37 @@ static double ready_time(const node_state *state) {
                                    : state->clock.seconds;
 }
 
+static bool is_frame_blocked(const frame *run);
+
+static bool is_node_blocked(const frame *run, int node) {
+  const frame *body = run->nodes[node].body;
+  return body ? is_frame_blocked(body)
+              : xg_sim_is_task_blocked(run->graph->nodes.items[node]->task);
+}
+
+static bool is_frame_blocked(const frame *run) {
+  if (run->ready_count == 0) return false;
+  if (xg_sim.clock) return is_node_blocked(run, *earliest_ready(run));
+  for (int i = 0; i < run->ready_count; i++)
+    if (!is_node_blocked(run, run->ready[i])) return false;
+  return true;
+}
+
+bool xg_sim_is_replay_blocked(const xg_sim_replay *replay) {
+  return replay->root && is_frame_blocked(replay->root);
+}
+
 // The clock needs the nodes in the order of time, since the earlier get the device first.
+static int *choose_node(const frame *run) {
+  if (xg_sim.clock) return earliest_ready(run);
+  int64_t place = xg_random_below(xg_sim_order(), run->ready_count);
+  while (is_node_blocked(run, run->ready[place])) place = (place + 1) % run->ready_count;
+  return &run->ready[place];
+}
+
 static xg_sim_progress step_frame(xg_sim_replay *replay, frame *run) {
   if (run->ready_count > 0) {
-    int *choice = xg_sim.clock ? earliest_ready(run)
-                               : &run->ready[xg_random_below(xg_sim_order(), run->ready_count)];
+    int *choice = choose_node(run);
     const xg_sim_node *node = run->graph->nodes.items[*choice];
     xg_sim_progress progress = step_node(replay, node, &run->nodes[*choice]);
     if (progress != XG_SIM_UNFINISHED) *choice = run->ready[--run->ready_count];

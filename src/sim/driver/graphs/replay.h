@@ -15,6 +15,7 @@ typedef enum {
 
 xg_sim_replay *xg_sim_create_replay(xg_sim_graph *snapshot);  // Retains it.
 void xg_sim_destroy_replay(xg_sim_replay *replay);            // Accepts NULL.
+bool xg_sim_is_replay_blocked(const xg_sim_replay *replay);   // By other devices. Do not step it.
 // The first step starts after the clock, and the last advances it past every node.
 xg_sim_progress xg_sim_step_replay(xg_sim_replay *replay, int stream, xg_sim_vector_clock *clock);
 

@@ -40,6 +40,7 @@ static CUresult record(CUevent handle, CUstream stream_handle) {
   XG_SIM_OBJECT(event, recorded, &event_kind, handle);
   xg_sim_stream *stream = NULL;
   XG_SIM_TRY(xg_sim_open_stream(stream_handle, &stream));
+  XG_SIM_TRY(xg_sim_check_owner(handle, stream->device));
   xg_sim_release_marker(recorded->marker);
   recorded->marker = stream->capture ? NULL : xg_sim_enqueue_marker(stream);
   recorded->captured = xg_sim_capture_point_of(stream);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "sim/driver/call.h"
+#include "sim/driver/allocation.h"
 
 // More ranges than this are merged into a history in one pass.
 enum { MOST_SEPARATE_RANGES = 16 };
@@ -158,8 +158,23 @@ static bool check_lane(xg_sim_execution *execution, int lane, xg_sim_use use,
   return true;
 }
 
+static bool check_owners(xg_sim_execution *execution, xg_sim_ranges ranges) {
+  if (xg_sim.settings.device_count == 1 || execution->reaches_peers) return true;
+  for (size_t i = 0; i < ranges.count; i++) {
+    int owner = xg_sim_owner_of(ranges.items[i].begin);
+    if (owner < 0 || owner == execution->device) continue;
+    char place[160];
+    describe_place(place, sizeof place, ranges.items[i]);
+    return xg_sim_fail(execution->fault, XG_SIM_FAULT_OUT_OF_BOUNDS,
+                       "%.300s runs on device %d, and uses %s, which is on device %d",
+                       execution->label, execution->device, place, owner);
+  }
+  return true;
+}
+
 bool xg_sim_touch_all(xg_sim_execution *execution, xg_sim_use use, xg_sim_ranges ranges) {
   if (ranges.count == 0) return true;
+  if (!check_owners(execution, ranges)) return false;
   const xg_sim_vector_clock *clock = execution->clock;
   for (int lane = 0; lane < XG_SIM_ORDER_LANES; lane++)
     if (!follows_lane(clock, lane) && !check_lane(execution, lane, use, ranges)) return false;

@@ -40,9 +40,13 @@ typedef struct {
   xg_sim_fault *fault;
   xg_sim_prediction cost;  // Left by the task, if the clock is on.
   bool is_kernel;          // Set by a kernel when it runs.
+  bool has_priority;       // Left with the cost, if other streams' work does not hold it up.
+  int device;
+  bool reaches_peers;  // Set by a task that may use another device's memory.
 } xg_sim_execution;
 
-// Both check accesses against all earlier ones, and remember them. They fail on a race.
+// Both check accesses against all earlier ones, and remember them. They fail on a race, and
+// on another device's memory.
 bool xg_sim_touch(xg_sim_execution *execution, xg_sim_use use, xg_sim_range range);
 bool xg_sim_touch_all(xg_sim_execution *execution, xg_sim_use use, xg_sim_ranges ranges);
 

@@ -49,20 +49,24 @@ static double now(void) {
   return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static void let_others_in(bool is_idle) {
-  xg_sim_unlock();
-  if (is_idle) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-  xg_sim_lock();
-}
-
 // Streams and markers.
 
 xg_sim_stream *xg_sim_streams(void) { return device.streams; }
 
+xg_sim_stream *xg_sim_legacy_stream(int ordinal) {
+  xg_sim_stream **link = &device.streams;
+  while (*link && ((*link)->number != 0 || (*link)->device != ordinal)) link = &(*link)->next;
+  if (!*link) *link = xg_sim_new(sizeof **link);
+  (*link)->device = ordinal;
+  return *link;
+}
+
 xg_sim_stream *xg_sim_add_stream(unsigned flags) {
   xg_sim_stream *stream = xg_sim_new(sizeof *stream);
-  *stream =
-      (xg_sim_stream){.next = device.streams->next, .number = ++device.last_number, .flags = flags};
+  *stream = (xg_sim_stream){.next = device.streams->next,
+                            .number = ++device.last_number,
+                            .device = xg_sim_current_device(),
+                            .flags = flags};
   device.streams->next = stream;
   return stream;
 }
@@ -71,7 +75,7 @@ static void free_if_drained(xg_sim_stream *stream) {
   if (!stream->is_destroyed || stream->head) return;
   // The legacy stream and cuCtxSynchronize go on waiting for what this stream did.
   if (!(stream->flags & CU_STREAM_NON_BLOCKING))
-    xg_sim_join_clocks(&device.streams->clock, &stream->clock);
+    xg_sim_join_clocks(&xg_sim_legacy_stream(stream->device)->clock, &stream->clock);
   xg_sim_join_clocks(&device.departed_clock, &stream->clock);
   xg_sim_stream **link = &device.streams;
   while (*link != stream) link = &(*link)->next;
@@ -85,7 +89,7 @@ void xg_sim_remove_stream(xg_sim_stream *stream) {
 }
 
 bool xg_sim_blocks_with(const xg_sim_stream *stream, const xg_sim_stream *other) {
-  return (stream->number == 0) != (other->number == 0) &&
+  return stream->device == other->device && (stream->number == 0) != (other->number == 0) &&
          !((stream->flags | other->flags) & CU_STREAM_NON_BLOCKING);
 }
 
@@ -171,7 +175,8 @@ xg_sim_marker *xg_sim_enqueue_marker(xg_sim_stream *stream) {
 bool xg_sim_perform(xg_sim_task *task, int stream, xg_sim_replay *replay,
                     xg_sim_vector_clock *clock) {
   xg_sim_fault fault;
-  xg_sim_execution execution = {task->label, stream, replay, clock, .fault = &fault};
+  xg_sim_execution execution = {task->label, stream,          replay,
+                                clock,       .fault = &fault, .device = task->device};
   xg_sim_tick(clock);
   if (task->run(task, &execution)) {
     xg_sim_spend_time(clock, &execution);
@@ -184,9 +189,14 @@ bool xg_sim_perform(xg_sim_task *task, int stream, xg_sim_replay *replay,
   return false;
 }
 
+static bool waits_for_peers(const entry *head) {
+  return head->replay ? xg_sim_is_replay_blocked(head->replay) : xg_sim_is_task_blocked(head->task);
+}
+
 static bool can_step(const xg_sim_stream *stream) {
   return stream->head && !stream->is_running && !stream->is_stalled &&
-         !(stream->head->awaited && stream->head->awaited->stream);
+         !(stream->head->awaited && stream->head->awaited->stream) &&
+         !waits_for_peers(stream->head);
 }
 
 static void step(xg_sim_stream *stream) {
@@ -217,7 +227,8 @@ static xg_sim_stream *pick_stream(xg_sim_stream *wanted) {
   if (xg_random_below(&device.order, UNRELATED_WORK_ODDS) == 0) return pick_any_stream();
   while (wanted->head->awaited && wanted->head->awaited->stream)
     wanted = wanted->head->awaited->stream;
-  return can_step(wanted) ? wanted : NULL;
+  if (can_step(wanted)) return wanted;
+  return wanted->is_running ? NULL : pick_any_stream();
 }
 
 // A reader that overtook its writer is better reported as the race that it is. So run whatever
@@ -238,17 +249,28 @@ static void look_for_late_writer(void) {
   suspect.task = NULL;
 }
 
-// Runs toward a marker for one turn. False if another thread's host function is in the way.
+static void step_and_report(xg_sim_stream *stream) {
+  step(stream);
+  if (xg_sim.sticky_error == CUDA_SUCCESS) return;
+  look_for_late_writer();
+  if (!xg_sim.settings.quiet) fprintf(stderr, "simulator: %s\n", xg_sim.sticky_fault.message);
+}
+
+bool xg_sim_run_ahead(void) {
+  xg_sim_stream *stream = xg_sim.sticky_error == CUDA_SUCCESS ? pick_any_stream() : NULL;
+  if (stream) step_and_report(stream);
+  return stream != NULL;
+}
+
+// Runs toward a marker for one turn. False if another thread's host function is in the way, or a
+// collective that another thread or process has yet to join.
 static bool take_turn(const xg_sim_marker *marker) {
   double end = now() + turn_seconds;
   while (marker->stream && xg_sim.sticky_error == CUDA_SUCCESS && now() < end) {
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a marker leaves its stream before that drains.
     xg_sim_stream *stream = pick_stream(marker->stream);
     if (!stream) return false;
-    step(stream);
-    if (xg_sim.sticky_error == CUDA_SUCCESS) continue;
-    look_for_late_writer();
-    if (!xg_sim.settings.quiet) fprintf(stderr, "simulator: %s\n", xg_sim.sticky_fault.message);
+    step_and_report(stream);
   }
   return true;
 }
@@ -257,7 +279,7 @@ static void run_until(const xg_sim_marker *marker) {
   for (;;) {
     bool has_moved = take_turn(marker);
     if (!marker->stream || xg_sim.sticky_error != CUDA_SUCCESS) return;
-    let_others_in(!has_moved);
+    xg_sim_let_others_in(!has_moved);
   }
 }
 
@@ -297,6 +319,7 @@ CUresult xg_sim_wait_for_device(xg_sim_wait_kind kind) {
   xg_sim_vector_clock clock = device.departed_clock;
   xg_sim.totals.host_waits++;
   for (xg_sim_stream *stream = device.streams; stream; stream = stream->next) {
+    if (stream->device != xg_sim_current_device()) continue;
     markers = xg_sim_reserve(markers, &capacity, count + 1, sizeof(xg_sim_marker *));
     markers[count++] = mark_end(stream);
   }
@@ -355,7 +378,7 @@ static bool is_in_host_function(void) {
 }
 
 void xg_sim_drop_queued_work(void) {
-  while (is_in_host_function()) let_others_in(true);
+  while (is_in_host_function()) xg_sim_let_others_in(true);
   for (xg_sim_stream *stream = device.streams; stream; stream = stream->next)
     while (stream->head) pop(stream);
 }

@@ -14,7 +14,8 @@ typedef XG_VECTOR(CUgraphNode) xg_sim_node_list;
 
 typedef struct xg_sim_stream {
   struct xg_sim_stream *next;
-  int number;  // For reports. The legacy stream is 0.
+  int number;  // For reports. Each device's legacy stream is 0.
+  int device;
   unsigned flags;
   CUstream per_thread_handle;  // Only of a thread's default stream.
   struct xg_sim_entry *head, *tail;
@@ -39,8 +40,9 @@ void xg_sim_start_queues(void);
 void xg_sim_drop_queued_work(void);
 void xg_sim_stop_queues(void);
 
-// The legacy stream, which heads the list of all streams. NULL without a context.
+// The head of the list of all devices' streams. NULL without a context.
 xg_sim_stream *xg_sim_streams(void);
+xg_sim_stream *xg_sim_legacy_stream(int device);
 xg_sim_stream *xg_sim_add_stream(unsigned flags);
 void xg_sim_remove_stream(xg_sim_stream *stream);
 bool xg_sim_blocks_with(const xg_sim_stream *stream, const xg_sim_stream *other);
@@ -64,7 +66,9 @@ typedef enum {
   XG_SIM_PROMISED_WAIT,
   XG_SIM_INCIDENTAL_WAIT,  // Drivers do wait here but do not promise to, so it orders nothing.
 } xg_sim_wait_kind;
-CUresult xg_sim_wait_for_device(xg_sim_wait_kind kind);
+CUresult xg_sim_wait_for_device(xg_sim_wait_kind kind);  // The current one.
+// Runs some work that nobody here waits for, as another process may. False if there is none.
+bool xg_sim_run_ahead(void);
 
 // Runs a task now, after `clock`, which it advances. A fault loses the context.
 bool xg_sim_perform(xg_sim_task *task, int stream, struct xg_sim_replay *replay,

@@ -12,7 +12,7 @@ static const xg_sim_kind stream_kind = {.noun = "stream", .destroy = destroy_str
 static const xg_sim_kind per_thread_kind = {.noun = "stream"};
 
 static xg_sim_stream *per_thread_stream(void) {
-  CUstream *handle = &xg_sim_this_thread()->default_stream;
+  CUstream *handle = &xg_sim_this_thread()->default_streams[xg_sim_current_device()];
   if (!xg_sim_is_live(&per_thread_kind, *handle)) {
     xg_sim_stream *stream = xg_sim_add_stream(CU_STREAM_DEFAULT);
     *handle = stream->per_thread_handle = xg_sim_open_handle(&per_thread_kind, stream);
@@ -21,9 +21,10 @@ static xg_sim_stream *per_thread_stream(void) {
 }
 
 CUresult xg_sim_find_stream(CUstream handle, xg_sim_stream **out_stream) {
-  *out_stream = !handle || handle == CU_STREAM_LEGACY ? xg_sim_streams()
-                : handle == CU_STREAM_PER_THREAD      ? per_thread_stream()
-                                                      : xg_sim_find_object(&stream_kind, handle);
+  *out_stream = !handle || handle == CU_STREAM_LEGACY
+                    ? xg_sim_legacy_stream(xg_sim_current_device())
+                : handle == CU_STREAM_PER_THREAD ? per_thread_stream()
+                                                 : xg_sim_find_object(&stream_kind, handle);
   return *out_stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
@@ -35,6 +36,10 @@ CUresult xg_sim_open_stream(CUstream handle, xg_sim_stream **out_stream) {
 CUresult xg_sim_submit(CUstream handle, xg_sim_task *task) {
   xg_sim_stream *stream = NULL;
   CUresult error = xg_sim_open_stream(handle, &stream);
+  if (error == CUDA_SUCCESS && stream->device != task->device)
+    error = XG_SIM_REFUSE(CUDA_ERROR_INVALID_HANDLE,
+                          "the stream belongs to device %d, and the work to device %d",
+                          stream->device, task->device);
   if (error == CUDA_SUCCESS && stream->capture)
     error = xg_sim_capture_task(stream, task);
   else if (error == CUDA_SUCCESS)

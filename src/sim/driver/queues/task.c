@@ -3,7 +3,8 @@
 void *xg_sim_new_task(size_t size, CUgraphNodeType type, const char *label,
                       xg_sim_task_function *run) {
   xg_sim_task *task = xg_sim_new(size);
-  *task = (xg_sim_task){.references = 1, .type = type, .label = label, .run = run};
+  *task = (xg_sim_task){
+      .references = 1, .type = type, .label = label, .run = run, .device = xg_sim_current_device()};
   return task;
 }
 
@@ -19,7 +20,9 @@ xg_sim_task *xg_sim_retain_task(xg_sim_task *task) {
 }
 
 void xg_sim_release_task(xg_sim_task *task) {
-  if (task && --task->references == 0) free(task);
+  if (!task || --task->references > 0) return;
+  if (task->release) task->release(task);
+  free(task);
 }
 
 bool xg_sim_blame(xg_sim_execution *execution) {

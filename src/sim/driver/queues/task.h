@@ -19,6 +19,9 @@ struct xg_sim_task {
   int memory_types;                   // A bit for each operand on the device. Updates keep these.
   bool is_cooperative;                // And this.
   bool is_opaque;                     // A library's call, whose node nobody else can edit.
+  int device;                         // Whose context was current when it was made.
+  bool (*is_blocked)(const xg_sim_task *task);  // By other devices. NULL if it never is.
+  void (*release)(const xg_sim_task *task);     // Called before it is freed. May be NULL.
 };
 
 void *xg_sim_new_task(size_t size, CUgraphNodeType type, const char *label,
@@ -27,6 +30,10 @@ void *xg_sim_new_library_task(size_t size, const char *label, xg_sim_task_functi
     __attribute__((returns_nonnull));
 xg_sim_task *xg_sim_retain_task(xg_sim_task *task);  // Both accept NULL.
 void xg_sim_release_task(xg_sim_task *task);
+
+static inline bool xg_sim_is_task_blocked(const xg_sim_task *task) {
+  return task && task->is_blocked && task->is_blocked(task);
+}
 
 // Each checks a request as the driver would. A kernel keeps the launch attributes of the task that
 // it replaces, which may be NULL.
