@@ -180,6 +180,11 @@ XG_API xg_status xg_buffer_write(xg_buffer *buffer, const void *data, size_t siz
 XG_API xg_status xg_buffer_read(const xg_buffer *buffer, void *out_data, size_t size,
                                 xg_stream stream);
 
+// Between two buffers of equal size, on one device or two. The copy comes after the work on both
+// streams, and their later work comes after it. The host does not wait.
+XG_API xg_status xg_buffer_copy(xg_buffer *destination, xg_stream destination_stream,
+                                const xg_buffer *source, xg_stream source_stream);
+
 // DLPack shares memory without a copy, and orders nothing: use events, or wait, before the other
 // side touches it. The tensor must be dense, row-major, and on this device or in managed memory.
 struct DLManagedTensor;
@@ -239,6 +244,8 @@ typedef struct {
   // What to compile for, by its size and speed, and to tune on. The executable is not tied to it.
   // Default: the first GPU, or with a compute capability, the best-known device that has it.
   xg_device *device;
+  // For a module that does not state its own. One that states others is refused. Default: 1.
+  int64_t replica_count, partition_count;
 } xg_compile_options;
 
 // Compiles HLO text or StableHLO (text, bytecode or a file of jax.export), which need not end in
@@ -268,17 +275,27 @@ XG_API int xg_executable_result_count(const xg_executable *executable);
 
 typedef struct {
   size_t struct_size;
-  const char *name;  // Lives as long as the executable.
-  xg_array_type type;
+  const char *name;    // Lives as long as the executable.
+  xg_array_type type;  // Of what one device holds.
   // By the module's input_output_alias: the result that may take over this argument's buffer, or
   // the argument whose buffer this result may take over. Otherwise -1.
   int64_t donation;
+  xg_array_type whole_type;  // Of the array that this is a shard of. On one device it is `type`.
+  // As HLO spells it, over ranks. With "{manual}" each device has an array of its own. It lives as
+  // long as the executable.
+  const char *sharding;
 } xg_array_info;
 
 XG_API xg_status xg_executable_argument(const xg_executable *executable, int index,
                                         xg_array_info *out_info);
 XG_API xg_status xg_executable_result(const xg_executable *executable, int index,
                                       xg_array_info *out_info);
+// Where the shard of the device with this rank starts, in each dimension of the whole array. What
+// lies past the end of that array is padding, and may hold anything.
+XG_API xg_status xg_executable_argument_shard(const xg_executable *executable, int index, int rank,
+                                              int64_t *out_starts);
+XG_API xg_status xg_executable_result_shard(const xg_executable *executable, int index, int rank,
+                                            int64_t *out_starts);
 
 // Totals are for one run: all trips of a counted loop, one of any other, and the costliest branch.
 typedef struct {
@@ -294,6 +311,9 @@ typedef struct {
   double compile_seconds;                // Or the time to load it.
   // The cost model's estimates.
   double bytes_moved, operations, recomputed_operations, estimated_seconds;
+  // A run takes their product of devices, and the figures above are for each of them. A device's
+  // rank is replica * partition_count + partition.
+  int64_t replica_count, partition_count;
 } xg_executable_info;
 
 XG_API xg_status xg_executable_describe(const xg_executable *executable,
@@ -317,6 +337,8 @@ typedef struct {
   uint64_t flags;  // XG_RUN_ values.
   xg_stream stream;
   xg_run_info *out_info;  // If set, it is filled in.
+  // For xg_execute_on_all, in place of `stream`: one for each of the communicator's devices.
+  const xg_stream *streams;
 } xg_run_options;
 
 // Queues one run, and waits only where the host must decide a branch or a loop.
@@ -336,8 +358,49 @@ XG_API xg_status xg_execute(xg_executable *executable, xg_device *device,
 XG_API xg_status xg_executable_prepare(xg_executable *executable, xg_device *device,
                                        const xg_run_options *options);
 // Runs leave their temporaries and graphs for the next. This waits for those that are queued on the
-// device, and gives that memory back to its pool.
+// device, and gives that memory back to its pool. An executable with collectives keeps its own.
 XG_API void xg_executable_trim(xg_executable *executable, xg_device *device);
+
+// ---- Several devices, in one process or many. They communicate through NCCL.
+
+typedef struct xg_communicator xg_communicator;
+
+// One process makes it, and gives its bytes to the others by any means. It serves only once.
+typedef struct {
+  char bytes[128];
+} xg_communicator_id;
+XG_API xg_status xg_communicator_create_id(xg_device *device, xg_communicator_id *out_id);
+
+typedef struct {
+  size_t struct_size;
+  // For joining, and for any one collective. Default: $XLA_GPU_COLLECTIVE_TIMEOUT, or else 600.
+  double timeout_seconds;
+  const xg_communicator_id *id;  // Needed only if other processes take part.
+  int64_t rank_count;            // The devices of all processes. Default: those given here.
+  const int *ranks;              // Of each device given here. Default: 0, 1 and so on.
+} xg_communicator_options;
+
+// Joins this process's devices, which it keeps open, and waits until every rank has joined.
+//
+// If a peer dies or stalls, or a run with collectives fails, the communicator is aborted for good.
+// Runs and waits on its devices then fail with the cause, until xg_device_resume.
+XG_API xg_status xg_communicator_create(xg_device *const *devices, int device_count,
+                                        const xg_communicator_options *options,
+                                        xg_communicator **out_communicator);
+// It stays alive for the executables that have run on it. Accepts NULL.
+XG_API void xg_communicator_destroy(xg_communicator *communicator);
+
+// xg_execute on each of the communicator's devices, which must be as many, with those of other
+// processes, as the executable is for. Argument i of device d is arguments[d * argument_count + i],
+// and results are laid out likewise. The run's info is that of the first device.
+//
+// Every process must run the same executables with the same flags in the same order. A first run
+// waits for the other processes. Each device has a thread of its own, where its custom calls run;
+// those may not use the communicator.
+XG_API xg_status xg_execute_on_all(xg_executable *executable, xg_communicator *communicator,
+                                   xg_buffer *const *arguments, int argument_count,
+                                   xg_buffer **results, int result_count,
+                                   const xg_run_options *options);
 
 // ---- Custom calls
 

@@ -1,5 +1,6 @@
 #include "gpu/compiler.h"
 
+#include "core/ir/sharding.h"
 #include "gpu/kernels/launch/overlap.h"
 #include "gpu/passes/passes.h"
 #include "gpu/planning/planning.h"
@@ -13,6 +14,7 @@ typedef struct {
   xg_target target;
   const char *strategy;
   bool runs_all_passes;
+  int replica_count, device_count;  // As the module had them, before it became one device's.
   const xg_pass_options *pass_options;
   xg_kernel_set kernels;
   xg_compilation *compilation;
@@ -55,7 +57,16 @@ static bool keeps(const xg_instruction *instruction, const void *context) {
 
 static xg_status plan(xg_module *module, void *context) {
   pass_context *state = context;
-  return xg_plan_module_steps(module, &state->target, &state->kernels, state->compilation->plan);
+  XG_TRY(xg_plan_module_steps(module, &state->target, &state->kernels, state->compilation->plan));
+  xg_plan_distribution *distribution = state->compilation->plan->distribution;
+  if (!distribution) return XG_OK;
+  distribution->replica_count = state->replica_count;
+  distribution->partition_count = state->device_count / state->replica_count;
+  return XG_OK;
+}
+
+static bool is_distributed(const void *context) {
+  return ((const pass_context *)context)->device_count > 1;
 }
 
 // The plan for later GPUs, which goes without Hopper's kernels, is also the most cautious one.
@@ -90,6 +101,7 @@ static uint32_t find_disabled_techniques(const xg_pass_options *options) {
 
 static const xg_pass passes[] = {
     {XG_HOPPER_PASS, allow_warpgroups, .required = false},
+    {"lower-collectives", xg_lower_collectives, .required = true, .applies = is_distributed},
     {XG_SMALL_MATRICES_PASS, xg_write_out_small_matrices, .applies = runs_all},
     {XG_BLOCK_MATRICES_PASS, xg_factor_within_blocks, .applies = runs_all},
     {XG_CUSOLVER_PASS, xg_fit_cusolver_calls, .required = false},
@@ -123,6 +135,7 @@ static const xg_pass passes[] = {
     {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
     XG_TECHNIQUES(XG_AS_PASS)  // These say what the kernels that fusion weighs may do.
     {"fuse", fuse, .required = true},
+    {"combine-collectives", xg_combine_collectives, .applies = is_distributed},
     {"plan", plan, .required = true},
     {"dependent-launch", overlap_launches, .applies = has_dependent_launch},
 };
@@ -153,6 +166,8 @@ xg_status xg_compile_module(xg_module *module, const xg_compiler_options *option
       .target = options->target,
       .strategy = options->fusion,
       .runs_all_passes = options->runs_all_passes || xg_is_default_strategy(options->fusion),
+      .replica_count = module->distribution ? module->distribution->replica_count : 1,
+      .device_count = xg_count_devices(module),
       .pass_options = &options->passes,
       .compilation = out_compilation};
   context.target.disabled_techniques = find_disabled_techniques(&options->passes);

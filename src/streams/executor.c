@@ -175,6 +175,7 @@ static void release_device(xg_executor *executor) {
 void xg_executor_close(xg_executor *executor) {
   if (!executor) return;
   if (executor->context) release_device(executor);
+  xg_status_free(executor->failure);
   pthread_mutex_destroy(&executor->lock);
   free(executor);
 }
@@ -319,4 +320,22 @@ xg_status xg_executor_elapsed_seconds(xg_executor *executor, xg_cuda_event start
 }
 
 void xg_executor_cancel(xg_executor *executor) { atomic_store(executor->cancelled, 1); }
-void xg_executor_resume(xg_executor *executor) { atomic_store(executor->cancelled, 0); }
+
+xg_status xg_executor_check_cancelled(xg_executor *executor) {
+  return xg_scope_check_cancelled(&(xg_scope){.executor = executor});
+}
+
+void xg_executor_fail(xg_executor *executor, xg_status failure) {
+  pthread_mutex_lock(&executor->lock);
+  executor->failure = xg_status_first(executor->failure, failure);
+  xg_executor_cancel(executor);
+  pthread_mutex_unlock(&executor->lock);
+}
+
+void xg_executor_resume(xg_executor *executor) {
+  pthread_mutex_lock(&executor->lock);
+  atomic_store(executor->cancelled, 0);
+  xg_status_free(executor->failure);
+  executor->failure = XG_OK;
+  pthread_mutex_unlock(&executor->lock);
+}

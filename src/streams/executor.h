@@ -78,6 +78,9 @@ xg_status xg_executor_elapsed_seconds(xg_executor *executor, xg_cuda_event start
 // Ends every loop on this executor at its next trip, on the device too, and leaves their results
 // undefined. Runs and waits then fail with XG_CAUSE_CANCELLED. Safe in a signal handler.
 void xg_executor_cancel(xg_executor *executor);
+// Cancels, and takes over the error that runs and waits then fail with.
+void xg_executor_fail(xg_executor *executor, xg_status failure);
+xg_status xg_executor_check_cancelled(xg_executor *executor);
 // Accepts runs again. Wait for the cancelled ones first, or they may pass for complete.
 void xg_executor_resume(xg_executor *executor);
 

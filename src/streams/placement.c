@@ -60,6 +60,7 @@ static xg_placed_sequence place(placer *placer, const xg_sequence *sequence, int
         .sequences = nested,
     };
     ends_in_kernel[step->stream] = step->kind == XG_STEP_KERNEL;
+    placement->has_collectives |= step->kind == XG_STEP_COLLECTIVE;
     XG_PUSH(placer->arena, &placement->steps, &steps[i]);
     for (int j = 0; j < step->sequence_count; j++)
       nested[j] =
@@ -84,15 +85,22 @@ bool xg_step_uses_arrays(const xg_step *step) {
 }
 
 #define AS_KIND_NAME(kind, name) [XG_STEP_##kind] = #name,
-const char *const xg_step_kind_names[XG_STEP_KIND_COUNT] = {[XG_STEP_KERNEL] = "kernel",
-                                                            [XG_STEP_COPY] = "copy",
-                                                            [XG_STEP_CUSTOM_CALL] = "custom-call",
-                                                            [XG_STEP_RECORD] = "record",
-                                                            [XG_STEP_WAIT] = "wait",
-                                                            [XG_STEP_REPEAT] = "repeat",
-                                                            [XG_STEP_WHILE] = "while",
-                                                            [XG_STEP_CONDITIONAL] = "conditional",
-                                                            XG_LIBRARY_CALLS(AS_KIND_NAME)};
+const char *const xg_step_kind_names[XG_STEP_KIND_COUNT] = {
+    [XG_STEP_KERNEL] = "kernel",           [XG_STEP_COPY] = "copy",
+    [XG_STEP_CUSTOM_CALL] = "custom-call", [XG_STEP_COLLECTIVE] = "collective",
+    [XG_STEP_RECORD] = "record",           [XG_STEP_WAIT] = "wait",
+    [XG_STEP_REPEAT] = "repeat",           [XG_STEP_WHILE] = "while",
+    [XG_STEP_CONDITIONAL] = "conditional", XG_LIBRARY_CALLS(AS_KIND_NAME)};
+
+const char *const xg_collective_names[] = {
+    [XG_COLLECTIVE_ALL_REDUCE] = "all-reduce",
+    [XG_COLLECTIVE_REDUCE_SCATTER] = "reduce-scatter",
+    [XG_COLLECTIVE_ALL_GATHER] = "all-gather",
+    [XG_COLLECTIVE_ALL_TO_ALL] = "all-to-all",
+    [XG_COLLECTIVE_RAGGED_ALL_TO_ALL] = "ragged-all-to-all",
+    [XG_COLLECTIVE_PERMUTE] = "collective-permute",
+    [XG_COLLECTIVE_BROADCAST] = "collective-broadcast",
+};
 
 const char *xg_step_label(const xg_step *step) {
   if (step->source && step->source[0]) return step->source;

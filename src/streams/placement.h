@@ -30,6 +30,7 @@ typedef struct {
   xg_placed_sequence main;
   XG_VECTOR(const xg_placed_step *) steps;  // By index, which is the order of first issue.
   int sequence_count, stream_count, event_count;
+  bool has_collectives;
 } xg_placement;
 
 xg_placement xg_place_plan(xg_arena *arena, const xg_plan *plan);
@@ -45,6 +46,7 @@ bool xg_step_uses_arrays(const xg_step *step);  // An argument or a result is am
 enum { XG_STEP_KIND_COUNT = XG_STEP_CONDITIONAL + 1 XG_LIBRARY_CALLS(XG_AS_ONE_MORE) };
 extern const char *const xg_step_kind_names[XG_STEP_KIND_COUNT];
 static inline const char *xg_step_kind_name(xg_step_kind kind) { return xg_step_kind_names[kind]; }
+extern const char *const xg_collective_names[XG_COLLECTIVE_BROADCAST + 1];
 // The front end's name for the operation if there is one, or else the instruction's.
 const char *xg_step_label(const xg_step *step);
 

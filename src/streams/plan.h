@@ -152,6 +152,52 @@ typedef struct {
   const xg_shape *const *shapes;  // One for each buffer.
 } xg_plan_custom_call;
 
+typedef enum {
+  XG_COLLECTIVE_ALL_REDUCE,
+  XG_COLLECTIVE_REDUCE_SCATTER,
+  XG_COLLECTIVE_ALL_GATHER,
+  XG_COLLECTIVE_ALL_TO_ALL,
+  XG_COLLECTIVE_RAGGED_ALL_TO_ALL,
+  XG_COLLECTIVE_PERMUTE,    // Each group is a source and its target. Who is no target gets zeros.
+  XG_COLLECTIVE_BROADCAST,  // From the first of each group. Who is in none gets zeros.
+} xg_collective_kind;
+
+typedef enum { XG_BY_SUM, XG_BY_PRODUCT, XG_BY_MAXIMUM, XG_BY_MINIMUM } xg_collective_reduction;
+
+// Buffers of a ragged all-to-all, in order. Offsets and sizes are s64, and count rows. The scratch
+// is as large as two such arrays.
+enum {
+  XG_RAGGED_INPUT,
+  XG_RAGGED_OUTPUT,
+  XG_RAGGED_INPUT_OFFSETS,
+  XG_RAGGED_SEND_SIZES,
+  XG_RAGGED_OUTPUT_OFFSETS,
+  XG_RAGGED_SCRATCH,
+  XG_RAGGED_BUFFERS,
+};
+
+// One launch of NCCL. Its buffers are inputs and then as many outputs, in which the parts of a
+// group's ranks lie one after another. Every device must capture a collective at the same time, so
+// their addresses may never change: none is an argument or a result. The exception is a ragged
+// all-to-all, whose sizes the host must read, and which is never captured.
+typedef struct {
+  xg_collective_kind kind;
+  int grouping;  // Among the plan's.
+  xg_type type;  // This and the next are those of a reduction. Other collectives move bytes.
+  xg_collective_reduction reduction;
+  int64_t row_bytes;  // Of a ragged all-to-all.
+} xg_plan_collective;
+
+static inline bool xg_collective_reduces(xg_collective_kind kind) {
+  return kind == XG_COLLECTIVE_ALL_REDUCE || kind == XG_COLLECTIVE_REDUCE_SCATTER;
+}
+
+// The types that every release of NCCL since CUDA 12.4 can reduce.
+static inline bool xg_nccl_reduces_type(xg_type type) {
+  return type == XG_S8 || type == XG_U8 || type == XG_S32 || type == XG_U32 || type == XG_S64 ||
+         type == XG_U64 || type == XG_F16 || type == XG_BF16 || type == XG_F32 || type == XG_F64;
+}
+
 typedef struct xg_step xg_step;
 
 // Steps are issued in order. A sequence starts and ends on its stream 0: other streams begin by
@@ -167,9 +213,11 @@ typedef enum {
   XG_STEP_KERNEL,
   XG_STEP_COPY,  // Buffers: source, then destination.
   XG_STEP_CUSTOM_CALL,
-  XG_STEP_RECORD,  // Records `event` on the step's stream.
-  XG_STEP_WAIT,    // Makes the step's stream wait for `event`.
-  XG_STEP_REPEAT,  // Runs sequence 0 `trip_count` times.
+  XG_STEP_COLLECTIVE,  // Each is ordered after the one before, so all devices run them in one
+                       // order.
+  XG_STEP_RECORD,      // Records `event` on the step's stream.
+  XG_STEP_WAIT,        // Makes the step's stream wait for `event`.
+  XG_STEP_REPEAT,      // Runs sequence 0 `trip_count` times.
   // Runs sequence 0, the condition, which leaves a pred in buffer 0; while that is true, runs
   // sequence 1 and the condition again. The condition may have no steps.
   XG_STEP_WHILE,
@@ -202,6 +250,7 @@ struct xg_step {
     int event;
     int64_t trip_count;
     xg_plan_custom_call custom_call;
+    xg_plan_collective collective;
 #define XG_AS_STEP_DETAILS(kind, name) xg_plan_##name name;
     XG_LIBRARY_CALLS(XG_AS_STEP_DETAILS)
   };
@@ -214,6 +263,27 @@ typedef struct {
   // Such a result's buffer holds the argument's value when the run starts.
   int donation;
 } xg_plan_array;
+
+// The ranks of some groups of one size, one group after another.
+typedef struct {
+  int *ranks;
+  int rank_count, group_size;
+} xg_plan_grouping;
+
+// What an argument or a result is a shard of.
+typedef struct {
+  const xg_shape *whole;
+  const char *sharding;  // As HLO spells it.
+} xg_plan_sharding;
+
+// Of a plan that several devices run together. A rank is replica * partition_count + partition.
+typedef struct {
+  int replica_count, partition_count;
+  xg_plan_sharding *arguments, *results;
+  xg_plan_grouping *groupings;
+  int grouping_count;
+  xg_slice rank;  // None, or a u32 among the constants, where each device gets its own rank.
+} xg_plan_distribution;
 
 typedef struct xg_plan {
   const char *name;
@@ -229,9 +299,15 @@ typedef struct xg_plan {
   const void *constants;
   int64_t constant_bytes, temporary_bytes, counter_bytes;
   xg_sequence main;
+  xg_plan_distribution *distribution;  // NULL on one device.
   // NULL, or the plan for devices that cannot run this one. It has the same arguments and results,
   // is not architecture-specific, and has no portable plan of its own.
   struct xg_plan *portable;
 } xg_plan;
+
+static inline int xg_plan_rank_count(const xg_plan *plan) {
+  const xg_plan_distribution *distribution = plan->distribution;
+  return distribution ? distribution->replica_count * distribution->partition_count : 1;
+}
 
 #endif

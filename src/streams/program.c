@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "streams/collectives/member.h"
+#include "streams/collectives/steps.h"
 #include "streams/format/validation.h"
 #include "streams/run/run.h"
 #include "streams/transfer.h"
@@ -90,6 +92,9 @@ static xg_status upload_constants(xg_scope *scope, xg_program *program) {
   if (!status)
     status = xg_transfer_to_device(program->executor, program->constants, plan->constants,
                                    plan->constant_bytes, stream);
+  if (!status && plan->distribution && plan->distribution->rank.size > 0)
+    status = XG_CUDA(scope, cuMemsetD32Async, program->constants + plan->distribution->rank.offset,
+                     (unsigned)program->member->rank, 1, stream);
   status = xg_status_first(status, xg_scope_synchronize(scope, stream));
   return xg_status_first(status, XG_CUDA(scope, cuStreamDestroy, stream));
 }
@@ -110,13 +115,15 @@ static xg_status enter_and_load(xg_program *program) {
   XG_RETURN_IN_SCOPE(program->executor, scope, load(&scope, program));
 }
 
-static xg_program *create_program(xg_executor *executor, const xg_plan *plan, bool use_graphs) {
+static xg_program *create_program(xg_executor *executor, const xg_plan *plan,
+                                  xg_program_options options) {
   xg_program *program = calloc(1, sizeof *program);
   if (!program) abort();
   xg_arena *arena = &program->arena;
   program->executor = executor;
   program->plan = plan;
-  program->graph_level = use_graphs ? XG_GRAPHS_CONDITIONAL : XG_GRAPHS_OFF;
+  program->member = options.member;
+  program->graph_level = options.no_graphs ? XG_GRAPHS_OFF : XG_GRAPHS_CONDITIONAL;
   program->placement = xg_place_plan(arena, plan);
   program->modules = XG_NEW_ARRAY(arena, CUmodule, plan->module_count);
   program->functions = XG_NEW_ARRAY(arena, CUfunction, plan->kernel_count);
@@ -143,10 +150,10 @@ static xg_status check_fit(const xg_plan *plan, const xg_hardware *hardware) {
 }
 
 // XG_CAUSE_UNSUPPORTED means that the device cannot run the plan.
-static xg_status load_one_plan(xg_executor *executor, const xg_plan *plan, bool use_graphs,
-                               xg_program **out_program) {
+static xg_status load_one_plan(xg_executor *executor, const xg_plan *plan,
+                               xg_program_options options, xg_program **out_program) {
   XG_TRY(check_fit(plan, &executor->hardware));
-  xg_program *program = create_program(executor, plan, use_graphs);
+  xg_program *program = create_program(executor, plan, options);
   xg_status status = enter_and_load(program);
   if (status)
     xg_program_unload(program);
@@ -155,15 +162,26 @@ static xg_status load_one_plan(xg_executor *executor, const xg_plan *plan, bool 
   return status;
 }
 
+static xg_status check_rank_count(const xg_plan *plan, const xg_clique_member *member) {
+  if (!member && !plan->distribution) return XG_OK;
+  if (!member)
+    return xg_invalid("this executable is for %d devices: run it with xg_execute_on_all",
+                      xg_plan_rank_count(plan));
+  if (member->clique->rank_count == xg_plan_rank_count(plan)) return XG_OK;
+  return xg_invalid("this executable is for %d devices, and the communicator has %d",
+                    xg_plan_rank_count(plan), member->clique->rank_count);
+}
+
 xg_status xg_program_load(xg_executor *executor, const xg_plan *plan,
                           const xg_program_options *options, xg_program **out_program) {
   *out_program = NULL;
   XG_TRY(xg_plan_validate(plan));
-  bool use_graphs = !options || !options->no_graphs;
-  xg_status status = load_one_plan(executor, plan, use_graphs, out_program);
+  xg_program_options chosen = options ? *options : (xg_program_options){0};
+  XG_TRY(check_rank_count(plan, chosen.member));
+  xg_status status = load_one_plan(executor, plan, chosen, out_program);
   if (!plan->portable || xg_status_cause(status) != XG_CAUSE_UNSUPPORTED) return status;
   xg_status_free(status);
-  return load_one_plan(executor, plan->portable, use_graphs, out_program);
+  return load_one_plan(executor, plan->portable, chosen, out_program);
 }
 
 const xg_plan *xg_program_plan(const xg_program *program) { return program->plan; }
@@ -249,11 +267,16 @@ static xg_status begin_run(xg_run *run, const xg_run_request *request) {
   xg_range_push(run->program->plan->name ? run->program->plan->name : "run");
   XG_TRY(xg_scope_check_cancelled(&run->scope));
   XG_TRY(xg_resources_acquire(run));
+  if (xg_program_communicates(run->program)) XG_TRY(xg_await_earlier_collectives(run));
   return bind_arrays(run, request);
 }
 
+// The peers of a run that fails half way would wait for it, and so would its own clean-up.
 static xg_status end_run(xg_run *run, xg_status status) {
   xg_range_pop();
+  if (!status && xg_program_communicates(run->program)) status = xg_mark_end_of_collectives(run);
+  if (status && xg_program_communicates(run->program))
+    xg_clique_abort(run->program->member->clique, status);
   return xg_scope_leave(&run->scope, xg_resources_return(run, status));
 }
 
@@ -273,6 +296,23 @@ xg_status xg_program_run(xg_program *program, const xg_run_request *request,
   status = end_run(&run, status);
   if (out_counts) *out_counts = run.scope.counts;
   return status;
+}
+
+bool xg_program_communicates(const xg_program *program) {
+  return program->placement.has_collectives;
+}
+
+bool xg_program_needs_connecting(const xg_program *program) {
+  return xg_program_communicates(program) && !program->connections;
+}
+
+xg_status xg_program_connect(xg_program *program, const xg_run_request *request) {
+  xg_run run;
+  XG_TRY(enter_run(program, request, &run));
+  xg_status status = begin_run(&run, request);
+  if (!status) status = xg_connect_collectives(&run);
+  if (!status) status = xg_replay_capture_ahead(&run);
+  return end_run(&run, status);
 }
 
 xg_status xg_program_profile(xg_program *program, const xg_run_request *request, bool serial,

@@ -9,7 +9,8 @@
 typedef struct xg_program xg_program;
 
 typedef struct {
-  bool no_graphs;  // Issue every step from the host on every run.
+  bool no_graphs;                   // Issue every step from the host on every run.
+  struct xg_clique_member *member;  // The executor's, for a plan of several devices.
 } xg_program_options;
 
 // Loads the plan, or its portable one if the device cannot run it.
@@ -44,6 +45,13 @@ typedef struct {
 // which it does only without graphs. `out_counts` may be NULL.
 xg_status xg_program_run(xg_program *program, const xg_run_request *request,
                          xg_run_counts *out_counts);
+
+// Before the first run of a program with collectives: waits for the peers, splits communicators and
+// captures the collectives. Reserve on every local device first, since that may wait for a whole
+// device and deadlock with a collective. If this or a run fails, the clique is aborted.
+xg_status xg_program_connect(xg_program *program, const xg_run_request *request);
+bool xg_program_communicates(const xg_program *program);
+bool xg_program_needs_connecting(const xg_program *program);
 
 // Why the program has fallen back from graphs or from conditional nodes, or NULL if it has not.
 // The text lives as long as the program.

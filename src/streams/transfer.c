@@ -149,3 +149,37 @@ xg_status xg_transfer_on_device(xg_executor *executor, xg_device_address destina
       executor, stream, scope,
       XG_CUDA(&scope, cuMemcpyDtoDAsync, destination, source, (size_t)bytes, stream));
 }
+
+// An event may be destroyed while a wait for it is queued.
+static xg_status order_after(xg_transfer_end later, xg_transfer_end earlier) {
+  if (later.executor == earlier.executor && later.stream == earlier.stream) return XG_OK;
+  xg_cuda_event event = NULL;
+  XG_TRY(xg_executor_create_event(earlier.executor, false, &event));
+  xg_status status = xg_executor_record_event(earlier.executor, event, earlier.stream);
+  if (!status) status = xg_executor_order_after(later.executor, event, later.stream);
+  return xg_status_first(status, xg_executor_destroy_event(earlier.executor, event));
+}
+
+// Unlike a plain copy, this needs no access to the peer's memory or its pool.
+static xg_status copy_from_peer(xg_transfer_end destination, xg_transfer_end source,
+                                int64_t bytes) {
+  xg_executor *executor = destination.executor;
+  if (executor->context == source.executor->context)
+    return xg_transfer_on_device(executor, destination.address, source.address, bytes,
+                                 destination.stream);
+  CUstream stream = xg_stream_or_own(executor, destination.stream);
+  XG_RETURN_ON_STREAM(executor, stream, scope,
+                      XG_CUDA(&scope, cuMemcpyPeerAsync, destination.address, executor->context,
+                              source.address, source.executor->context, (size_t)bytes, stream));
+}
+
+xg_status xg_transfer_between(xg_transfer_end destination, xg_transfer_end source, int64_t bytes) {
+  if (destination.executor->driver != source.executor->driver)
+    return xg_invalid("cannot copy between a GPU and the simulator: go through the host");
+  XG_TRY(xg_executor_check_stream(destination.executor, destination.stream));
+  XG_TRY(xg_executor_check_stream(source.executor, source.stream));
+  XG_TRY(order_after(destination, source));
+  if (bytes > 0 && destination.address != source.address)
+    XG_TRY(copy_from_peer(destination, source, bytes));
+  return order_after(source, destination);
+}

@@ -17,4 +17,13 @@ xg_status xg_transfer_to_host(xg_executor *executor, void *destination, xg_devic
 xg_status xg_transfer_on_device(xg_executor *executor, xg_device_address destination,
                                 xg_device_address source, int64_t bytes, xg_cuda_stream stream);
 
+typedef struct {
+  xg_executor *executor;
+  xg_device_address address;
+  xg_cuda_stream stream;
+} xg_transfer_end;
+
+// Queues a copy on one device or between two, after the work on both streams and before their next.
+xg_status xg_transfer_between(xg_transfer_end destination, xg_transfer_end source, int64_t bytes);
+
 #endif

@@ -78,7 +78,7 @@ START_TEST(runs_on_the_callers_stream) {
   XG_ASSERT_OK(xg_event_record(device, ready, NULL));
   XG_ASSERT_OK(xg_stream_wait_event(device, stream, ready));
   xg_run_info info = {.struct_size = sizeof info};
-  xg_run_options options = {sizeof options, _i ? XG_RUN_NO_GRAPHS : 0, stream, &info};
+  xg_run_options options = {sizeof options, _i ? XG_RUN_NO_GRAPHS : 0, stream, .out_info = &info};
   xg_buffer *results[2] = {0};
   XG_ASSERT_OK(xg_execute(executable, device, (xg_buffer *[]){x, y}, 2, results, 2, &options));
   XG_ASSERT_OK(xg_event_record(device, done, stream));

@@ -38,7 +38,7 @@ typedef struct {
 static xg_status run_round(worker *self, int round) {
   float values[ORDER * ORDER], value = (float)(self->number * ROUNDS + round);
   for (int i = 0; i < XG_LENGTH(values); i++) values[i] = value;
-  xg_run_options run = {sizeof run, round % 3 == 2 ? XG_RUN_NO_GRAPHS : 0, self->stream, NULL};
+  xg_run_options run = {sizeof run, round % 3 == 2 ? XG_RUN_NO_GRAPHS : 0, .stream = self->stream};
   XG_TRY(xg_buffer_write(self->x, values, sizeof values, self->stream));
   XG_TRY(xg_execute(round % 2 ? self->own : shared, device, (xg_buffer *[]){self->x, factor}, 2,
                     &self->product, 1, &run));

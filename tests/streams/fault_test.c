@@ -8,7 +8,8 @@ static xg_status load_and_run(const xg_plan *plan, const vectors *buffers, bool 
                               xg_program **out_program) {
   int32_t values[VECTOR_LENGTH];
   xg_run_request request = request_for(buffers, NULL);
-  XG_TRY(xg_program_load(executor, plan, &(xg_program_options){no_graphs}, out_program));
+  XG_TRY(
+      xg_program_load(executor, plan, &(xg_program_options){.no_graphs = no_graphs}, out_program));
   XG_TRY(xg_program_run(*out_program, &request, NULL));
   XG_TRY(xg_program_run(*out_program, &request, NULL));
   return xg_transfer_to_host(executor, values, buffers->result, VECTOR_BYTES, NULL);

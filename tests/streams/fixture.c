@@ -286,7 +286,8 @@ void close_device(void) {
 
 xg_program *load_plan(const xg_plan *plan) {
   xg_program *program = NULL;
-  XG_ASSERT_OK(xg_program_load(executor, plan, &(xg_program_options){current.no_graphs}, &program));
+  XG_ASSERT_OK(xg_program_load(executor, plan,
+                               &(xg_program_options){.no_graphs = current.no_graphs}, &program));
   return program;
 }
 

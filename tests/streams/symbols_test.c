@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/assembler/assembler.h"
+#include "streams/collectives/nccl.h"
 #include "streams/fixture.h"
 #include "streams/libraries/blas.h"
 #include "support/scratch.h"
@@ -55,6 +56,17 @@ START_TEST(fft_exports_what_we_bind) {
   void **table = XG_NEW_ARRAY(&test_arena, void *, xg_cufft.bindings.count);
   XG_ASSERT_OK(xg_bind_symbols(library, xg_cufft.bindings, (void *)table));
   XG_ASSERT_FAILS(xg_bind_symbols(library, xg_driver_bindings, &(xg_driver){0}), "lacks cuInit");
+}
+END_TEST
+
+// The build needs NCCL's header, and tools/setup fetches the library with it, so this never skips.
+START_TEST(nccl_exports_what_we_bind) {
+  void *library = xg_open_toolkit_library(xg_nccl_library.soname_for_12);
+  if (!library) library = dlopen(".deps/nccl/nvidia/nccl/lib/libnccl.so.2", RTLD_NOW);
+  ck_assert_msg(library, "NCCL is not installed: %s", dlerror());
+  xg_nccl table;
+  XG_ASSERT_OK(xg_bind_symbols(library, xg_nccl_library.bindings, &table));
+  XG_ASSERT_FAILS(xg_nccl_check(&table, ncclInvalidUsage), "NCCL failed: invalid usage");
 }
 END_TEST
 
@@ -153,5 +165,6 @@ XG_TEST_SUITE(symbols, cases) {
   tcase_add_test(cases, driver_exports_what_we_bind);
   tcase_add_test(cases, blas_exports_what_we_bind_and_takes_our_attributes);
   tcase_add_test(cases, fft_exports_what_we_bind);
+  tcase_add_test(cases, nccl_exports_what_we_bind);
   tcase_add_test(cases, signatures_are_those_of_the_bound_version);
 }

@@ -16,7 +16,7 @@ xg_literal_vector cut_arguments(const xg_module *partitioned, xg_literal_vector 
   xg_sharded_array_vector arrays = partitioned->distribution->arguments;
   ck_assert_int_eq(wholes.count, arrays.count);
   xg_literal_vector shards = {0};
-  for (int device = 0; device < xg_device_count(partitioned); device++) {
+  for (int device = 0; device < xg_count_devices(partitioned); device++) {
     for (int i = 0; i < arrays.count; i++) {
       xg_literal shard;
       XG_ASSERT_OK(
@@ -31,7 +31,7 @@ xg_literal_vector cut_arguments(const xg_module *partitioned, xg_literal_vector 
 static xg_literal join_result(const xg_module *partitioned, xg_literal_vector shards, int index,
                               bool goes_backward) {
   xg_sharded_array_vector arrays = partitioned->distribution->results;
-  int count = xg_device_count(partitioned);
+  int count = xg_count_devices(partitioned);
   xg_literal whole;
   XG_ASSERT_OK(xg_literal_allocate(&test_arena, arrays.items[index].whole, &whole));
   for (int i = 0; i < count; i++) {

@@ -7,6 +7,7 @@
 #include "api/compiler/tuning.h"
 #include "core/files/file.h"
 #include "core/ir/lapack_call.h"
+#include "core/ir/sharding.h"
 #include "core/passes/callbacks.h"
 #include "core/passes/toolkit.h"
 #include "core/stablehlo/stablehlo.h"
@@ -64,20 +65,47 @@ static xg_status check_module_calls(const xg_compile_job *job, const xg_module *
   return XG_OK;
 }
 
-xg_status xg_read_source(xg_arena *arena, const char *bytes, size_t size, const char *file_name,
-                         uint64_t flags, xg_module **out_module) {
-  xg_parse_options parsing = {.file_name = file_name,
-                              .fill_elided = flags & XG_COMPILE_FILL_ELIDED};
-  XG_TRY(xg_module_read(arena, bytes, size, parsing, out_module));
-  if (flags & XG_COMPILE_DROP_CALLBACKS) xg_drop_callbacks(*out_module);
+static xg_status settle_count(const char *noun, int wanted, int *stated) {
+  if (*stated == 1 && wanted) *stated = wanted;
+  if (!wanted || *stated == wanted) return XG_OK;
+  return xg_invalid("the module is for %d %s, but %d were asked for", *stated, noun, wanted);
+}
+
+static xg_status settle_device_counts(xg_parse_options wanted, xg_module *module) {
+  if (!module->distribution && wanted.replica_count <= 1 && wanted.partition_count <= 1)
+    return XG_OK;
+  xg_distribution *distribution = xg_distribute(module);
+  XG_TRY(settle_count("replicas", wanted.replica_count, &distribution->replica_count));
+  XG_TRY(settle_count("partitions", wanted.partition_count, &distribution->partition_count));
+  if ((int64_t)distribution->replica_count * distribution->partition_count <= XG_MAX_DEVICES)
+    return XG_OK;
+  return xg_unsupported("the module exceeds the limit of 2^20 devices");
+}
+
+static xg_status check_device_counts(const xg_compile_options *options) {
+  if (options->replica_count < 0 || options->partition_count < 0)
+    return xg_invalid("replica_count and partition_count cannot be negative");
+  if (xg_max(options->replica_count, 1) > XG_MAX_DEVICES / xg_max(options->partition_count, 1))
+    return xg_unsupported("replica_count times partition_count exceeds the limit of 2^20 devices");
   return XG_OK;
+}
+
+xg_status xg_read_source(xg_arena *arena, const char *bytes, size_t size,
+                         const xg_compile_options *options, xg_module **out_module) {
+  XG_TRY(check_device_counts(options));
+  xg_parse_options parsing = {.file_name = options->file_name,
+                              .fill_elided = options->flags & XG_COMPILE_FILL_ELIDED,
+                              .replica_count = (int)options->replica_count,
+                              .partition_count = (int)options->partition_count};
+  XG_TRY(xg_module_read(arena, bytes, size, parsing, out_module));
+  if (options->flags & XG_COMPILE_DROP_CALLBACKS) xg_drop_callbacks(*out_module);
+  return settle_device_counts(parsing, *out_module);
 }
 
 xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_module **out_module,
                              xg_compilation *out_compilation) {
   XG_TRY(xg_read_source(arena, job->original ? job->original : job->text,
-                        job->original ? job->original_size : job->size, job->options.file_name,
-                        job->options.flags, out_module));
+                        job->original ? job->original_size : job->size, &job->options, out_module));
   xg_compiler_options options = job->compiler;
   dumper dumps = {.directory = job->options.dump_directory};
   if (dumps.directory) {

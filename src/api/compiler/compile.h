@@ -34,8 +34,8 @@ int xg_architecture_for_device(int capability);
 xg_status xg_compile_job_create(xg_arena *arena, const void *contents, size_t size,
                                 const xg_compile_options *options, xg_compile_job *out_job);
 // Reads a module of any format, as the XG_READING_FLAGS among `flags` say. The name may be NULL.
-xg_status xg_read_source(xg_arena *arena, const char *bytes, size_t size, const char *file_name,
-                         uint64_t flags, xg_module **out_module);
+xg_status xg_read_source(xg_arena *arena, const char *bytes, size_t size,
+                         const xg_compile_options *options, xg_module **out_module);
 // Parses and compiles as far as the job's stage. The module is the final one.
 xg_status xg_compile_job_run(xg_arena *arena, const xg_compile_job *job, xg_module **out_module,
                              xg_compilation *out_compilation);

@@ -122,6 +122,10 @@ static const char *describe_job(xg_arena *arena, const xg_compile_job *job) {
                       xg_build_identity(arena));
   description = xg_arena_printf(arena, "%sdevice=%016" PRIx64 "\n", description,
                                 xg_hash_device(&compiler->target));
+  if (job->options.replica_count || job->options.partition_count)
+    description =
+        xg_arena_printf(arena, "%sreplicas=%" PRId64 "\npartitions=%" PRId64 "\n", description,
+                        job->options.replica_count, job->options.partition_count);
   if (compiler->stage == XG_STAGE_MACHINE_CODE)
     description =
         xg_arena_printf(arena, "%sassembler=%" PRId64 "\n", description, measure_assembler(arena));
@@ -147,6 +151,8 @@ static xg_status unpack_saved(xg_arena *arena, xg_compile_job *job) {
   if (!options->fusion && *fusion) options->fusion = fusion;
   if (!options->stream_limit) options->stream_limit = xg_saved_number(&saved, "streams");
   if (!options->memory_limit) options->memory_limit = xg_saved_number(&saved, "memory");
+  if (!options->replica_count) options->replica_count = xg_saved_number(&saved, "replicas");
+  if (!options->partition_count) options->partition_count = xg_saved_number(&saved, "partitions");
   return XG_OK;
 }
 
@@ -167,8 +173,7 @@ static xg_status convert_to_text(xg_arena *arena, xg_compile_job *job) {
   enum { MOST_PRINTED_ELEMENTS = 1 << 14 };
   xg_arena scratch = {0};
   xg_module *module = NULL;
-  xg_status status = xg_read_source(&scratch, job->text, job->size, job->options.file_name,
-                                    job->options.flags, &module);
+  xg_status status = xg_read_source(&scratch, job->text, job->size, &job->options, &module);
   if (!status && count_constant_elements(&scratch, module) <= MOST_PRINTED_ELEMENTS) {
     xg_text text = {0};
     xg_module_print(&text, module);

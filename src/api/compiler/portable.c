@@ -63,6 +63,8 @@ void xg_promise_portable_plan(xg_executable *executable, const xg_compile_job *j
                            .fusion = copy_text(arena, job->options.fusion),
                            .stream_limit = job->options.stream_limit,
                            .memory_limit = job->options.memory_limit,
+                           .replica_count = job->options.replica_count,
+                           .partition_count = job->options.partition_count,
                            .disabled_passes = disabled,
                            .file_name = copy_text(arena, job->options.file_name)};
   executable->make_portable_plan = make_portable_plan;

@@ -54,7 +54,7 @@ static xg_status add_literal(search *self, xg_literal_vector *literals, const xg
 static xg_status make_arguments(search *self, xg_arena *scratch) {
   const xg_compile_job *job = &self->job;
   xg_module *module = NULL;
-  XG_TRY(xg_read_source(scratch, job->text, job->size, NULL, job->options.flags, &module));
+  XG_TRY(xg_read_source(scratch, job->text, job->size, &job->options, &module));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   self->tolerances =
       xg_result_tolerances(&self->arena, module, !job->compiler.target.highest_precision);

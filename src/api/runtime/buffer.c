@@ -106,6 +106,19 @@ xg_status xg_buffer_write(xg_buffer *buffer, const void *data, size_t size, xg_s
                                stream);
 }
 
+xg_status xg_buffer_copy(xg_buffer *destination, xg_stream destination_stream,
+                         const xg_buffer *source, xg_stream source_stream) {
+  XG_REQUIRE(destination);
+  XG_REQUIRE(source);
+  if (destination->is_read_only) return xg_invalid("the destination is a read-only DLPack tensor");
+  if (destination->bytes != source->bytes)
+    return xg_invalid("the source has %" PRId64 " bytes, but the destination has %" PRId64,
+                      source->bytes, destination->bytes);
+  return xg_transfer_between(
+      (xg_transfer_end){destination->device->executor, destination->address, destination_stream},
+      (xg_transfer_end){source->device->executor, source->address, source_stream}, source->bytes);
+}
+
 xg_status xg_buffer_read(const xg_buffer *buffer, void *out_data, size_t size, xg_stream stream) {
   XG_REQUIRE(buffer);
   XG_TRY(check_transfer(buffer, out_data, size));

@@ -16,6 +16,7 @@ void xg_executable_destroy(xg_executable *executable) {
   for (xg_loaded_program *loaded = executable->programs; loaded; loaded = loaded->next) {
     xg_program_unload(loaded->program);
     xg_device_close(loaded->device);
+    xg_communicator_destroy(loaded->communicator);
   }
   pthread_mutex_destroy(&executable->lock);
   xg_arena_release(&executable->arena);
@@ -114,50 +115,28 @@ int xg_executable_result_count(const xg_executable *executable) {
   return executable ? executable->contents.plan->result_count : 0;
 }
 
-static xg_status describe_array(const char *role, const xg_plan_array *arrays, int count, int index,
-                                xg_array_info *out_info) {
-  XG_REQUIRE(out_info);
-  if (index < 0 || index >= count)
-    return xg_invalid("there is no %s %d: the executable has %d", role, index, count);
-  xg_array_info info = {.name = arrays[index].name ? arrays[index].name : "",
-                        .type = xg_public_type(arrays[index].shape),
-                        .donation = arrays[index].donation};
-  return xg_write_versioned(out_info, &info, sizeof info);
-}
-
-xg_status xg_executable_argument(const xg_executable *executable, int index,
-                                 xg_array_info *out_info) {
-  XG_REQUIRE(executable);
-  const xg_plan *plan = executable->contents.plan;
-  return describe_array("argument", plan->arguments, plan->argument_count, index, out_info);
-}
-
-xg_status xg_executable_result(const xg_executable *executable, int index,
-                               xg_array_info *out_info) {
-  XG_REQUIRE(executable);
-  const xg_plan *plan = executable->contents.plan;
-  return describe_array("result", plan->results, plan->result_count, index, out_info);
-}
-
 xg_status xg_executable_describe(const xg_executable *executable, xg_executable_info *out_info) {
   XG_REQUIRE(executable);
   XG_REQUIRE(out_info);
   const xg_plan *plan = executable->contents.plan;
   xg_plan_statistics statistics = xg_plan_measure(plan);
-  xg_executable_info info = {.name = plan->name,
-                             .compute_capability = plan->architecture,
-                             .kernels = statistics.kernels,
-                             .launches = statistics.launches,
-                             .streams = statistics.streams,
-                             .temporary_bytes = statistics.temporary_bytes,
-                             .workspace_bytes = statistics.workspace_bytes,
-                             .peak_bytes = xg_plan_peak_bytes(&statistics),
-                             .has_machine_code = plan->module_count && plan->modules->machine_code,
-                             .from_cache = executable->from_cache,
-                             .compile_seconds = executable->compile_seconds,
-                             .bytes_moved = statistics.bytes,
-                             .operations = statistics.operations,
-                             .recomputed_operations = statistics.recomputed_operations,
-                             .estimated_seconds = xg_plan_estimate_seconds(plan)};
+  xg_executable_info info = {
+      .name = plan->name,
+      .compute_capability = plan->architecture,
+      .kernels = statistics.kernels,
+      .launches = statistics.launches,
+      .streams = statistics.streams,
+      .temporary_bytes = statistics.temporary_bytes,
+      .workspace_bytes = statistics.workspace_bytes,
+      .peak_bytes = xg_plan_peak_bytes(&statistics),
+      .has_machine_code = plan->module_count && plan->modules->machine_code,
+      .from_cache = executable->from_cache,
+      .compile_seconds = executable->compile_seconds,
+      .bytes_moved = statistics.bytes,
+      .operations = statistics.operations,
+      .recomputed_operations = statistics.recomputed_operations,
+      .estimated_seconds = xg_plan_estimate_seconds(plan),
+      .replica_count = plan->distribution ? plan->distribution->replica_count : 1,
+      .partition_count = plan->distribution ? plan->distribution->partition_count : 1};
   return xg_write_versioned(out_info, &info, sizeof info);
 }

@@ -8,55 +8,61 @@ static _Thread_local xg_device *executing_device;
 xg_device *xg_executing_device(void) { return executing_device; }
 
 // The portable plan may not exist until a device turns out to need it.
-static xg_status load_either_plan(xg_executable *executable, xg_device *device, bool no_graphs,
+static xg_status load_either_plan(const xg_execution *run, bool no_graphs,
                                   xg_program **out_program) {
+  xg_executable *executable = run->executable;
   const xg_plan *plan = executable->contents.plan;
-  xg_program_options options = {.no_graphs = no_graphs};
-  xg_status status = xg_program_load(device->executor, plan, &options, out_program);
+  xg_program_options options = {.no_graphs = no_graphs, .member = run->member};
+  xg_status status = xg_program_load(run->device->executor, plan, &options, out_program);
   if (xg_status_cause(status) != XG_CAUSE_UNSUPPORTED || !executable->make_portable_plan)
     return status;
   xg_status_free(status);
   XG_TRY(xg_complete_plan(executable, &plan));
-  return xg_program_load(device->executor, plan, &options, out_program);
+  return xg_program_load(run->device->executor, plan, &options, out_program);
 }
 
-static xg_status load_program(xg_executable *executable, xg_device *device,
-                              const xg_run_options *options, xg_program **out_program) {
-  bool no_graphs = options->flags & XG_RUN_NO_GRAPHS;
+static xg_status load_program(const xg_execution *run, xg_program **out_program) {
+  xg_executable *executable = run->executable;
+  bool no_graphs = run->options.flags & XG_RUN_NO_GRAPHS;
   for (xg_loaded_program *loaded = executable->programs; loaded; loaded = loaded->next) {
     *out_program = loaded->program;
-    if (loaded->device == device && loaded->no_graphs == no_graphs) return XG_OK;
+    if (loaded->device == run->device && loaded->no_graphs == no_graphs &&
+        loaded->communicator == run->communicator)
+      return XG_OK;
   }
   // Loading code may wait for the whole device, which would spoil a capture before it is refused.
-  XG_TRY(xg_executor_check_stream(device->executor, options->stream));
-  XG_TRY(load_either_plan(executable, device, no_graphs, out_program));
+  XG_TRY(xg_executor_check_stream(run->device->executor, run->options.stream));
+  XG_TRY(load_either_plan(run, no_graphs, out_program));
+  if (run->communicator) atomic_fetch_add(&run->communicator->references, 1);
   xg_loaded_program *loaded = XG_NEW(&executable->arena, xg_loaded_program);
-  *loaded =
-      (xg_loaded_program){executable->programs, xg_device_retain(device), no_graphs, *out_program};
+  *loaded = (xg_loaded_program){executable->programs, xg_device_retain(run->device), no_graphs,
+                                *out_program, run->communicator};
   executable->programs = loaded;
   return XG_OK;
 }
 
-static xg_status find_program(xg_executable *executable, xg_device *device,
-                              const xg_run_options *options, xg_program **out_program) {
+static xg_status find_program(const xg_execution *run, xg_program **out_program) {
+  xg_executable *executable = run->executable;
+  const xg_device *device = run->device;
   XG_REQUIRE(executable);
   XG_REQUIRE(device);
   if (executable->lacks_code) return xg_invalid("the executable was made only to be described");
-  if (options->flags & ~(uint64_t)XG_RUN_NO_GRAPHS)
+  if (run->options.flags & ~(uint64_t)XG_RUN_NO_GRAPHS)
     return xg_unsupported("a run flag is set that is newer than this library, " XG_VERSION);
+  if (run->options.streams) return xg_invalid("`streams` is for xg_execute_on_all: set `stream`");
   pthread_mutex_lock(&executable->lock);
-  xg_status status = load_program(executable, device, options, out_program);
+  xg_status status = load_program(run, out_program);
   pthread_mutex_unlock(&executable->lock);
   return status;
 }
 
 xg_status xg_executable_prepare(xg_executable *executable, xg_device *device,
                                 const xg_run_options *options) {
-  xg_run_options settings;
+  xg_execution run = {.executable = executable, .device = device};
   xg_program *program = NULL;
-  XG_TRY(xg_read_versioned(options, &settings, sizeof settings));
-  XG_TRY(find_program(executable, device, &settings, &program));
-  return xg_program_reserve(program, settings.stream);
+  XG_TRY(xg_read_versioned(options, &run.options, sizeof run.options));
+  XG_TRY(find_program(&run, &program));
+  return xg_program_reserve(program, run.options.stream);
 }
 
 // Programs are only ever added at the head, so the rest of the list needs no lock.
@@ -66,7 +72,8 @@ void xg_executable_trim(xg_executable *executable, xg_device *device) {
   xg_loaded_program *loaded = executable->programs;
   pthread_mutex_unlock(&executable->lock);
   for (; loaded; loaded = loaded->next)
-    if (loaded->device == device) xg_program_trim(loaded->program);
+    if (loaded->device == device && !xg_program_communicates(loaded->program))
+      xg_program_trim(loaded->program);
 }
 
 static xg_status check_buffer(xg_arena *scratch, const xg_device *device, const char *role,
@@ -174,56 +181,67 @@ static xg_status bind_buffers(xg_arena *scratch, const xg_execution *run, const 
   return XG_OK;
 }
 
-static xg_status execute(xg_arena *scratch, const xg_execution *run, xg_run_issuer *issue,
-                         void *state) {
-  xg_program *program = NULL;
-  XG_TRY(find_program(run->executable, run->device, &run->options, &program));
+xg_status xg_prepare_execution(xg_arena *scratch, xg_prepared_execution *prepared) {
+  const xg_execution *run = &prepared->run;
+  XG_TRY(find_program(run, &prepared->program));
   const xg_plan *plan = run->executable->contents.plan;
   XG_TRY(check_signature(scratch, run, plan));
   XG_TRY(check_overlaps(scratch, run, plan));
-  xg_buffer **given = XG_COPY_ARRAY(scratch, run->results, run->result_count);
-  xg_run_request request;
-  xg_status status = bind_buffers(scratch, run, plan, &request);
-  if (!status) status = issue(program, &request, state);
-  for (int i = 0; status && i < run->result_count; i++) {
-    if (!given[i]) xg_buffer_destroy(run->results[i], run->options.stream);
-    run->results[i] = given[i];
-  }
+  prepared->given_results = XG_COPY_ARRAY(scratch, run->results, run->result_count);
+  return bind_buffers(scratch, run, plan, &prepared->request);
+}
+
+xg_status xg_issue_execution(const xg_prepared_execution *prepared, xg_run_issuer *issue,
+                             void *state) {
+  xg_device *outer = executing_device;  // A custom call may run another executable.
+  executing_device = prepared->run.device;
+  xg_status status = issue(prepared->program, &prepared->request, state);
+  executing_device = outer;
   return status;
+}
+
+void xg_abandon_execution(const xg_prepared_execution *prepared) {
+  const xg_execution *run = &prepared->run;
+  for (int i = 0; prepared->given_results && i < run->result_count; i++) {
+    if (!prepared->given_results[i]) xg_buffer_destroy(run->results[i], run->options.stream);
+    run->results[i] = prepared->given_results[i];
+  }
 }
 
 xg_status xg_execute_with(const xg_execution *execution, xg_run_issuer *issue, void *state) {
   xg_arena scratch = {0};
-  xg_device *outer = executing_device;  // A custom call may run another executable.
-  executing_device = execution->device;
-  xg_status status = execute(&scratch, execution, issue, state);
-  executing_device = outer;
+  xg_prepared_execution prepared = {.run = *execution};
+  xg_status status = xg_prepare_execution(&scratch, &prepared);
+  if (!status) status = xg_issue_execution(&prepared, issue, state);
+  if (status) xg_abandon_execution(&prepared);
   xg_arena_release(&scratch);
   return status;
 }
 
-static xg_status fill_run_info(const xg_execution *run, const xg_run_info *info) {
-  if (!run->options.out_info) return XG_OK;
-  return xg_write_versioned(run->options.out_info, info, sizeof *info);
+static xg_status fill_run_info(const xg_run_options *options, const xg_run_info *info) {
+  return options->out_info ? xg_write_versioned(options->out_info, info, sizeof *info) : XG_OK;
 }
 
-static xg_status issue_run(xg_program *program, const xg_run_request *request, void *state) {
-  const xg_execution *run = state;
+xg_status xg_read_run_options(const xg_run_options *options, xg_run_options *out_options) {
+  XG_TRY(xg_read_versioned(options, out_options, sizeof *out_options));
+  return fill_run_info(out_options, &(xg_run_info){0});
+}
+
+xg_status xg_issue_run(xg_program *program, const xg_run_request *request, void *state) {
   xg_run_counts counts;
   XG_TRY(xg_program_run(program, request, &counts));
   xg_run_info info = {.driver_calls = counts.driver_calls,
                       .host_waits = counts.host_waits,
                       .allocations = counts.allocations,
                       .graph_refusal = xg_program_graph_refusal(program)};
-  return fill_run_info(run, &info);
+  return fill_run_info(state, &info);
 }
 
 xg_status xg_execute(xg_executable *executable, xg_device *device, xg_buffer *const *arguments,
                      int argument_count, xg_buffer **results, int result_count,
                      const xg_run_options *options) {
-  xg_execution run = {executable, device, arguments, results, argument_count, result_count, {0}};
-  XG_TRY(xg_read_versioned(options, &run.options, sizeof run.options));
-  XG_TRY(
-      fill_run_info(&run, &(xg_run_info){0}));  // A bad struct is refused before anything has run.
-  return xg_execute_with(&run, issue_run, &run);
+  xg_execution run = {executable,     device,       arguments,     results,
+                      argument_count, result_count, .options = {0}};
+  XG_TRY(xg_read_run_options(options, &run.options));
+  return xg_execute_with(&run, xg_issue_run, &run.options);
 }

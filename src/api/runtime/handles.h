@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/ir/sharding.h"
+#include "streams/collectives/clique.h"
 #include "streams/format/saved.h"
 #include "streams/program.h"
 #include "xla_gpu.h"
@@ -26,11 +28,20 @@ struct xg_buffer {
   void *user_data;
 };
 
+struct xg_communicator {
+  atomic_int references;
+  xg_clique *clique;
+  pthread_mutex_t lock;  // Held while a run is issued, so that all devices get runs in one order.
+  int device_count;
+  xg_device *devices[];
+};
+
 typedef struct xg_loaded_program {
   struct xg_loaded_program *next;
   xg_device *device;
   bool no_graphs;
   xg_program *program;
+  xg_communicator *communicator;  // Or NULL.
 } xg_loaded_program;
 
 struct xg_executable {
@@ -76,6 +87,11 @@ void xg_buffer_initialize(xg_buffer *buffer, xg_device *device, const xg_shape *
                           xg_device_address address);
 
 xg_executable *xg_executable_allocate(void);
+xg_status xg_find_sharding(xg_arena *arena, const xg_executable *executable, bool is_result,
+                           int index, xg_sharded_array *out_array);
+static inline bool xg_within_ranks(int64_t rank, int64_t count) {
+  return rank >= 0 && rank < count;
+}
 // A saved executable's options are lines of "key=value". A missing one is empty, or zero.
 const char *xg_saved_setting(xg_arena *arena, const xg_saved *saved, const char *key);
 int64_t xg_saved_number(const xg_saved *saved, const char *key);
@@ -89,8 +105,29 @@ typedef struct {
   xg_buffer **results;
   int argument_count, result_count;
   xg_run_options options;
+  xg_communicator *communicator;  // Or NULL.
+  xg_clique_member *member;       // The device's, in that.
 } xg_execution;
 xg_status xg_execute_with(const xg_execution *execution, xg_run_issuer *issue, void *state);
+// The same on every device of the execution's communicator, whose arrays hold those of them all.
+// Each is issued on its own thread, and only the first by `issue`.
+xg_status xg_execute_on_all_with(const xg_execution *execution, xg_run_issuer *issue, void *state);
+
+// The stages of an execution.
+typedef struct {
+  xg_execution run;
+  xg_program *program;
+  xg_run_request request;
+  xg_buffer **given_results;  // NULL until it has been checked.
+} xg_prepared_execution;
+// Loads the program, checks the buffers and makes the missing ones.
+xg_status xg_prepare_execution(xg_arena *scratch, xg_prepared_execution *prepared);
+xg_status xg_issue_execution(const xg_prepared_execution *prepared, xg_run_issuer *issue,
+                             void *state);
+void xg_abandon_execution(const xg_prepared_execution *prepared);  // After a failure of either.
+// Reads the caller's options, and refuses bad ones before anything has run.
+xg_status xg_read_run_options(const xg_run_options *options, xg_run_options *out_options);
+xg_run_issuer xg_issue_run;  // Its state is an xg_run_options.
 
 // The device whose run this thread is issuing, for custom calls. NULL outside of one.
 xg_device *xg_executing_device(void);

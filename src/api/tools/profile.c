@@ -66,7 +66,8 @@ xg_status xg_profile_run(xg_executable *executable, xg_device *device, xg_buffer
   XG_REQUIRE(executable);
   XG_REQUIRE(out_profile);
   xg_profile *profile = xg_allocate_handle(sizeof *profile);
-  xg_execution run = {executable, device, arguments, results, argument_count, result_count, {0}};
+  xg_execution run = {executable,     device,       arguments,     results,
+                      argument_count, result_count, .options = {0}};
   xg_status status = xg_execute_with(&run, observe_run, &(observer){profile, &run, serial});
   *out_profile = status ? NULL : profile;
   if (status) xg_profile_destroy(profile);

@@ -60,9 +60,12 @@ static xg_status parse_source(xg_arena *arena, const xg_source *source, xg_modul
     XG_TRY(xg_status_annotate(
         xg_saved_decode_source(arena, source->file.data, source->file.size, &saved), "%s",
         source->name));
-  uint64_t flags = source->flags | (uint64_t)xg_saved_number(&saved, "flags");
+  xg_compile_options options = {.flags = source->flags | (uint64_t)xg_saved_number(&saved, "flags"),
+                                .file_name = source->name,
+                                .replica_count = xg_saved_number(&saved, "replicas"),
+                                .partition_count = xg_saved_number(&saved, "partitions")};
   xg_module *module;
-  XG_TRY(xg_read_source(arena, saved.source, saved.source_size, source->name, flags, &module));
+  XG_TRY(xg_read_source(arena, saved.source, saved.source_size, &options, &module));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   *out_module = module;
   return XG_OK;

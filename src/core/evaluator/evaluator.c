@@ -370,7 +370,7 @@ static xg_status evaluate(xg_arena *arena, const xg_computation *computation,
 xg_status xg_evaluate_with_hooks(xg_arena *arena, const xg_computation *computation,
                                  const xg_literal *arguments, xg_evaluator_hooks hooks,
                                  xg_literal_vector *out_results) {
-  if (computation == computation->module->entry && xg_device_count(computation->module) > 1)
+  if (computation == computation->module->entry && xg_count_devices(computation->module) > 1)
     return xg_unsupported("the reference evaluator runs several devices only in lock step");
   return evaluate(arena, computation, computation->root, arguments, hooks, out_results);
 }

@@ -272,7 +272,7 @@ static everywhere run_computation(frame at, const xg_computation *original,
 
 xg_module *xg_build_lock_step(xg_arena *arena, const xg_module *partitioned) {
   const xg_computation *original = partitioned->entry;
-  stepper devices = {xg_module_create(arena, partitioned->name), xg_device_count(partitioned),
+  stepper devices = {xg_module_create(arena, partitioned->name), xg_count_devices(partitioned),
                      XG_NEW_ARRAY(arena, xg_computation *, partitioned->computation_count)};
   xg_computation *entry = xg_computation_create(devices.module, original->name);
   frame at = {&devices, entry, new_values(&devices), NULL};

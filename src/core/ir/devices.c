@@ -105,7 +105,7 @@ xg_group_mode xg_group_mode_of(const xg_instruction *collective) {
 }
 
 int64_t xg_count_numbered(const xg_module *module, xg_group_mode mode) {
-  if (mode == XG_FLATTENED_ID || !module->distribution) return xg_device_count(module);
+  if (mode == XG_FLATTENED_ID || !module->distribution) return xg_count_devices(module);
   return mode == XG_CROSS_PARTITION ? module->distribution->partition_count
                                     : module->distribution->replica_count;
 }
@@ -120,7 +120,7 @@ int64_t xg_group_size(const xg_module *module, const xg_instruction *collective)
 
 bool xg_needs_devices(const xg_module *module, const xg_instruction *instruction) {
   xg_opcode opcode = instruction->opcode;
-  return xg_device_count(module) > 1 &&
+  return xg_count_devices(module) > 1 &&
          (xg_has_trait(opcode, XG_COLLECTIVE) || opcode == XG_OPCODE_PARTITION_ID ||
           opcode == XG_OPCODE_REPLICA_ID);
 }

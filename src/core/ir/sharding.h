@@ -70,7 +70,7 @@ typedef struct xg_distribution {
 // The module's distribution, which starts as that of one device if it had none.
 xg_distribution *xg_distribute(xg_module *module);
 
-static inline int xg_device_count(const xg_module *module) {
+static inline int xg_count_devices(const xg_module *module) {
   const xg_distribution *distribution = module->distribution;
   return distribution ? distribution->replica_count * distribution->partition_count : 1;
 }

@@ -91,7 +91,7 @@ xg_instruction *xg_build_device_id(xg_computation *computation) {
 // Rows of replicas or partitions, as rows of global ids.
 static xg_list make_global(const xg_module *module, xg_group_mode mode, xg_list rows, int width) {
   int64_t partitions = module->distribution->partition_count;
-  int copies = (int)(xg_device_count(module) / xg_count_numbered(module, mode));
+  int copies = (int)(xg_count_devices(module) / xg_count_numbered(module, mode));
   if (copies == 1) return rows;
   int64_t *ids = XG_NEW_ARRAY(module->arena, int64_t, (int64_t)rows.count * copies);
   for (int copy = 0; copy < copies; copy++) {
@@ -115,7 +115,7 @@ static const xg_device_array *global_groups(const xg_module *module,
   xg_device_array groups =
       stated ? *stated
              : xg_iota_devices(arena, XG_LIST(1, numbered), XG_LIST(numbered), XG_EMPTY_LIST);
-  if (numbered < xg_device_count(module)) {
+  if (numbered < xg_count_devices(module)) {
     int count = (int)xg_devices_in(&groups);
     int64_t *rows = XG_NEW_ARRAY(arena, int64_t, count);
     for (int i = 0; i < count; i++) rows[i] = xg_device_at(&groups, i);
@@ -129,7 +129,7 @@ static const xg_device_array *global_groups(const xg_module *module,
 static xg_instruction *keep_own(xg_computation *computation, const xg_device_array *groups,
                                 xg_instruction *operand) {
   int count = (int)xg_devices_in(groups);
-  if (count == xg_device_count(computation->module)) return operand;
+  if (count == xg_count_devices(computation->module)) return operand;
   int64_t *pairs = XG_NEW_ARRAY(xg_arena_of(computation), int64_t, 2 * count);
   for (int i = 0; i < 2 * count; i++) pairs[i] = xg_device_at(groups, i / 2);
   return xg_build_permute(computation, operand, (xg_list){2 * count, pairs});
@@ -205,6 +205,6 @@ static xg_instruction *normalize(xg_computation *computation, xg_instruction *in
 
 void xg_normalize_collectives(xg_module *module) {
   xg_rewrite_control_computations(module, normalize, NULL);
-  module->distribution->partition_count = xg_device_count(module);
+  module->distribution->partition_count = xg_count_devices(module);
   module->distribution->replica_count = 1;
 }

@@ -86,7 +86,7 @@ static xg_status partition_by_shardings(xg_module *module) {
 
 xg_status xg_partition(xg_module *module) {
   xg_distribution *distribution = module->distribution;
-  if (xg_device_count(module) == 1 || distribution->arguments.count || distribution->results.count)
+  if (xg_count_devices(module) == 1 || distribution->arguments.count || distribution->results.count)
     return XG_OK;
   if (distribution->is_partitioned || distribution->partition_count == 1) {
     xg_describe_partitioned_entry(module);

@@ -41,12 +41,16 @@ static void read_header_value(xg_reader *reader, xg_span name, xg_distribution *
 static module_header read_header(xg_reader *reader) {
   xg_scanner *scanner = reader->scanner;
   module_header header = {.is_present = xg_scan_accept_word(scanner, "HloModule")};
+  xg_distribution distribution = {
+      .replica_count = (int)xg_max(reader->options.replica_count, 1),
+      .partition_count = (int)xg_max(reader->options.partition_count, 1)};
+  if (distribution.replica_count * distribution.partition_count > 1)
+    *xg_distribute(reader->module) = distribution;
   if (!header.is_present) return header;
   xg_scan_accept(scanner, '%');
   xg_span module_name = xg_scan_value(scanner);
   module_name.length -= module_name.length > 1 && module_name.start[module_name.length - 1] == ':';
   reader->module->name = xg_span_copy(reader->arena, module_name);
-  xg_distribution distribution = {.replica_count = 1, .partition_count = 1};
   for (xg_span name; (name = xg_scan_attribute_name(scanner)).length > 0;) {
     if (xg_span_is(name, "input_output_alias")) header.aliases = scanner->at;
     if (xg_span_is(name, "entry_computation_layout")) header.entry_layout = scanner->at;

@@ -3,7 +3,7 @@
 #include "core/verifier/rules.h"
 
 static xg_status refuse_device(const xg_check *check, int64_t device, int64_t limit) {
-  if (xg_device_count(check->module) > 1)
+  if (xg_count_devices(check->module) > 1)
     return xg_invalid("it names device %" PRId64 ", but only %" PRId64 " are numbered here", device,
                       limit);
   return xg_unsupported(
@@ -132,7 +132,7 @@ xg_status xg_check_collective(xg_check *check) {
   const xg_shape *result = is_tuple ? xg_tuple_shape(check->arena, count, results) : results[0];
   xg_status mismatch =
       is_start ? xg_expect_started(check, source, result) : xg_expect_shape(check, result);
-  bool is_alone = check->module && xg_device_count(check->module) == 1;
+  bool is_alone = check->module && xg_count_devices(check->module) == 1;
   if (!mismatch || !is_alone || collective->dimensions.count != 1) return mismatch;
   return xg_status_first(refuse_device(check, 1, 1), mismatch);
 }

@@ -97,6 +97,12 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(svd_column_seconds, NOT, 120e-6)                                                               \
   /* Guess: what the host's LAPACK does on one core. */                                            \
   X(host_operations_per_second, NOT, 5e9)                                                          \
+  /* Sheet: NVLink 4 has 450 GB/s each way. That four fifths of it carry data is a guess. */       \
+  X(link_bytes_per_second, NOT, 360e9)                                                             \
+  /* Guess: the least collective, with its reports to the watchdog. */                             \
+  X(collective_seconds, NOT, 10e-6)                                                                \
+  /* Guess: from one device of a ring to the next. */                                              \
+  X(hop_seconds, NOT, 1e-6)                                                                        \
   /* Guess: what one more kernel costs the compiler and the host. It decides near ties. */         \
   X(extra_kernel_seconds, NOT, 0.6e-6)                                                             \
   /* Guess: what compile time and the instruction cache make one more instruction worth. */        \

@@ -18,6 +18,9 @@ xg_status xg_fit_cusolver_calls(xg_module *module, void *target);
 bool xg_keeps_factorization(const xg_target *target, const xg_pass_options *options,
                             bool has_kernels, const xg_instruction *instruction);
 
+// Leaves collectives along the first dimension, with only the types and reducers that NCCL has.
+xg_status xg_lower_collectives(xg_module *module, void *target);
+
 // Finds attention and its gradient by their dataflow, and leaves fusions that never write the
 // scores to memory (see kernels/attention/hero.h).
 xg_status xg_fuse_attention(xg_module *module, void *target);
@@ -79,5 +82,8 @@ xg_status xg_offer_tiled_products(xg_module *module, void *target);
 void xg_restore_library_products(xg_module *module);
 // Whether it is a ragged dot that the first would take. Core must expand the others.
 bool xg_keeps_ragged_dot(const xg_target *target, const xg_instruction *instruction);
+
+// After fusion: makes one of several small collectives that are alike and independent.
+xg_status xg_combine_collectives(xg_module *module, void *target);
 
 #endif

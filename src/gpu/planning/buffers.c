@@ -14,6 +14,7 @@ typedef struct buffer {
   const xg_flow_value *first, *last;
   const xg_flow_slot *slot;  // Where it is pinned, or NULL.
   struct buffer *joined;     // The earlier buffer that it has become part of, or NULL.
+  bool is_communicated;      // It keeps out of the caller's buffers, if it has the choice.
 } buffer;
 
 typedef struct {
@@ -60,6 +61,7 @@ static void make_buffers(assigner *self) {
       *chain = (buffer){.index = i, .bytes = value->bytes, .first = value, .last = value->last};
       chain->lifetime.first = self->schedule->positions[value->producer->index];
     }
+    chain->is_communicated |= xg_is_communicated(value);
     chain->lifetime.last = (int)xg_max(chain->lifetime.last, measure_accesses(self, value));
   }
   for (int i = 0; i < flow->slots.count; i++) {
@@ -85,6 +87,8 @@ static bool can_precede(const assigner *self, const buffer *earlier, const buffe
 static bool can_join(const assigner *self, const buffer *earlier, const buffer *later) {
   if (!donates(self, earlier, later)) return false;
   if (earlier->slot && later->slot) return earlier->slot == later->slot;
+  if ((earlier->slot && later->is_communicated) || (later->slot && earlier->is_communicated))
+    return false;
   if (earlier->slot) return can_precede(self, later, buffer_of(self, earlier->slot->output->value));
   if (later->slot && later->slot->input)
     return can_precede(self, buffer_of(self, later->slot->input), earlier);
@@ -102,6 +106,7 @@ static void share_with_operand(assigner *self, const xg_flow_value *output) {
     earlier->last = later->last;
     earlier->lifetime.last = (int)xg_max(earlier->lifetime.last, later->lifetime.last);
     if (later->slot) earlier->slot = later->slot;
+    earlier->is_communicated |= later->is_communicated;
     later->joined = earlier;
     return;
   }
@@ -209,7 +214,9 @@ static int64_t pack(const assigner *self, const packing *job, int64_t byte_limit
   int64_t needed = 0;
   for (int i = 0; i < job->free.count && needed <= byte_limit; i++) {
     buffer *next = job->free.items[i];
-    int64_t lowest = first_address_that_fits(job->regions, slot_count, next->bytes);
+    int64_t lowest = next->is_communicated
+                         ? job->regions[slot_count].address
+                         : first_address_that_fits(job->regions, slot_count, next->bytes);
     next->address = xg_find_room(occupancy, next->lifetime, lowest, next->bytes);
     assert(next->address % XG_BUFFER_ALIGNMENT == 0 && next->lifetime.first <= next->lifetime.last);
     xg_occupy(occupancy, next->lifetime, next->address,

@@ -9,7 +9,7 @@ typedef struct {
   xg_flow_node *last_side_effect;
 } flow_builder;
 
-static void add_edge(xg_flow *flow, xg_flow_node *from, xg_flow_node *to) {
+void xg_add_edge(const xg_flow *flow, xg_flow_node *from, xg_flow_node *to) {
   if (from->successors.count && from->successors.items[from->successors.count - 1] == to) return;
   XG_PUSH(flow->arena, &from->successors, to);
   XG_PUSH(flow->arena, &to->predecessors, from);
@@ -42,7 +42,7 @@ static void add_use(flow_builder *builder, xg_flow_node *node, xg_instruction **
   *use = (xg_flow_use){.node = node, .value = value, .source = source};
   use->is_repeat = xg_last_access(value) == node;
   XG_PUSH(builder->flow->arena, &value->uses, use);
-  add_edge(builder->flow, value->producer, node);
+  xg_add_edge(builder->flow, value->producer, node);
 }
 
 static void add_uses(flow_builder *builder, xg_flow_node *node, xg_instruction **sources,
@@ -59,7 +59,7 @@ static void add_uses(flow_builder *builder, xg_flow_node *node, xg_instruction *
     for (int j = 0; j < sources[i]->operand_count; j++)
       add_use(builder, node, &sources[i]->operands[j]);
   }
-  if (node->predecessors.count == 0) add_edge(builder->flow, builder->flow->start, node);
+  if (node->predecessors.count == 0) xg_add_edge(builder->flow, builder->flow->start, node);
 }
 
 static bool contains(xg_flow_values values, const xg_flow_value *value) {
@@ -131,7 +131,7 @@ static xg_flow_value **add_work(flow_builder *builder, xg_instruction *instructi
   add_sharing(flow, node);
   if (node->facts->scratch_bytes) node->scratch = add_value(flow, node, node->facts->scratch_bytes);
   if (xg_has_side_effect(instruction)) {
-    if (builder->last_side_effect) add_edge(flow, builder->last_side_effect, node);
+    if (builder->last_side_effect) xg_add_edge(flow, builder->last_side_effect, node);
     builder->last_side_effect = node;
   }
   return node->outputs.items;
@@ -139,7 +139,8 @@ static xg_flow_value **add_work(flow_builder *builder, xg_instruction *instructi
 
 static xg_flow_value **add_constant(xg_flow *flow, const xg_instruction *constant) {
   xg_flow_value *value = add_value(flow, flow->start, xg_shape_bytes(constant->shape));
-  value->constant = constant->attributes.literal;
+  value->is_rank = constant->opcode == XG_OPCODE_PARTITION_ID;
+  value->constant = value->is_rank ? NULL : constant->attributes.literal;
   value->is_read_only = true;
   return xg_arena_copy(flow->arena, &value, sizeof(void *));
 }
@@ -155,6 +156,7 @@ static xg_flow_value **tuple_arrays(flow_builder *builder, const xg_instruction 
 static xg_flow_value **add_instruction(flow_builder *builder, xg_instruction *instruction) {
   switch (instruction->opcode) {
     case XG_OPCODE_PARAMETER: return builder->arrays[instruction->id];
+    case XG_OPCODE_PARTITION_ID:
     case XG_OPCODE_CONSTANT: return add_constant(builder->flow, instruction);
     case XG_OPCODE_TUPLE: return tuple_arrays(builder, instruction);
     case XG_OPCODE_BITCAST: return builder->arrays[instruction->operands[0]->id];
@@ -186,7 +188,7 @@ static void add_exit(flow_builder *builder) {
   add_uses(builder, flow->exit, &flow->routine->computation->root, 1);
   for (int i = 0; i < flow->exit->index; i++)
     if (flow->nodes.items[i]->successors.count == 0)
-      add_edge(flow, flow->nodes.items[i], flow->exit);
+      xg_add_edge(flow, flow->nodes.items[i], flow->exit);
 }
 
 static void add_slots(xg_flow *flow) {
@@ -249,7 +251,7 @@ void xg_order_overwrites(xg_flow *flow) {
     xg_flow_nodes nodes = xg_nodes_before(flow->arena, overwrites.items[i]);
     for (int j = 0; j < nodes.count; j++) {
       assert(nodes.items[j]->index < writer->index);
-      add_edge(flow, nodes.items[j], writer);
+      xg_add_edge(flow, nodes.items[j], writer);
     }
   }
 }

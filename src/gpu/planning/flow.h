@@ -29,6 +29,7 @@ struct xg_flow_value {
   XG_VECTOR(xg_flow_use *) uses;  // In the order of the nodes.
   int input;                      // Which of the routine's inputs it is, or -1.
   const xg_literal *constant;
+  bool is_rank;  // A constant too, but each device's own.
   bool is_read_only;
   xg_flow_value *updates;  // The value whose buffer it must take over, or NULL.
   xg_flow_values donors;   // The operands whose buffers it may take over, if they are dead.
@@ -73,6 +74,8 @@ typedef struct {
 
 // Edges follow the data, and keep side effects in order.
 xg_flow *xg_build_flow(xg_arena *arena, xg_planner *planner, const xg_routine *routine);
+
+void xg_add_edge(const xg_flow *flow, xg_flow_node *from, xg_flow_node *to);
 
 // The reuses of buffers that are not a matter of choice.
 xg_overwrite_vector xg_forced_overwrites(const xg_flow *flow);

@@ -42,7 +42,7 @@ static xg_instruction *branch_input(const xg_instruction *conditional, int branc
 
 static bool is_never_writable(xg_planner *planner, const xg_computation *caller,
                               const xg_instruction *array) {
-  if (array->opcode == XG_OPCODE_CONSTANT) return true;
+  if (array->opcode == XG_OPCODE_CONSTANT || array->opcode == XG_OPCODE_PARTITION_ID) return true;
   xg_computation *entry = planner->module->entry;
   return array->opcode == XG_OPCODE_PARAMETER && caller == entry &&
          xg_routine_of(planner, entry)->interface.donations[array->attributes.number] < 0;

@@ -55,6 +55,7 @@ static xg_step_facts describe_control(xg_planner *planner, const xg_instruction 
               (xg_sharing_rule){output, first_input + input, XG_SHARING_REQUIRED});
     }
     if (!callee->scheduled) continue;
+    facts.communicates |= xg_flow_communicates(callee->scheduled->flow);
     facts.scratch_bytes =
         xg_max(facts.scratch_bytes, callee->scheduled->assignment.temporary_bytes);
     facts.cost.seconds = fmax(facts.cost.seconds, callee->scheduled->schedule.seconds);

@@ -30,6 +30,8 @@ typedef struct {
   xg_module *module;
   const xg_target *target;
   xg_map routines, facts;
+  // While set, only collectives overlap with other steps, and a routine may spend no more on that.
+  const int64_t *spare_bytes;
 } xg_planner;
 
 // Creates the routine on first use, with read-only inputs and a buffer for every output.

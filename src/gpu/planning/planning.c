@@ -38,6 +38,7 @@ static void describe_signature(const xg_module *module, const xg_target *target,
   plan->name = module->name;
   plan->architecture = target->architecture;
   plan->deterministic = target->deterministic;
+  plan->distribution = xg_describe_distribution(module);
   plan->argument_count = entry->parameters.count;
   plan->arguments = XG_NEW_ARRAY(module->arena, xg_plan_array, plan->argument_count);
   for (int i = 0; i < plan->argument_count; i++) {
@@ -68,9 +69,13 @@ static int64_t signature_bytes(const xg_plan *plan) {
 
 // Returns the entry's temporary bytes.
 static int64_t schedule_routines(xg_planner *planner, routine_vector routines, int stream_limit) {
-  for (int i = 0; i < routines.count; i++)
+  int64_t staging_bytes = 0;
+  for (int i = 0; i < routines.count; i++) {
     routines.items[i]->scheduled = xg_schedule_routine(planner, routines.items[i], stream_limit);
-  return xg_routine_of(planner, planner->module->entry)->scheduled->assignment.temporary_bytes;
+    staging_bytes = xg_max(staging_bytes, xg_staging_bytes(routines.items[i]->scheduled->flow));
+  }
+  return staging_bytes +
+         xg_routine_of(planner, planner->module->entry)->scheduled->assignment.temporary_bytes;
 }
 
 static bool rematerialize_in_routines(xg_planner *planner, routine_vector routines, int64_t bytes) {
@@ -86,11 +91,29 @@ static int64_t workspace_bytes(const xg_planner *planner) {
       xg_module_control_computations(planner->arena, planner->module);
   for (int i = 0; i < computations.count; i++) {
     XG_EACH(instruction, computations.items[i]) {
-      if (xg_is_library_step(instruction))
+      if (xg_is_library_step(instruction) && !xg_is_collective(instruction))
         return xg_blas_workspace_bytes(planner->target->architecture);
     }
   }
   return 0;
+}
+
+// A collective's stream needs no workspace, so its overlap is the last to go. A loop and its caller
+// may both spend what is spare, and then each gets less.
+static bool hide_latency_within_limit(xg_planner *planner, routine_vector routines,
+                                      int64_t fixed_bytes) {
+  enum { ATTEMPTS = 3 };
+  const xg_target *target = planner->target;
+  if (target->stream_limit == 1 || target->memory_limit == 0 || !planner->module->distribution)
+    return false;
+  int64_t room = target->memory_limit - fixed_bytes,
+          spare = room - schedule_routines(planner, routines, 1);
+  bool fits = false;
+  planner->spare_bytes = &spare;
+  for (int i = 0; i < ATTEMPTS && spare >= 0 && !fits; i++, spare /= 2)
+    fits = schedule_routines(planner, routines, target->stream_limit) <= room;
+  planner->spare_bytes = NULL;
+  return fits;
 }
 
 // Past the limit, gives up overlap first, and then recomputes values.
@@ -105,6 +128,7 @@ static xg_status schedule_within_limit(xg_planner *planner, routine_vector routi
     if (needed <= target->memory_limit) return XG_OK;
     least_needed = xg_min(least_needed, needed);
   }
+  if (hide_latency_within_limit(planner, routines, fixed_bytes)) return XG_OK;
   for (int round = 0; round < MOST_REMATERIALIZATION_ROUNDS; round++) {
     needed = fixed_bytes + schedule_routines(planner, routines, 1);
     if (target->memory_limit == 0 || needed <= target->memory_limit) return XG_OK;

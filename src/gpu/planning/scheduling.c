@@ -113,6 +113,40 @@ static void add_overlap(xg_planner *planner, xg_scheduled_routine *scheduled, in
   }
 }
 
+static int64_t largest_collective_bytes(const xg_flow *flow) {
+  int64_t largest = 0;
+  for (int i = 0; i < flow->values.count; i++)
+    if (xg_is_communicated(flow->values.items[i]) &&
+        flow->values.items[i] != flow->values.items[i]->producer->scratch)
+      largest = xg_max(largest, flow->values.items[i]->bytes);
+  return largest;
+}
+
+// Fetches no further ahead than pays, and than the memory limit allows. A transformer's layer has
+// three or four times the bytes of its largest matrix, so the furthest try is about two layers.
+static bool hide_latency(xg_planner *planner, xg_scheduled_routine *scheduled) {
+  static const int multiples[] = {8, 4, 2, 1, 0};
+  const double negligible_share = 0.01;
+  const xg_flow *flow = scheduled->flow;
+  int64_t unit = largest_collective_bytes(flow);
+  int64_t byte_limit = planner->spare_bytes
+                           ? scheduled->assignment.temporary_bytes + *planner->spare_bytes
+                           : INT64_MAX;
+  xg_schedule schedules[XG_LENGTH(multiples)];
+  int first = 0;
+  for (int i = 0; i < XG_LENGTH(multiples); i++) {
+    schedules[i] = xg_hide_latency(planner->arena, flow, &scheduled->schedule, multiples[i] * unit);
+    if (schedules[i].seconds <= schedules[first].seconds ||
+        schedules[i].seconds <= schedules[0].seconds * (1 + negligible_share))
+      first = i;
+  }
+  for (int i = first; i < XG_LENGTH(multiples); i++)
+    if (gain_of(scheduled, &schedules[i]) >= negligible_share &&
+        adopt_if_it_fits(planner->arena, scheduled, &schedules[i], byte_limit))
+      return true;
+  return false;
+}
+
 xg_scheduled_routine *xg_schedule_routine(xg_planner *planner, const xg_routine *routine,
                                           int stream_limit) {
   xg_flow *flow = xg_build_flow(planner->arena, planner, routine);
@@ -122,6 +156,10 @@ xg_scheduled_routine *xg_schedule_routine(xg_planner *planner, const xg_routine 
   account_for_callees(planner, scheduled);
   choose_order(planner->arena, scheduled);
   int own_streams = (int)xg_min(stream_limit, MOST_STREAMS) - scheduled->callee_streams;
-  if (own_streams > 1) add_overlap(planner, scheduled, own_streams);
+  bool is_hidden =
+      own_streams > 1 && xg_flow_communicates(flow) && hide_latency(planner, scheduled);
+  xg_order_collectives(flow, &scheduled->schedule);
+  if (own_streams > 1 && !is_hidden && !planner->spare_bytes)
+    add_overlap(planner, scheduled, own_streams);
   return scheduled;
 }

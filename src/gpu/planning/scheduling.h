@@ -14,6 +14,14 @@ typedef struct {
   double seconds;  // An estimate.
 } xg_schedule;
 
+static inline xg_schedule xg_blank_schedule(xg_arena *arena, const xg_flow *flow) {
+  int count = flow->nodes.count;
+  return (xg_schedule){.order = XG_NEW_ARRAY(arena, xg_flow_node *, count),
+                       .positions = XG_NEW_ARRAY(arena, int, count),
+                       .streams = XG_NEW_ARRAY(arena, int, count),
+                       .retirements = XG_NEW_ARRAY(arena, int, count)};
+}
+
 // One address space holds the buffers of the flow's slots and, after them, temporary memory.
 typedef struct {
   int64_t *addresses;       // By value, for those that need space.
@@ -51,6 +59,34 @@ bool xg_assign_buffers(xg_arena *arena, const xg_flow *flow, const xg_schedule *
 // retires when it is expected to finish.
 xg_schedule xg_partition_streams(xg_arena *arena, const xg_target *target, const xg_flow *flow,
                                  const xg_schedule *serial, int stream_limit, int window);
+
+// latency_hiding.c: puts collectives on a second stream, and fetches up to `ahead_bytes` of their
+// results before the serial order needs them.
+xg_schedule xg_hide_latency(xg_arena *arena, const xg_flow *flow, const xg_schedule *serial,
+                            int64_t ahead_bytes);
+
+// collectives.c
+bool xg_flow_communicates(const xg_flow *flow);
+bool xg_is_communicated(const xg_flow_value *value);  // A collective reads or writes it.
+// Adds edges that keep the nodes which communicate in the schedule's order, whatever their streams.
+void xg_order_collectives(const xg_flow *flow, const xg_schedule *schedule);
+// The most temporary memory that one of its collectives may take for copies of the caller's arrays.
+int64_t xg_staging_bytes(const xg_flow *flow);
+
+// What the plan's collectives share.
+typedef struct {
+  xg_arena *arena;  // The plan's.
+  xg_plan *plan;
+  int64_t staging_offset;  // In temporary memory, whose end the plan's `temporary_bytes` follows.
+  xg_map groupings_by_key;
+  XG_VECTOR(xg_plan_grouping) groupings;
+} xg_collective_writer;
+typedef XG_VECTOR(xg_step) xg_step_vector;
+
+xg_plan_distribution *xg_describe_distribution(const xg_module *module);  // NULL on one device.
+// Appends a collective's step, between any copies that keep its addresses fixed.
+void xg_write_collective(xg_collective_writer *writer, const xg_instruction *collective,
+                         xg_step step, xg_step_vector *steps);
 
 // events.c: retires each node only once dependences prove it finished, so that reusing its memory
 // takes no event.

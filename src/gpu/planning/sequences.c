@@ -17,6 +17,7 @@ typedef struct {
   xg_plan *plan;
   xg_map constants_by_hash;
   XG_VECTOR(pooled_constant *) constants;
+  xg_collective_writer collectives;
 } plan_writer;
 
 // What the caller provides.
@@ -24,8 +25,6 @@ typedef struct {
   const xg_slice *inputs, *outputs;
   xg_slice temporary;
 } frame;
-
-typedef XG_VECTOR(xg_step) step_vector;
 
 static xg_slice reserve(xg_space space, int64_t *used_bytes, int64_t size) {
   int64_t offset = xg_round_up(*used_bytes, XG_BUFFER_ALIGNMENT);
@@ -45,6 +44,12 @@ static xg_slice pool_constant(plan_writer *writer, const void *data, int64_t siz
   *first = xg_arena_copy(arena, &added, sizeof added);
   XG_PUSH(arena, &writer->constants, *first);
   return slice;
+}
+
+static xg_slice reserve_rank(xg_plan *plan) {
+  xg_slice *rank = &plan->distribution->rank;
+  if (rank->size == 0) *rank = reserve(XG_SPACE_CONSTANT, &plan->constant_bytes, sizeof(uint32_t));
+  return *rank;
 }
 
 static xg_status write_constants(plan_writer *writer) {
@@ -112,6 +117,8 @@ static const xg_slice *locate_values(plan_writer *writer, const xg_scheduled_rou
     if (value->bytes == 0) continue;
     if (value->constant)
       slices[i] = pool_constant(writer, value->constant->data, value->bytes);
+    else if (value->is_rank)
+      slices[i] = reserve_rank(writer->plan);
     else if (value->is_read_only)
       slices[i] = memory.inputs[value->input];
     else
@@ -213,7 +220,7 @@ static xg_sequence write_sequence(plan_writer *writer, const xg_scheduled_routin
                                   const xg_slice *slices) {
   xg_sequence sequence = {.stream_count = scheduled->schedule.stream_count};
   const int *events = number_events(writer->planner->arena, scheduled, &sequence.event_count);
-  step_vector steps = {0};
+  xg_step_vector steps = {0};
   for (int position = 0; position < scheduled->flow->nodes.count; position++) {
     const xg_flow_node *node = scheduled->schedule.order[position];
     int stream = scheduled->schedule.streams[node->index];
@@ -221,8 +228,12 @@ static xg_sequence write_sequence(plan_writer *writer, const xg_scheduled_routin
     for (int i = 0; i < waits->count; i++)
       XG_PUSH(writer->arena, &steps, event_step(XG_STEP_WAIT, stream, events[waits->items[i]]));
     if (is_launched(node)) {
-      XG_PUSH(writer->arena, &steps, write_step(writer, node, slices));
-      steps.items[steps.count - 1].stream = stream;
+      xg_step step = write_step(writer, node, slices);
+      step.stream = stream;
+      if (step.kind == XG_STEP_COLLECTIVE)
+        xg_write_collective(&writer->collectives, node->instruction, step, &steps);
+      else
+        XG_PUSH(writer->arena, &steps, step);
     }
     if (events[position] >= 0)
       XG_PUSH(writer->arena, &steps, event_step(XG_STEP_RECORD, stream, events[position]));
@@ -241,9 +252,12 @@ static const xg_slice *whole_arrays(xg_arena *arena, xg_space space, const xg_pl
 }
 
 xg_status xg_lower_schedules(xg_planner *planner, xg_kernel_set *kernels, xg_plan *plan) {
-  plan_writer writer = {planner, planner->module->arena, kernels, plan, {0}, {0}};
+  plan_writer writer = {planner, planner->module->arena, kernels, .plan = plan};
   const xg_scheduled_routine *entry = xg_routine_of(planner, planner->module->entry)->scheduled;
   plan->temporary_bytes = entry->assignment.temporary_bytes;
+  writer.collectives = (xg_collective_writer){
+      writer.arena, plan,
+      .staging_offset = xg_round_up(plan->temporary_bytes, XG_BUFFER_ALIGNMENT)};
   frame memory = {
       whole_arrays(planner->arena, XG_SPACE_ARGUMENT, plan->arguments, plan->argument_count),
       whole_arrays(planner->arena, XG_SPACE_RESULT, plan->results, plan->result_count),

@@ -130,10 +130,7 @@ xg_schedule xg_partition_streams(xg_arena *arena, const xg_target *target, const
                        .finishes = XG_NEW_ARRAY(arena, double, count),
                        .missing = xg_count_predecessors(arena, flow),
                        .is_started = XG_NEW_ARRAY(arena, bool, count)};
-  self.schedule = (xg_schedule){.order = XG_NEW_ARRAY(arena, xg_flow_node *, count),
-                                .positions = XG_NEW_ARRAY(arena, int, count),
-                                .streams = XG_NEW_ARRAY(arena, int, count),
-                                .retirements = XG_NEW_ARRAY(arena, int, count)};
+  self.schedule = xg_blank_schedule(arena, flow);
   make_ready(&self, flow->start);
   while (self.started < count) {
     start_what_fits(&self);

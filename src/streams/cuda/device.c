@@ -61,8 +61,12 @@ xg_status xg_scope_leave(xg_scope *scope, xg_status status) {
 }
 
 xg_status xg_scope_check_cancelled(const xg_scope *scope) {
-  if (!atomic_load(scope->executor->cancelled)) return XG_OK;
-  return xg_fail(XG_CAUSE_CANCELLED, "the run was cancelled");
+  xg_executor *executor = scope->executor;
+  if (!atomic_load(executor->cancelled)) return XG_OK;
+  pthread_mutex_lock(&executor->lock);
+  xg_status status = xg_status_copy(executor->failure);
+  pthread_mutex_unlock(&executor->lock);
+  return status ? status : xg_fail(XG_CAUSE_CANCELLED, "the run was cancelled");
 }
 
 xg_status xg_scope_allocate(xg_scope *scope, int64_t bytes, CUstream stream,

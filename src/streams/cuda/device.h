@@ -17,7 +17,8 @@ struct xg_executor {
   // One word of mapped pinned memory, which the host sets and the device's loops read.
   atomic_uint *cancelled;
   CUdeviceptr cancelled_on_device;
-  pthread_mutex_t lock;  // Guards `idle_staging`.
+  pthread_mutex_t lock;  // Guards the rest.
+  xg_status failure;     // Why it was cancelled, if its caller did not do that.
   struct xg_staging *idle_staging;
 };
 
@@ -43,6 +44,10 @@ xg_status xg_scope_leave(xg_scope *scope, xg_status status);
 
 static inline CUstream xg_stream_or_own(const xg_executor *executor, CUstream stream) {
   return stream ? stream : executor->stream;
+}
+
+static inline xg_status xg_status_copy(xg_status status) {
+  return status ? xg_fail(xg_status_cause(status), "%s", xg_status_message(status)) : XG_OK;
 }
 
 xg_status xg_scope_check_cancelled(const xg_scope *scope);

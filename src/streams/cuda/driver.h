@@ -30,6 +30,8 @@ enum { XG_DRIVER_VERSION = 12040 };
   X(cuMemAllocFromPoolAsync, 11020)      X(cuMemFreeAsync, 11020)               \
   X(cuMemcpyHtoDAsync, 3020)             X(cuMemcpyDtoHAsync, 3020)             \
   X(cuMemcpyDtoDAsync, 3020)             X(cuMemsetD8Async, 3020)               \
+  X(cuMemcpyPeerAsync, 4000)             X(cuMemsetD32Async, 3020)              \
+  X(cuStreamCreateWithPriority, 5050)                                           \
   X(cuStreamCreate, 2000)                X(cuStreamDestroy, 4000)               \
   X(cuStreamSynchronize, 2000)           X(cuStreamWaitEvent, 3020)             \
   X(cuEventCreate, 2000)                 X(cuEventDestroy, 4000)                \

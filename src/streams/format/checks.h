@@ -41,4 +41,8 @@ static inline xg_status xg_check_written(const xg_step *step, int buffer, int64_
 xg_status xg_check_kernel(const xg_plan *plan, const xg_plan_kernel *kernel);
 xg_status xg_check_kernel_step(const xg_plan *plan, const xg_step *step);
 
+// In collective_validation.c.
+xg_status xg_check_ranks(const xg_plan *plan);  // Of one that has a distribution.
+xg_status xg_check_collective_step(const xg_plan *plan, const xg_step *step);
+
 #endif

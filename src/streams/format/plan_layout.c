@@ -25,6 +25,7 @@ enum {
   SLICE_BYTES = 21,
   SEQUENCE_BYTES = 12,
   STEP_BYTES = 69,
+  GROUPING_BYTES = 8,
 };
 
 #define CODE_LIST(codec, items, count, least_bytes) \
@@ -155,12 +156,24 @@ static void code_custom_call(xg_codec *codec, xg_plan_custom_call *call, int buf
   for (int i = 0; i < buffer_count; i++) code_shape(codec, (const xg_shape **)&call->shapes[i]);
 }
 
+static void code_collective(xg_codec *codec, xg_plan_collective *collective) {
+  static const int reductions[] = {XG_BY_SUM, XG_BY_PRODUCT, XG_BY_MAXIMUM, XG_BY_MINIMUM};
+  XG_CODE_FIELD(
+      codec, collective->kind,
+      code_name(codec, collective->kind, xg_collective_names, XG_LENGTH(xg_collective_names)));
+  xg_code_int32(codec, &collective->grouping);
+  xg_code_type(codec, &collective->type);
+  XG_CODE_CHOICE(codec, collective->reduction, reductions);
+  xg_code_int64(codec, &collective->row_bytes);
+}
+
 static void code_details(xg_codec *codec, xg_step *step) {
   switch (step->kind) {
     case XG_STEP_KERNEL: xg_code_int32(codec, &step->kernel); break;
     case XG_STEP_CUSTOM_CALL:
       code_custom_call(codec, &step->custom_call, step->buffer_count);
       break;
+    case XG_STEP_COLLECTIVE: code_collective(codec, &step->collective); break;
     case XG_STEP_RECORD:
     case XG_STEP_WAIT: xg_code_int32(codec, &step->event); break;
     case XG_STEP_REPEAT: xg_code_int64(codec, &step->trip_count); break;
@@ -221,6 +234,36 @@ static void code_constants(xg_codec *codec, xg_plan *plan, const xg_plan *first)
   XG_CODE_FIELD(codec, plan->constant_bytes, first->constant_bytes);
 }
 
+static void code_shardings(xg_codec *codec, xg_plan_sharding **shardings, int count) {
+  if (xg_codec_reads(codec)) *shardings = XG_NEW_ARRAY(codec->arena, xg_plan_sharding, count);
+  for (int i = 0; i < count; i++) {
+    code_shape(codec, &(*shardings)[i].whole);
+    xg_code_string(codec, &(*shardings)[i].sharding);
+  }
+}
+
+static void code_grouping(xg_codec *codec, xg_plan_grouping *grouping) {
+  xg_code_int32(codec, &grouping->group_size);
+  CODE_LIST(codec, grouping->ranks, grouping->rank_count, sizeof(int32_t));
+  for (int i = 0; i < grouping->rank_count; i++) xg_code_int32(codec, &grouping->ranks[i]);
+}
+
+static void code_distribution(xg_codec *codec, xg_plan *plan) {
+  bool is_distributed = plan->distribution != NULL;
+  xg_code_bool(codec, &is_distributed);
+  if (!is_distributed) return;
+  if (xg_codec_reads(codec)) plan->distribution = XG_NEW(codec->arena, xg_plan_distribution);
+  xg_plan_distribution *distribution = plan->distribution;
+  xg_code_int32(codec, &distribution->replica_count);
+  xg_code_int32(codec, &distribution->partition_count);
+  code_shardings(codec, &distribution->arguments, plan->argument_count);
+  code_shardings(codec, &distribution->results, plan->result_count);
+  CODE_LIST(codec, distribution->groupings, distribution->grouping_count, GROUPING_BYTES);
+  for (int i = 0; i < distribution->grouping_count; i++)
+    code_grouping(codec, &distribution->groupings[i]);
+  code_slice(codec, &distribution->rank);
+}
+
 // `first` is the plan whose portable one this is, or NULL.
 static void code_one_plan(xg_codec *codec, xg_plan *plan, const xg_plan *first) {
   xg_code_string(codec, &plan->name);
@@ -239,6 +282,7 @@ static void code_one_plan(xg_codec *codec, xg_plan *plan, const xg_plan *first) 
   xg_code_int64(codec, &plan->temporary_bytes);
   xg_code_int64(codec, &plan->counter_bytes);
   code_sequence(codec, &plan->main, 0);
+  if (codec->version >= 2) code_distribution(codec, plan);
 }
 
 void xg_code_plan(xg_codec *codec, xg_plan *plan) {

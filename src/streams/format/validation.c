@@ -38,6 +38,23 @@ static xg_status check_donations(const xg_plan_array *arrays, int count,
   return XG_OK;
 }
 
+static xg_status check_whole_shapes(const xg_plan_array *arrays, const xg_plan_sharding *shardings,
+                                    int count) {
+  for (int i = 0; i < count; i++) {
+    XG_TRY(check_shape(shardings[i].whole));
+    XG_VALIDATE(shardings[i].whole->rank == arrays[i].shape->rank &&
+                    shardings[i].whole->type == arrays[i].shape->type,
+                "a shard has another type or rank than its array");
+  }
+  return XG_OK;
+}
+
+static xg_status check_distribution(const xg_plan *plan) {
+  XG_TRY(check_whole_shapes(plan->arguments, plan->distribution->arguments, plan->argument_count));
+  XG_TRY(check_whole_shapes(plan->results, plan->distribution->results, plan->result_count));
+  return xg_check_ranks(plan);
+}
+
 static xg_status check_arrays(const xg_plan *plan) {
   for (int i = 0; i < plan->argument_count; i++) XG_TRY(check_shape(plan->arguments[i].shape));
   for (int i = 0; i < plan->result_count; i++) XG_TRY(check_shape(plan->results[i].shape));
@@ -90,6 +107,7 @@ static bool has_operands(const xg_step *step) {
   switch (step->kind) {
     case XG_STEP_KERNEL:
     case XG_STEP_CUSTOM_CALL:
+    case XG_STEP_COLLECTIVE:
     case XG_STEP_RECORD:
     case XG_STEP_WAIT: return sequences == 0;
     case XG_STEP_COPY: return buffers == 2 && sequences == 0;
@@ -118,6 +136,7 @@ static xg_status check_step(const xg_plan *plan, const xg_sequence *sequence, co
     case XG_STEP_KERNEL: return xg_check_kernel_step(plan, step);
     case XG_STEP_COPY: return xg_check_written(step, 1, step->buffers[0].size);
     case XG_STEP_CUSTOM_CALL: return check_custom_call(step);
+    case XG_STEP_COLLECTIVE: return xg_check_collective_step(plan, step);
     case XG_STEP_RECORD:
     case XG_STEP_WAIT:
       XG_VALIDATE(xg_within(step->event, 0, sequence->event_count - 1), "there is no event %d",
@@ -191,6 +210,7 @@ static xg_status check_plan(xg_arena *arena, const xg_plan *plan) {
   XG_VALIDATE(plan->temporary_bytes >= 0 && plan->counter_bytes >= 0 && plan->constant_bytes >= 0,
               "a block of memory has a negative size");
   XG_TRY(check_arrays(plan));
+  if (plan->distribution) XG_TRY(check_distribution(plan));
   for (int i = 0; i < plan->kernel_count; i++) XG_TRY(xg_check_kernel(plan, &plan->kernels[i]));
   return check_sequence(arena, plan, &plan->main, 0);
 }
@@ -208,6 +228,8 @@ static xg_status check_portable_plan(xg_arena *arena, const xg_plan *first) {
   const xg_plan *plan = first->portable;
   XG_TRY(check_plan(arena, plan));
   XG_VALIDATE(!plan->architecture_specific && !plan->portable, "it is not portable");
+  XG_VALIDATE(xg_plan_rank_count(plan) == xg_plan_rank_count(first),
+              "it is for another number of devices");
   XG_VALIDATE(
       are_same_arrays(plan->arguments, plan->argument_count, first->arguments,
                       first->argument_count) &&

@@ -13,6 +13,7 @@ typedef struct xg_run xg_run;
 #define XG_LIBRARIES(X) /* identifier, descriptor */ \
   X(XG_CUBLAS, xg_cublas)                            \
   X(XG_CUSOLVER, xg_cusolver)                        \
+  X(XG_NCCL, xg_nccl_library)                        \
   X(XG_CUFFT, xg_cufft)
 
 #define XG_AS_LIBRARY_IDENTIFIER(identifier, descriptor) identifier,

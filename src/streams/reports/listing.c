@@ -66,6 +66,21 @@ static void print_kernel(xg_text *text, const xg_plan_kernel *kernel) {
       print_tensor_map(text, &kernel->parameters[i].tensor_map);
 }
 
+static void print_collective(xg_text *text, const xg_plan *plan,
+                             const xg_plan_collective *collective) {
+  static const char *const reductions[] = {[XG_BY_SUM] = "sum",
+                                           [XG_BY_PRODUCT] = "product",
+                                           [XG_BY_MAXIMUM] = "maximum",
+                                           [XG_BY_MINIMUM] = "minimum"};
+  const xg_plan_grouping *grouping = &plan->distribution->groupings[collective->grouping];
+  xg_text_printf(text, " %s", xg_collective_names[collective->kind]);
+  if (xg_collective_reduces(collective->kind))
+    xg_text_printf(text, " %s %s", xg_type_name(collective->type),
+                   reductions[collective->reduction]);
+  xg_text_printf(text, " groups=%dx%d", grouping->rank_count / grouping->group_size,
+                 grouping->group_size);
+}
+
 static void print_details(xg_text *text, const xg_plan *plan, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
   const xg_library_call *call = xg_find_library_call(step->kind);
@@ -76,6 +91,7 @@ static void print_details(xg_text *text, const xg_plan *plan, const xg_placed_st
       xg_text_append(text, " ");
       print_name(text, step->custom_call.target);
       break;
+    case XG_STEP_COLLECTIVE: print_collective(text, plan, &step->collective); break;
     case XG_STEP_RECORD:
     case XG_STEP_WAIT: xg_text_printf(text, " event %d", placed->event); break;
     case XG_STEP_REPEAT: xg_text_printf(text, " %" PRId64 " times", step->trip_count); break;
@@ -133,6 +149,9 @@ void xg_plan_print(xg_text *text, const xg_plan *plan) {
                  ", workspace %" PRId64 "\n\n",
                  plan->temporary_bytes, plan->counter_bytes, plan->constant_bytes,
                  statistics.workspace_bytes);
+  if (plan->distribution)
+    xg_text_printf(text, "replicas %d, partitions %d\n", plan->distribution->replica_count,
+                   plan->distribution->partition_count);
   print_arrays(text, "argument", "result", plan->arguments, plan->argument_count);
   print_arrays(text, "result", "argument", plan->results, plan->result_count);
   xg_text_append(text, "\n");

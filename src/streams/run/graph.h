@@ -22,6 +22,7 @@ typedef struct {
 } xg_graph;
 
 // summary.c
+bool xg_may_capture(const xg_step *step);
 // A counted loop is `iterations` of a WHILE node, each of `trips_per_iteration`, then the rest.
 typedef struct {
   int64_t iterations, trips_per_iteration, remaining_trips;

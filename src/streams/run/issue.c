@@ -2,6 +2,7 @@
 // control flow differs, which the host decides here and the device in capture.c.
 #include <string.h>
 
+#include "streams/collectives/steps.h"
 #include "streams/custom_call.h"
 #include "streams/run/run.h"
 
@@ -73,6 +74,7 @@ static xg_status launch(xg_run *run, const xg_placed_step *placed) {
     case XG_STEP_KERNEL: return xg_issue_kernel(run, placed);
     case XG_STEP_COPY: return xg_issue_copy(run, placed, &step->buffers[0], &step->buffers[1]);
     case XG_STEP_CUSTOM_CALL: return issue_custom_call(run, placed);
+    case XG_STEP_COLLECTIVE: return xg_issue_collective(run, placed);
     default: return xg_find_library_call(step->kind)->issue(run, placed);
   }
 }

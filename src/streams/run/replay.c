@@ -48,6 +48,8 @@ static void release_graph(xg_run *run, xg_graph *graph) {
 }
 
 void xg_replay_release(xg_run *run) {
+  for (int i = 0; i < run->program->placement.steps.count; i++)
+    XG_RELEASE(&run->scope, cuGraphDestroy, run->resources->child_graphs[i]);
   for (int i = 0; i < run->program->placement.sequence_count; i++)
     for (int j = 0; j < MOST_GRAPHS; j++) release_graph(run, &run->resources->graphs[i].graphs[j]);
 }
@@ -85,11 +87,13 @@ static xg_graph *choose_graph(const xg_run *run, graph_cache *cache) {
   return &cache->graphs[0];
 }
 
-// The driver has copied what it needs of the child graphs.
+// The driver has copied what it needs of the child graphs. Those of collectives are kept, because
+// one device alone may not capture them again.
 static xg_status release_children(xg_run *run, xg_status status) {
   bool refused = run->scope.refused, had_failed = status != XG_OK;
   for (int i = 0; i < run->program->placement.steps.count; i++) {
     CUgraph *child = &run->resources->child_graphs[i];
+    if (run->program->placement.steps.items[i]->step->kind == XG_STEP_COLLECTIVE) continue;
     if (*child) status = xg_status_first(status, XG_CUDA(&run->scope, cuGraphDestroy, *child));
     *child = NULL;
   }
@@ -100,7 +104,10 @@ static xg_status release_children(xg_run *run, xg_status status) {
 static xg_status build_graph(xg_run *run, const xg_placed_sequence *sequence, xg_graph *out_graph) {
   XG_TRY(release_children(run, xg_capture_graph(run, sequence, out_graph)));
   CUgraphExec executable = NULL;
-  XG_TRY(XG_CUDA(&run->scope, cuGraphInstantiateWithFlags, &executable, out_graph->definition, 0));
+  unsigned flags =
+      xg_program_communicates(run->program) ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0;
+  XG_TRY(
+      XG_CUDA(&run->scope, cuGraphInstantiateWithFlags, &executable, out_graph->definition, flags));
   out_graph->executable = executable;
   out_graph->arrays = xg_arena_allocate(&out_graph->arena, address_bytes(run));
   return XG_OK;
@@ -136,22 +143,45 @@ void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status r
   pthread_mutex_unlock(&program->lock);
 }
 
-xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bool *out_launched) {
+static bool is_graph(const xg_run *run, const xg_placed_sequence *sequence) {
   xg_graph_summary summary = run->program->summaries[sequence->index];
-  if (summary.nodes == 0 || summary.needs > run->graph_level) return XG_OK;
+  return summary.nodes > 0 && summary.needs <= run->graph_level;
+}
+
+// Nothing has run when a graph is refused, so a plainer way can take over.
+static xg_status give_way_if_refused(xg_run *run, xg_graph_level needed, xg_status status) {
+  if (!status || !run->scope.refused) return status;
+  run->graph_level = needed == XG_GRAPHS_STRAIGHT ? XG_GRAPHS_OFF : XG_GRAPHS_STRAIGHT;
+  xg_lower_graph_level(run->program, run->graph_level, status);
+  return XG_OK;
+}
+
+xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bool *out_launched) {
+  if (!is_graph(run, sequence)) return XG_OK;
   xg_graph *graph = choose_graph(run, &run->resources->graphs[sequence->index]);
   run->scope.refused = false;
   xg_status status = bind_graph(run, sequence, graph);
   if (!status)
     status = XG_CUDA(&run->scope, cuGraphLaunch, graph->executable,
                      xg_run_stream(run, sequence->stream));
-  if (status && run->scope.refused) {  // Nothing has run yet, so a plainer way can take over.
-    run->graph_level = summary.needs == XG_GRAPHS_STRAIGHT ? XG_GRAPHS_OFF : XG_GRAPHS_STRAIGHT;
-    xg_lower_graph_level(run->program, run->graph_level, status);
-    return XG_OK;
+  *out_launched = !status;
+  run->scope.counts.launches += !status;
+  return give_way_if_refused(run, run->program->summaries[sequence->index].needs, status);
+}
+
+xg_status xg_replay_capture_ahead(xg_run *run) {
+  const xg_placement *placement = &run->program->placement;
+  XG_TRY(xg_scope_relax(&run->scope));
+  run->scope.refused = false;
+  for (int i = 0; i < placement->steps.count && run->graph_level != XG_GRAPHS_OFF; i++) {
+    const xg_placed_step *placed = placement->steps.items[i];
+    if (placed->step->kind != XG_STEP_COLLECTIVE || !xg_may_capture(placed->step)) continue;
+    xg_status status = xg_capture_library_call(run, placed, &run->resources->child_graphs[i]);
+    XG_TRY(give_way_if_refused(run, XG_GRAPHS_STRAIGHT, status));
   }
-  XG_TRY(status);
-  *out_launched = true;
-  run->scope.counts.launches++;
-  return XG_OK;
+  const xg_placed_sequence *main = &placement->main;
+  if (!is_graph(run, main)) return XG_OK;
+  xg_graph *graph = choose_graph(run, &run->resources->graphs[main->index]);
+  return give_way_if_refused(run, run->program->summaries[main->index].needs,
+                             bind_graph(run, main, graph));
 }

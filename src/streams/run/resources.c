@@ -1,6 +1,7 @@
 // A program keeps a pool of resources. A run takes the set that its stream used last, since the
 // stream already orders the two runs. Failing that it takes one whose last run has finished, or
-// else makes one.
+// else makes one. A program with collectives has only one set, since every device has to make the
+// same choice.
 #include "streams/run/run.h"
 
 // The driver reads as much of the buffer table as a kernel declares, so the table has room for
@@ -36,12 +37,25 @@ static void allocate_tables(xg_run *run) {
   xg_replay_prepare(run);
 }
 
+// A collective's few blocks would otherwise queue behind all those of a large kernel, and keep
+// every peer waiting. The driver clamps the priority to its highest.
+static xg_status create_stream(xg_run *run, int stream) {
+  const xg_placement *placement = &run->program->placement;
+  CUstream *created = &run->resources->streams[stream];
+  for (int i = 0; stream > 0 && placement->has_collectives && i < placement->steps.count; i++) {
+    const xg_placed_step *placed = placement->steps.items[i];
+    if (placed->stream == stream && placed->step->kind == XG_STEP_COLLECTIVE)
+      return XG_CUDA(&run->scope, cuStreamCreateWithPriority, created, CU_STREAM_NON_BLOCKING,
+                     INT8_MIN);
+  }
+  return XG_CUDA(&run->scope, cuStreamCreate, created, CU_STREAM_NON_BLOCKING);
+}
+
 static xg_status create_streams_and_events(xg_run *run) {
   const xg_placement *placement = &run->program->placement;
   xg_run_resources *resources = run->resources;
   XG_TRY(XG_CUDA(&run->scope, cuEventCreate, &resources->finished, CU_EVENT_DISABLE_TIMING));
-  for (int i = 0; i < placement->stream_count; i++)
-    XG_TRY(XG_CUDA(&run->scope, cuStreamCreate, &resources->streams[i], CU_STREAM_NON_BLOCKING));
+  for (int i = 0; i < placement->stream_count; i++) XG_TRY(create_stream(run, i));
   for (int i = 0; i < placement->event_count; i++)
     XG_TRY(XG_CUDA(&run->scope, cuEventCreate, &resources->events[i], CU_EVENT_DISABLE_TIMING));
   return XG_OK;
@@ -72,7 +86,7 @@ static xg_status initialize_resources(xg_run *run) {
 static xg_status choose_resources(xg_run *run, xg_run_resources **out_resources) {
   xg_program *program = run->program;
   for (xg_run_resources *resources = program->resource_pool; resources;) {
-    if (resources->last_stream != run->stream) {
+    if (resources->last_stream != run->stream && !xg_program_communicates(program)) {
       resources = resources->next;
     } else if (resources->busy) {
       pthread_cond_wait(&program->resources_returned, &program->lock);

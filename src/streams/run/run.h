@@ -18,6 +18,7 @@ typedef struct {
   int64_t nodes;
   double seconds;        // The cost model's estimate, step after step.
   xg_graph_level needs;  // Higher than any level if it cannot be captured.
+  bool communicates;
 } xg_graph_summary;
 
 // Small kernels of the runtime's own.
@@ -61,7 +62,8 @@ typedef struct xg_run_resources {
   void *selector;                 // Pinned, for the host to read a predicate or an index.
   void *library_states[XG_LIBRARY_COUNT];
   struct xg_graph_cache *graphs;  // By sequence.
-  CUgraph *child_graphs;          // By step: library calls, while a graph is built or updated.
+  CUgraph *child_graphs;          // By step: library calls, while a graph is built or updated, and
+                                  // collectives for good.
 } xg_run_resources;
 
 struct xg_program {
@@ -76,6 +78,8 @@ struct xg_program {
   CUfunction *functions, helpers[XG_HELPER_COUNT];
   xg_device_address constants;
   const void *libraries[XG_LIBRARY_COUNT];  // Tables of functions, or NULL unless needed.
+  struct xg_clique_member *member;          // NULL unless it was loaded for a clique.
+  struct xg_connection **connections;       // By step, once its collectives are connected.
 
   pthread_mutex_t lock;  // Guards the rest.
   pthread_cond_t resources_returned;
@@ -155,6 +159,8 @@ xg_status xg_capture_control(xg_run *run, const xg_placed_step *placed);
 void xg_replay_prepare(xg_run *run);
 // Launches the sequence as a graph, unless the run's level or the driver rules that out.
 xg_status xg_replay_sequence(xg_run *run, const xg_placed_sequence *sequence, bool *out_launched);
+// Captures each collective, once and for all, and then the main sequence if that is one graph.
+xg_status xg_replay_capture_ahead(xg_run *run);
 void xg_replay_release(xg_run *run);
 // Takes over the error.
 void xg_lower_graph_level(xg_program *program, xg_graph_level level, xg_status refusal);

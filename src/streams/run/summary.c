@@ -31,11 +31,27 @@ xg_unrolling xg_unroll_loop(const xg_program *program, const xg_placed_step *pla
   return (xg_unrolling){trips / each, each, trips % each};
 }
 
+// The host's function may do anything, and may have to run every time. The host must also read the
+// sizes of a ragged all-to-all.
+bool xg_may_capture(const xg_step *step) {
+  const xg_library_call *call = xg_find_library_call(step->kind);
+  if (call) return !call->is_never_captured;
+  if (step->kind != XG_STEP_COLLECTIVE) return step->kind != XG_STEP_CUSTOM_CALL;
+  return step->collective.kind != XG_COLLECTIVE_RAGGED_ALL_TO_ALL;
+}
+
 static void add_summary(xg_graph_summary *total, xg_graph_summary part) {
   total->nodes = xg_min(total->nodes + part.nodes, MOST_GRAPH_NODES);
   total->seconds += part.seconds;
+  total->communicates |= part.communicates;
   if (part.needs > total->needs) total->needs = part.needs;
   if (total->nodes == MOST_GRAPH_NODES) total->needs = (xg_graph_level)NEVER_CAPTURED;
+}
+
+// NCCL's capture adds event and host nodes, which the body of a conditional node may not hold.
+static void add_conditional_nodes(xg_graph_summary *total, int64_t nodes) {
+  int needs = total->communicates ? NEVER_CAPTURED : XG_GRAPHS_CONDITIONAL;
+  add_summary(total, (xg_graph_summary){.nodes = nodes, .needs = (xg_graph_level)needs});
 }
 
 static xg_graph_summary summarize_repeat(const xg_program *program, const xg_placed_step *placed) {
@@ -43,25 +59,25 @@ static xg_graph_summary summarize_repeat(const xg_program *program, const xg_pla
   xg_unrolling split = xg_unroll_loop(program, placed);
   loop.nodes *= split.trips_per_iteration + split.remaining_trips;
   loop.seconds *= (double)placed->step->trip_count;
-  if (split.iterations)
-    add_summary(&loop, (xg_graph_summary){NODES_PER_LOOP, 0, XG_GRAPHS_CONDITIONAL});
+  if (split.iterations) add_conditional_nodes(&loop, NODES_PER_LOOP);
   return loop;
 }
 
 static xg_graph_summary summarize_step(const xg_program *program, const xg_placed_step *placed) {
   const xg_step *step = placed->step;
   if (step->kind == XG_STEP_REPEAT) return summarize_repeat(program, placed);
-  // The host's function may do anything, and may have to run every time. And only the host
-  // can end a sampled loop, whose condition means nothing.
-  const xg_library_call *call = xg_find_library_call(step->kind);
-  if (step->kind == XG_STEP_CUSTOM_CALL || (call && call->is_never_captured) ||
+  xg_graph_summary single = {1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED,
+                             step->kind == XG_STEP_COLLECTIVE};
+  // Only the host can end a sampled loop, whose condition means nothing.
+  if (!xg_may_capture(step) ||
       (step->kind == XG_STEP_WHILE && xg_executor_is_sampled(program->executor)))
-    return (xg_graph_summary){1, step->cost.seconds, (xg_graph_level)NEVER_CAPTURED};
-  if (xg_step_launches(step)) return (xg_graph_summary){1, step->cost.seconds, XG_GRAPHS_STRAIGHT};
+    return single;
+  single.needs = XG_GRAPHS_STRAIGHT;
+  if (xg_step_launches(step)) return single;
   xg_graph_summary total = {0};
   for (int i = 0; i < step->sequence_count; i++) {
     add_summary(&total, program->summaries[placed->sequences[i].index]);
-    add_summary(&total, (xg_graph_summary){NODES_PER_BRANCH, 0, XG_GRAPHS_CONDITIONAL});
+    add_conditional_nodes(&total, NODES_PER_BRANCH);
   }
   if (step->kind == XG_STEP_WHILE)
     add_summary(&total, program->summaries[placed->sequences[0].index]);

@@ -148,7 +148,7 @@ xg_status xg_parse_sharding(xg_arena *arena, const char *text, const xg_sharding
 
 // On one device a sharding means nothing, so there one that cannot be read is dropped.
 const xg_sharding *xg_read_sharding(xg_reader *reader) {
-  if (xg_device_count(reader->module) > 1) return scan_sharding(reader->scanner, reader->arena);
+  if (xg_count_devices(reader->module) > 1) return scan_sharding(reader->scanner, reader->arena);
   xg_span value = xg_scan_value(reader->scanner);
   xg_scanner inner = {.at = value.start, .end = value.start + value.length};
   const xg_sharding *sharding = scan_sharding(&inner, reader->arena);

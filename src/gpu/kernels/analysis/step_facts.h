@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
   bool is_kernel;
+  bool communicates;  // It is a collective, or a loop or a conditional with one inside.
   xg_step_cost cost;
   // Pairs that are not listed are forbidden. An output may share a buffer that the step takes
   // several times (through bitcasts, say) only if each of those operands is listed for it.

@@ -1,7 +1,7 @@
 // The work that NVIDIA's libraries do: matrix products, transforms and triangular solves.
 //
-// A library step is a dot, an fft, a triangular-solve, a custom call, or a fusion of family
-// "cublaslt" or "cufft", whose body is the plain HLO that one library call stands for.
+// A library step is a dot, an fft, a triangular-solve, a custom call, a collective, or a fusion of
+// family "cublaslt" or "cufft", whose body is the plain HLO that one library call stands for.
 #ifndef XG_GPU_KERNELS_LIBRARY_LIBRARY_H
 #define XG_GPU_KERNELS_LIBRARY_LIBRARY_H
 
@@ -44,5 +44,17 @@ void xg_lower_gemm(xg_arena *arena, const xg_target *target, const xg_instructio
                    const xg_step_buffers *buffers, xg_step *out_step);
 // Where a dot's operand starts, in bytes, if it is a slice that cuBLAS can read in place. Else -1.
 int64_t xg_offset_of_sliced_operand(xg_arena *arena, const xg_instruction *dot, int side);
+
+static inline bool xg_is_collective(const xg_instruction *instruction) {
+  return xg_has_trait(instruction->opcode, XG_COLLECTIVE);
+}
+// False if NCCL lacks this reduction. It has the minimum and maximum of floats, but loses NaNs.
+bool xg_find_nccl_reduction(xg_opcode combiner, xg_type type,
+                            xg_collective_reduction *out_reduction);
+xg_step_facts xg_describe_collective(xg_arena *arena, const xg_target *target,
+                                     const xg_instruction *step);
+// Leaves its grouping for the plan's writer.
+void xg_lower_collective(xg_arena *arena, const xg_target *target, const xg_instruction *step,
+                         const xg_step_buffers *buffers, xg_step *out_step);
 
 #endif

@@ -182,6 +182,7 @@ static const call_kind call_kinds[] = {
     {is_fft, fft_facts, lower_fft},
     {is_solve, solve_facts, lower_solve},
     {xg_is_lapack_call, factorization_facts, lower_factorization},
+    {xg_is_collective, xg_describe_collective, xg_lower_collective},
     {is_custom_call, custom_call_facts, lower_custom_call},
 };
 
