@@ -18,6 +18,9 @@ plugin: setup ## Fetch XLA's headers, and build the plugin for JAX
 	@tools/setup pjrt
 	@$(MAKE) $(BUILD)/libxlagpu-pjrt.so
 
+JAX_PYTHON ?= .deps/jax/bin/python
+
 .PHONY: test-jax
-test-jax: $(BUILD)/libxlagpu-pjrt.so ## Test the plugin under JAX, on the simulator (PYTHON must have JAX)
-	@XLA_GPU_PJRT_LIBRARY='$(abspath $<)' PYTHONPATH=python $(PYTHON) -B tests/python/plugin_test.py
+test-jax: $(BUILD)/libxlagpu-pjrt.so ## Test the plugin under JAX, on the simulator
+	@tools/setup jax
+	@XLA_GPU_PJRT_LIBRARY='$(abspath $<)' PYTHONPATH=python $(JAX_PYTHON) -B tests/python/plugin_test.py
