@@ -7,7 +7,7 @@
 #include "gpu/target/techniques.h"
 
 enum { HOPPER = 90 };
-static const char tiled_products[] = "tiled-products";
+static const char tiled_products[] = "tiled-products", resident_loops[] = "resident-loops";
 
 // The context of every pass below. Most need only the target, so it comes first.
 typedef struct {
@@ -46,6 +46,12 @@ static bool tiles_products(const void *context) {
                         xg_is_pass_disabled(state->pass_options, XG_HOPPER_PASS);
   return runs_all(context) && !is_proven_only &&
          !xg_is_pass_disabled(state->pass_options, tiled_products);
+}
+
+// Without resident loops, no loop of any kind is one kernel.
+static bool keeps_loops_on_chip(const void *context) {
+  return runs_all(context) &&
+         !xg_is_pass_disabled(((const pass_context *)context)->pass_options, resident_loops);
 }
 
 // What core leaves unexpanded.
@@ -110,6 +116,7 @@ static const xg_pass passes[] = {
     {"lower-convolutions", xg_lower_convolutions, .required = false},
     {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},
     {"split-integer-products", xg_split_integer_products, .required = false},
+    {"persistent-loops", xg_make_loops_persistent, .applies = keeps_loops_on_chip},
     {"thin-products", xg_take_thin_products, .applies = runs_all},
     {"library-calls", xg_lower_library_operations, .required = true},
     {"align-products", xg_align_products, .required = false},
@@ -130,7 +137,7 @@ static const xg_pass passes[] = {
     {"radix-sorts", xg_sort_by_radix, .required = false},
     {"block-scatters", xg_scatter_within_blocks, .applies = runs_all},
     {"hoist-gathers", xg_hoist_gathers, .required = false},
-    {"resident-loops", xg_make_loops_resident, .applies = runs_all},
+    {resident_loops, xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
     {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
     XG_TECHNIQUES(XG_AS_PASS)  // These say what the kernels that fusion weighs may do.

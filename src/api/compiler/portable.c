@@ -1,15 +1,18 @@
 // An executable runs on later GPUs than its target, even where there is no compiler. Kernels for
-// sm_90a do not, nor do those that take more shared memory than some later GPUs have. So such an
-// executable gets a second plan without them. That takes a second compilation, which waits until
-// the executable is saved or meets such a GPU.
+// sm_90a do not, nor do those that need more shared memory or more resident blocks than some later
+// GPUs have. So such an executable gets a second plan without them. That takes a second
+// compilation, which waits until the executable is saved or meets such a GPU.
 #include "api/compiler/compile.h"
+#include "gpu/target/techniques.h"
 
 // What every GPU from sm_80 on has for one block: sm_86, sm_89 and sm_120 have no more.
 enum { PORTABLE_SHARED_BYTES = 99 << 10 };
 
 static bool is_portable(const xg_plan *plan) {
   for (int i = 0; i < plan->kernel_count; i++)
-    if (plan->kernels[i].dynamic_shared_bytes > PORTABLE_SHARED_BYTES) return false;
+    if (plan->kernels[i].dynamic_shared_bytes > PORTABLE_SHARED_BYTES ||
+        plan->kernels[i].attributes.cooperative)
+      return false;
   return !plan->architecture_specific;
 }
 
@@ -51,10 +54,11 @@ void xg_promise_portable_plan(xg_executable *executable, const xg_compile_job *j
     return;
   xg_arena *arena = &executable->arena;
   const xg_pass_options *passes = &job->compiler.passes;
-  const char **disabled = XG_NEW_ARRAY(arena, const char *, passes->disabled_count + 2);
+  const char **disabled = XG_NEW_ARRAY(arena, const char *, passes->disabled_count + 3);
   disabled[0] = XG_HOPPER_PASS;
+  disabled[1] = XG_COOPERATIVE_LOOPS;
   for (int i = 0; i < passes->disabled_count; i++)
-    disabled[1 + i] = copy_text(arena, passes->disabled[i]);
+    disabled[2 + i] = copy_text(arena, passes->disabled[i]);
   executable->portable_options =
       (xg_compile_options){.struct_size = sizeof(xg_compile_options),
                            .flags = (job->options.flags & XG_KEPT_FLAGS) | XG_COMPILE_PTX_ONLY |

@@ -77,6 +77,16 @@ typedef enum { XG_SCALES_NOT, XG_SCALES_WITH_MEMORY, XG_SCALES_WITH_MULTIPROCESS
   X(pipeline_seconds, NOT, 0.5e-6)                                                                 \
   /* H200: a resident loop's work between two barriers, on shared memory. */                       \
   X(block_phase_seconds, NOT, 0.17e-6)                                                             \
+  /* Guess, from predicted loops: a store to shared memory, a barrier and a load. */               \
+  X(block_barrier_seconds, NOT, 0.06e-6)                                                           \
+  /* H200: a store, a barrier among 132 blocks and a load. */                                      \
+  X(grid_barrier_seconds, NOT, 1.13e-6)                                                            \
+  /* Guess: the same within a cluster, whose bare barrier takes 0.23 us on an H200. */             \
+  X(cluster_barrier_seconds, NOT, 0.7e-6)                                                          \
+  /* H200: the kernels of a loop's body, with a product or a reduction, took 2 to 4 us each. */    \
+  X(small_kernel_seconds, NOT, 2.2e-6)                                                             \
+  /* H200: a dependent load from L2 takes 147 ns. */                                               \
+  X(cache_latency_seconds, NOT, 0.15e-6)                                                           \
   /* H200: what cuBLAS's 16-bit products take beyond a launch and their full rate. */              \
   X(library_start_seconds, NOT, 2e-6)                                                              \
   /* Fit: cuBLAS's f32 products take so long for each 128 bytes of a contraction left whole. */    \

@@ -2,6 +2,7 @@
 #include "core/base/map.h"
 #include "core/passes/control/control.h"
 #include "gpu/fusion/strategy.h"
+#include "gpu/kernels/persistent/persistent.h"
 
 enum { MAX_CONCATENATED = 128 };  // A third of the buffers that a section may have.
 
@@ -43,6 +44,17 @@ static xg_instruction *separate_repeats(xg_computation *computation, const xg_in
   return xg_build_tuple(computation, tuple->operand_count, elements);
 }
 
+// A persistent loop updates its stacks in place, so no other operand may have the same buffer.
+static void separate_stacks(xg_computation *computation, xg_instruction *hero) {
+  for (int i = 0; i < hero->operand_count; i++) {
+    xg_instruction *stack = hero->operands[i];
+    if (!xg_is_stack_operand(hero, i)) continue;
+    hero->operands[i] = remake_if_shared(computation, stack);
+    if (hero->operands[i] == stack && (stack->use_count > 1 || stack->opcode == XG_OPCODE_RESHAPE))
+      hero->operands[i] = xg_build_unary(computation, XG_OPCODE_COPY, stack);
+  }
+}
+
 static xg_instruction *legalize(xg_computation *computation, xg_instruction *instruction,
                                 void *state) {
   if (instruction->opcode == XG_OPCODE_CONCATENATE && instruction->operand_count > MAX_CONCATENATED)
@@ -56,6 +68,7 @@ static xg_instruction *legalize(xg_computation *computation, xg_instruction *ins
   for (int i = 0; instruction->opcode == XG_OPCODE_SCATTER && i < instruction->operand_count / 2;
        i++)
     instruction->operands[i] = remake_if_shared(computation, instruction->operands[i]);
+  if (xg_has_family(instruction, XG_PERSISTENT_LOOP)) separate_stacks(computation, instruction);
   if (instruction->opcode != XG_OPCODE_GET_TUPLE_ELEMENT) return NULL;
   uint64_t key[] = {(uintptr_t)instruction->operands[0], (uint64_t)instruction->attributes.number};
   void **first = xg_map_slot(xg_arena_of(computation), state, key, sizeof key);

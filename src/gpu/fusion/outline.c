@@ -4,21 +4,11 @@
 #include "gpu/fusion/graph.h"
 #include "gpu/kernels/launch/config.h"
 
-// A product is fused into the sum that alone uses it, unless some kernel writes it to memory. That
-// is decided here, once, so every copy of the sum rounds alike.
-static void contract_products(const xg_fusion_graph *graph) {
-  xg_count_uses(graph->computation);
-  XG_EACH(sum, graph->computation) {
-    if (sum->opcode != XG_OPCODE_ADD && sum->opcode != XG_OPCODE_SUBTRACT) continue;
-    sum->attributes.contraction = XG_CONTRACT_NEITHER;  // It may have come from a reducer.
-    if (sum->shape->type != XG_F32 && sum->shape->type != XG_F64) continue;
-    for (int side = 0; side < 2; side++) {
-      const xg_instruction *product = sum->operands[side];
-      if (product->opcode == XG_OPCODE_MULTIPLY && product->use_count == 1 &&
-          graph->readers[product->id].count == 0)
-        sum->attributes.contraction = side ? XG_CONTRACT_RIGHT : XG_CONTRACT_LEFT;
-    }
-  }
+static void contract_products(xg_fusion_graph *graph) {
+  int count = graph->computation->instructions.count;
+  bool *is_stored = XG_NEW_ARRAY(&graph->arena, bool, count);
+  for (int id = 0; id < count; id++) is_stored[id] = graph->readers[id].count > 0;
+  xg_contract_products(graph->computation, is_stored);
 }
 
 typedef struct {

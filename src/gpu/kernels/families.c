@@ -6,6 +6,7 @@
   X(loop)                  \
   X(stack)                 \
   X(resident)              \
+  X(persistent)            \
   X(transpose)             \
   X(window)                \
   X(row)                   \

@@ -28,6 +28,8 @@ xg_status xg_reuse_activations(xg_module *module, void *target);
 // Makes heroes of the convolutions that are worth a kernel of their own.
 xg_status xg_lower_convolutions(xg_module *module, void *target);
 xg_status xg_unroll_short_loops(xg_module *module, void *target);
+// Wraps each loop that blocks can share out and keep on chip in a hero of the `persistent` family.
+xg_status xg_make_loops_persistent(xg_module *module, void *target);
 
 // Makes products of wide integers out of products of bytes, which tensor cores take.
 xg_status xg_split_integer_products(xg_module *module, void *target);
@@ -53,6 +55,7 @@ xg_status xg_select_ranks(xg_module *module, void *target);
 // Leaves only reduces that may take their elements in any order, as every later stage assumes. No
 // simplification may follow, since that would turn its windows back into reduces.
 xg_status xg_order_reductions(xg_module *module, void *target);
+void xg_order_reductions_in(xg_computation *computation);
 xg_status xg_take_statistics_in_one_pass(xg_module *module, void *target);
 xg_status xg_align_reductions(xg_module *module, void *target);
 xg_status xg_split_narrow_reductions(xg_module *module, void *target);

@@ -5,7 +5,12 @@
 
 #include "gpu/target/target.h"
 
-#define XG_TECHNIQUES(X)              \
+// A loop may need all of its blocks resident at once, and so a device as large as the target.
+#define XG_COOPERATIVE_LOOPS "cooperative-loops"
+
+#define XG_TECHNIQUES(X)                     \
+  X(COOPERATIVE_LOOPS, XG_COOPERATIVE_LOOPS) \
+  X(CLUSTER_LOOPS, "cluster-loops")          \
   X(WINDOW_TILES, "window-tiles")     \
   X(REGISTER_TILES, "register-tiles") \
   X(PREFETCH, "prefetch")

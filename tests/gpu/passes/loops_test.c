@@ -59,8 +59,10 @@ static const struct {
      0},
 };
 
+static const test_options resident_only = {.runs = 2, .disabled_pass = "persistent-loops"};
+
 START_TEST(runs_in_one_block_if_it_fits) {
-  test_run run = run_text(loops[_i].text, (test_options){.runs = 2});
+  test_run run = run_text(loops[_i].text, resident_only);
   ck_assert_int_eq(count_fusions(run.module, "resident"), loops[_i].resident);
   if (loops[_i].resident) ck_assert_int_le(run.work.launches, 2);
   run = run_text(loops[_i].text, (test_options){.disabled_pass = "resident-loops"});
@@ -150,14 +152,14 @@ static const struct {
 };
 
 START_TEST(independent_parts_run_in_blocks_of_their_own) {
-  test_run run = run_text(batches[_i].text, (test_options){.runs = 2});
+  test_run run = run_text(batches[_i].text, resident_only);
   ck_assert_int_eq(run.work.launches == 1, batches[_i].is_tiled);
   ck_assert_int_eq(count_fusions(run.module, "resident"), batches[_i].is_tiled);
 }
 END_TEST
 
 START_TEST(a_counter_takes_no_launch_of_its_own) {
-  test_run run = run_text(batches[XG_LENGTH(batches) - 3].text, (test_options){0});
+  test_run run = run_text(batches[XG_LENGTH(batches) - 3].text, resident_only);
   ck_assert_int_le(run.work.launches, 5 * 2 + 1);
 }
 END_TEST

@@ -212,15 +212,35 @@ xg_section_choice xg_choice_of(const xg_section *section) {
                              section->updates_in_place};
 }
 
-xg_section *xg_build_section(xg_arena *arena, const xg_target *target, xg_section_outline outline,
-                             xg_section_choice choice) {
+xg_section *xg_start_section(xg_arena *arena, const xg_target *target, xg_section_outline outline) {
   xg_section *section = XG_NEW(arena, xg_section);
   *section = blank_section(arena, target, outline);
+  return section;
+}
+
+xg_section *xg_build_section(xg_arena *arena, const xg_target *target, xg_section_outline outline,
+                             xg_section_choice choice) {
+  xg_section *section = xg_start_section(arena, target, outline);
   int hero;
   bool is_legal = find_owned_hero(section, &hero) && configure(section, hero, choice);
   assert(is_legal && "what a family accepts depends on the dataflow alone");
   (void)is_legal;
   return section;
+}
+
+void xg_contract_products(const xg_computation *computation, const bool *is_stored) {
+  xg_count_uses(computation);
+  XG_EACH(sum, computation) {
+    if (sum->opcode != XG_OPCODE_ADD && sum->opcode != XG_OPCODE_SUBTRACT) continue;
+    sum->attributes.contraction = XG_CONTRACT_NEITHER;  // It may have come from a reducer.
+    if (sum->shape->type != XG_F32 && sum->shape->type != XG_F64) continue;
+    for (int side = 0; side < 2; side++) {
+      const xg_instruction *product = sum->operands[side];
+      if (product->opcode == XG_OPCODE_MULTIPLY && product->use_count == 1 &&
+          !is_stored[product->id])
+        sum->attributes.contraction = side ? XG_CONTRACT_RIGHT : XG_CONTRACT_LEFT;
+    }
+  }
 }
 
 bool xg_is_fusible(const xg_instruction *instruction) {

@@ -81,6 +81,7 @@ typedef struct {
   int64_t counter_bytes;  // Global memory that is zero at launch, and that the kernel leaves zero.
   bool is_cancellable;    // It may run for long, so it reads the device's cancellation flag.
   bool is_cooperative;    // Its blocks wait for one another. It must have its kernel to itself.
+  int cluster_blocks;     // Or only those of a cluster of so many do. Likewise.
   int64_t shared_bytes;   // At most this much shared memory. Only general families must say.
   int resident_blocks;    // How many blocks must fit a multiprocessor at once, or zero.
   int registers;          // Roughly, of a thread. Zero if they follow from its copies.
@@ -114,10 +115,15 @@ typedef struct {
   const bool *writable;           // By instruction id, for inputs.
 } xg_section_outline;
 
+// A product is fused into the sum that alone uses it, unless it is stored, which goes by id. That
+// is decided once for a whole computation, so every copy of the sum rounds alike.
+void xg_contract_products(const xg_computation *computation, const bool *is_stored);
 // Whether some family can compute the instruction.
 bool xg_is_fusible(const xg_instruction *instruction);
 // The cheapest way to run the members as one section, or NULL if no family can.
 xg_section *xg_choose_section(xg_arena *arena, const xg_target *target, xg_section_outline outline);
+// Only the nodes, for a family whose hero holds sections of its own to make demands on.
+xg_section *xg_start_section(xg_arena *arena, const xg_target *target, xg_section_outline outline);
 xg_section_choice xg_choice_of(const xg_section *section);
 // The section for a choice that was made on members of the same dataflow.
 xg_section *xg_build_section(xg_arena *arena, const xg_target *target, xg_section_outline outline,

@@ -160,6 +160,14 @@ static xg_lanes emit_array(xg_elemental *emitter, const xg_instruction *instruct
                      xg_view_operand_index(emitter->algebra, instruction, index));
 }
 
+static xg_lanes read_input(xg_elemental *emitter, const xg_node *input, xg_index index) {
+  xg_lanes lanes = {0};
+  if (emitter->look_up_input) lanes = emitter->look_up_input(emitter->look_up_state, input, index);
+  if (lanes.count > 0) return lanes;
+  xg_list sizes = xg_dimensions(input->instruction->shape);
+  return xg_load_input(emitter, input, xg_linearize(emitter->algebra, index, sizes));
+}
+
 static const xg_lanes *results_at(xg_elemental *emitter, const xg_instruction *instruction,
                                   xg_index index) {
   const xg_node *node = xg_node_of(emitter->section, instruction);
@@ -173,8 +181,7 @@ static const xg_lanes *results_at(xg_elemental *emitter, const xg_instruction *i
   xg_opcode opcode = instruction->opcode;
   xg_lanes lanes;
   if (node->is_input) {
-    lanes = xg_load_input(emitter, node,
-                          xg_linearize(emitter->algebra, index, xg_dimensions(instruction->shape)));
+    lanes = read_input(emitter, node, index);
   } else if (node->is_hero && emitter->look_up_hero) {
     lanes = emitter->look_up_hero(
         emitter->look_up_state, node,

@@ -26,6 +26,8 @@ typedef struct xg_elemental {
 
   // If a family sets this, it gives every hero's value, at any row-major offset.
   xg_lanes (*look_up_hero)(void *state, const xg_node *hero, xg_expression offset);
+  // Likewise for inputs that it keeps on chip. No lanes mean that the input is in its buffer.
+  xg_lanes (*look_up_input)(void *state, const xg_node *input, xg_index index);
   void *look_up_state;
 
   xg_map cache;         // See value_cache.h.

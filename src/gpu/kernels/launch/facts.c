@@ -102,6 +102,8 @@ xg_step_facts xg_describe_fusion(xg_arena *arena, const xg_target *target,
     const xg_section *section = sections.items[i];
     for (int j = 0; j < section->inputs.count; j++)
       readers[section->inputs.items[j]->instruction->attributes.number]++;
+    // It then runs alone, so that no two of them each hold blocks that the other waits for.
+    if (section->is_cooperative) facts.cost.utilization = 1;
     facts.scratch_bytes += xg_round_up(section->scratch_bytes, XG_BUFFER_ALIGNMENT);
     facts.counter_bytes += xg_round_up(section->counter_bytes, XG_VECTOR_BYTES);
   }

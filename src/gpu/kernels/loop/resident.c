@@ -3,13 +3,7 @@
 #include <string.h>
 
 #include "gpu/kernels/analysis/family.h"
-#include "gpu/kernels/elemental/elemental.h"
-
-// A loop that may take longer than this asks now and then whether it has been cancelled. An answer
-// comes from the host's memory, in about the time of a few trips, so that polling costs under 1%.
-// A twentieth of a second is about the longest wait that a person does not notice.
-static const double longest_uncancellable_seconds = 0.05;
-enum { TRIPS_PER_POLL = 1024 };
+#include "gpu/kernels/loop/cancellation.h"
 
 static bool owns_loop(const xg_instruction *instruction) {
   return instruction->opcode == XG_OPCODE_FUSION &&
@@ -55,12 +49,8 @@ static bool configure_resident(xg_section *section, xg_node *hero, int variant) 
   section->code_size += config->weight / 2;  // An operation weighs two (xg_section_weight).
   section->shared_bytes = config->shared_bytes;
   section->blocks = config->tiles;
-  // A data-dependent loop counts one trip, as it does outside a kernel, so that estimates compare.
-  section->extra_seconds =
-      (double)(config->loop.condition ? 1 : config->loop.trip_count) * config->trip_seconds;
-  section->is_cancellable = config->loop.condition ||
-                            section->extra_seconds > longest_uncancellable_seconds ||
-                            has_cancellable_task(config->body);
+  xg_time_trips(section, config->loop.trip_count, config->trip_seconds);
+  section->is_cancellable |= has_cancellable_task(config->body);
   return true;
 }
 
@@ -128,8 +118,7 @@ static xg_value emit_goes_on(const runner *self, xg_value trip) {
   xg_variable goes_on = xg_declare(
       kernel, loop->condition ? emit_condition(self)
                               : xg_compare_integer(kernel, XG_LT, trip, loop->trip_count));
-  xg_value phase = xg_and_integer(kernel, trip, TRIPS_PER_POLL - 1);
-  XG_IF(kernel, xg_compare_integer(kernel, XG_EQ, phase, TRIPS_PER_POLL - 1)) {
+  XG_IF(kernel, xg_is_time_to_poll(kernel, trip)) {
     XG_IF(kernel, xg_poll_host_flag(kernel, self->emitter->cancellation)) {
       xg_write(kernel, goes_on, xg_integer(kernel, XG_PRED, 0));
     }
@@ -137,12 +126,9 @@ static xg_value emit_goes_on(const runner *self, xg_value trip) {
   return xg_read(kernel, goes_on);
 }
 
-// Without a trip count the number of a trip only paces the polls, and may wrap.
 static void emit_cancellable_trips(const runner *self) {
   xg_kernel *kernel = self->emitter->kernel;
-  const xg_tiled_loop *loop = &self->config->loop;
-  xg_type type = loop->condition ? XG_U32 : xg_index_type(loop->trip_count);
-  xg_variable trip = xg_declare(kernel, xg_integer(kernel, type, 0));
+  xg_variable trip = xg_declare(kernel, xg_first_trip(kernel, self->config->loop.trip_count));
   XG_WHILE(kernel, emit_goes_on(self, xg_read(kernel, trip))) {
     emit_tasks(self, self->config->body);
     xg_write(kernel, trip, xg_add_integer(kernel, xg_read(kernel, trip), 1));

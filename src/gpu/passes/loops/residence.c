@@ -1,9 +1,8 @@
 // Whether a loop can stay on chip shows only once its parts are fused, so that is tried on a copy:
 // first cut into tiles for many blocks, and then whole for one.
-#include "core/ir/builder.h"
-#include "core/ir/rewrite.h"
 #include "gpu/fusion/fusion.h"
 #include "gpu/kernels/analysis/family.h"
+#include "gpu/passes/loops/loops.h"
 #include "gpu/passes/loops/tiling.h"
 #include "gpu/passes/passes.h"
 
@@ -56,7 +55,7 @@ static const xg_resident_config *configure_loop(const xg_instruction *loop,
     return NULL;
   xg_tiled_loop tiled;
   const xg_resident_config *config =
-      xg_tile_loop(loop, target, &tiled) ? try_to_configure(tiled, target) : NULL;
+      xg_cut_loop_into_tiles(loop, target, &tiled) ? try_to_configure(tiled, target) : NULL;
   if (config) return config;
   return try_to_configure(
       (xg_tiled_loop){.condition = loop->attributes.number < 0 ? loop->called[0] : NULL,
@@ -66,26 +65,14 @@ static const xg_resident_config *configure_loop(const xg_instruction *loop,
       target);
 }
 
-// A computation from the initial state, as arrays, to the final one.
-static xg_computation *wrap(const xg_instruction *loop) {
-  xg_computation *wrapper = xg_computation_create(loop->called[1]->module, "resident_loop");
-  int count = loop->shape->tuple_count;
-  for (int i = 0; i < count; i++) xg_build_parameter(wrapper, loop->shape->tuple[i]);
-  wrapper->root = xg_build_while(wrapper, xg_build_tuple(wrapper, count, wrapper->parameters.items),
-                                 loop->called[0], loop->called[1], loop->attributes.number);
-  return wrapper;
-}
-
 static xg_instruction *make_resident(xg_computation *computation, xg_instruction *loop,
                                      void *target) {
   if (loop->opcode != XG_OPCODE_WHILE || loop->shape->tuple_count == 0) return NULL;
   const xg_resident_config *config = configure_loop(loop, target);
   if (!config) return NULL;
   xg_fusion_attributes attributes = {.family = XG_RESIDENT_LOOP, .config = &config->base};
-  xg_instruction *fusion =
-      xg_build_fusion(computation, wrap(loop), loop->operands[0]->operands, attributes);
-  fusion->name = loop->name;
-  return fusion;
+  xg_instruction_vector state = {loop->operands[0]->operands, loop->shape->tuple_count, 0};
+  return xg_build_loop_hero(computation, loop, state, attributes);
 }
 
 xg_status xg_make_loops_resident(xg_module *module, void *target) {

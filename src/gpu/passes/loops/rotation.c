@@ -1,5 +1,4 @@
-#include "core/ir/builder.h"
-#include "core/ir/rewrite.h"
+#include "gpu/passes/loops/loops.h"
 #include "gpu/passes/passes.h"
 
 enum { MAX_CONDITION = 200 };  // It is copied twice.
@@ -50,18 +49,9 @@ static xg_instruction *rotate(xg_computation *computation, xg_instruction *loop,
                  count, NULL);
 }
 
-static xg_instruction *look_through_tuple(xg_computation *computation, xg_instruction *element,
-                                          void *unused) {
-  (void)computation, (void)unused;
-  if (element->opcode != XG_OPCODE_GET_TUPLE_ELEMENT ||
-      element->operands[0]->opcode != XG_OPCODE_TUPLE)
-    return NULL;
-  return element->operands[0]->operands[element->attributes.number];
-}
-
 xg_status xg_rotate_loops(xg_module *module, void *target) {
   (void)target;
   if (xg_rewrite_control_computations(module, rotate, NULL))
-    xg_rewrite_control_computations(module, look_through_tuple, NULL);
+    xg_rewrite_control_computations(module, xg_look_through_tuple, NULL);
   return XG_OK;
 }

@@ -235,7 +235,8 @@ static xg_computation *tile_body(tiler *self, const xg_computation *body, int **
   return finish_part(self, xg_build_tuple(self->part, self->state->tuple_count, next));
 }
 
-bool xg_tile_loop(const xg_instruction *loop, const xg_target *target, xg_tiled_loop *out_tiled) {
+bool xg_cut_loop_into_tiles(const xg_instruction *loop, const xg_target *target,
+                            xg_tiled_loop *out_tiled) {
   const xg_computation *condition = loop->called[0], *body = loop->called[1];
   xg_arena *arena = xg_arena_of(body);
   *out_tiled = (xg_tiled_loop){.trip_count = loop->attributes.number, .whole_state = loop->shape};

@@ -8,6 +8,7 @@
 bool xg_is_computed_in_full(const xg_instruction *instruction);
 
 // Returns false if the loop has no axis worth cutting. Everything lives in the module's arena.
-bool xg_tile_loop(const xg_instruction *loop, const xg_target *target, xg_tiled_loop *out_tiled);
+bool xg_cut_loop_into_tiles(const xg_instruction *loop, const xg_target *target,
+                            xg_tiled_loop *out_tiled);
 
 #endif

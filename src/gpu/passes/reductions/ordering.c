@@ -151,16 +151,17 @@ static xg_instruction *forward_element(xg_computation *computation, xg_instructi
   return reads_tuple ? element->operands[0]->operands[element->attributes.number] : NULL;
 }
 
+void xg_order_reductions_in(xg_computation *computation) {
+  if (!xg_contains(computation, depends_on_order)) return;
+  xg_arena scratch = {0};
+  xg_rewrite(computation, keep_order, xg_find_users(&scratch, computation));
+  xg_rewrite(computation, forward_element, NULL);
+  xg_arena_release(&scratch);
+}
+
 xg_status xg_order_reductions(xg_module *module, void *target) {
   (void)target;
-  xg_arena scratch = {0};
-  xg_computation_vector computations = xg_module_control_computations(&scratch, module);
-  for (int i = 0; i < computations.count; i++) {
-    xg_computation *computation = computations.items[i];
-    if (!xg_contains(computation, depends_on_order)) continue;
-    xg_rewrite(computation, keep_order, xg_find_users(&scratch, computation));
-    xg_rewrite(computation, forward_element, NULL);
-  }
-  xg_arena_release(&scratch);
+  xg_computation_vector computations = xg_module_control_computations(module->arena, module);
+  for (int i = 0; i < computations.count; i++) xg_order_reductions_in(computations.items[i]);
   return XG_OK;
 }
