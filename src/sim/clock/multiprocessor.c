@@ -159,6 +159,14 @@ static double loaded_latency(const multiprocessor *self, const xg_sim_route *rou
   return route->latency + self->device->loaded_latency * busy / elapsed;
 }
 
+// The blocks of a cooperative launch are taken to meet at one counter, where they take turns. The
+// first of those pass while the others' additions are still on their way.
+static double contention(const multiprocessor *self) {
+  xg_sim_occupancy occupancy = self->surroundings->profile->occupancy;
+  double turns = self->device->atomic_sector_time * (double)occupancy.blocks;
+  return occupancy.is_cooperative ? later(turns - self->device->l2_latency, 0) : 0;
+}
+
 // For work that ran from `start` to `end`. Returns when the warp can go on.
 static double start_transfers(multiprocessor *self, warp *worker, const xg_sim_segment *segment,
                               double share, double start, double end) {
@@ -177,7 +185,7 @@ static double start_transfers(multiprocessor *self, warp *worker, const xg_sim_s
     }
   }
   if (segment->polls) {
-    arrival += self->device->poll_latency +
+    arrival += self->device->poll_latency + contention(self) +
                self->surroundings->straggling_share * (end - worker->last_poll);
     worker->last_poll = arrival;
   }

@@ -13,6 +13,7 @@ typedef struct {
   int64_t blocks;
   int warps, registers, shared_bytes;  // The registers are ptxas's count for a thread.
   int resident_blocks;                 // On one multiprocessor.
+  bool is_cooperative;
 } xg_sim_occupancy;
 
 typedef struct {

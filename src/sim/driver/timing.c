@@ -49,7 +49,8 @@ static xg_sim_occupancy find_occupancy(const xg_sim_loaded_function *function,
       .warps = (int)warps,
       .registers = function->registers,
       .shared_bytes = (int)(launch->kernel->static_shared_bytes + launch->dynamic_shared_bytes),
-      .resident_blocks = (int)xg_max(resident, 1)};
+      .resident_blocks = (int)xg_max(resident, 1),
+      .is_cooperative = launch->attributes.is_cooperative};
 }
 
 bool xg_sim_run_and_charge(xg_arena *scratch, xg_sim_execution *execution,

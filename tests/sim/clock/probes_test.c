@@ -29,6 +29,19 @@ static const char probes[] =
            "mul.wide.u32 %rd2, %r4, 4; add.u64 %rd1, %rd1, %rd2; ld.global.u32 %r0, [%rd1];\n"
            "mul.wide.u32 %rd2, %r0, 4; add.u64 %rd0, %rd0, %rd2;\n"
            "red.global.add.f32 [%rd0], 0f3F800000;\n")
+    // A hundred grid barriers. With `value`, each follows a load of another block's store.
+    KERNEL("meet",
+           "mov.u32 %r3, 0; mul.wide.u32 %rd2, %r4, 4; add.u64 %rd2, %rd1, %rd2;\n"
+           "trip: setp.eq.u32 %p, %r7, 0; @%p bra gather;\n"
+           "and.b32 %r0, %r3, 1; mul.wide.u32 %rd3, %r0, 1048576; add.u64 %rd3, %rd2, %rd3;\n"
+           "ld.global.cg.u32 %r1, [%rd3+1024]; mul.wide.u32 %rd3, %r0, 1048576;\n"
+           "sub.u64 %rd3, %rd2, %rd3; st.global.u32 [%rd3+1048576], %r1;\n"
+           "gather: bar.sync 0; setp.ne.u32 %p, %r5, 0; @%p bra part;\n"
+           "mov.u32 %r0, %nctaid.x; sub.u32 %r0, 0x80000001, %r0; setp.eq.u32 %p, %r6, 0;\n"
+           "selp.u32 %r0, %r0, 1, %p; atom.release.gpu.global.add.u32 %r1, [%rd0], %r0;\n"
+           "poll: ld.acquire.gpu.global.u32 %r2, [%rd0]; xor.b32 %r2, %r2, %r1;\n"
+           "setp.ge.s32 %p, %r2, 0; @%p bra poll;\n"
+           "part: bar.sync 0; add.u32 %r3, %r3, 1; setp.lt.u32 %p, %r3, 100; @%p bra trip;\n")
     // Thread 0 of the last block to draw a ticket follows a chain of `value` loads.
     KERNEL("finish",
            "setp.ne.u32 %p, %r5, 0; @%p bra done;\n"
@@ -158,6 +171,27 @@ START_TEST(a_sample_includes_the_block_that_finishes) {
 }
 END_TEST
 
+// Measured, in microseconds: alone, and with a store and a load.
+static const struct {
+  unsigned blocks;
+  double times[2];
+} barriers[] = {{16, {0.82, 1.00}}, {132, {0.91, 1.13}}, {528, {1.64, 2.04}}};
+
+START_TEST(blocks_take_turns_at_a_grid_barrier) {
+  start_clock(1);
+  CUfunction function;
+  SUCCEEDS(cuModuleGetFunction(&function, module, "meet"));
+  for (uint32_t exchanges = 0; exchanges < 2; exchanges++) {
+    CUdeviceptr counter = zeros(16), words = zeros(2 * (size_t)MEBIBYTE);
+    CUevent start = mark();
+    SUCCEEDS(cuLaunchCooperativeKernel(function, barriers[_i].blocks, 1, 1, THREADS, 1, 1, 0,
+                                       gpu.streams[0], (void *[]){&counter, &words, &exchanges}));
+    double each = microseconds_since(start) / 100;
+    assert_within(each, barriers[_i].times[exchanges], 1.15);
+  }
+}
+END_TEST
+
 START_TEST(streams_overlap_only_where_the_device_has_room) {
   start_clock(8);
   probe pair[2];
@@ -200,6 +234,7 @@ XG_TEST_SUITE(clock_probes, cases) {
   tcase_add_loop_test(cases, atomics_on_few_addresses_take_turns, 0, XG_LENGTH(atomics));
   tcase_add_test(cases, indices_collide_only_if_they_are_known_to);
   tcase_add_test(cases, a_sample_includes_the_block_that_finishes);
+  tcase_add_loop_test(cases, blocks_take_turns_at_a_grid_barrier, 0, XG_LENGTH(barriers));
   tcase_add_loop_test(cases, streams_overlap_only_where_the_device_has_room, 0, 2);
   tcase_add_test(cases, each_trip_of_a_while_node_costs);
 }
