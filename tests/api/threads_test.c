@@ -76,7 +76,7 @@ START_TEST(eight_threads_compile_and_run_at_once) {
   options = plain_options();
   options.flags = 0;  // So that ptxas runs too, where there is one.
   options.disabled_passes =
-      (const char *[]){"thin-products", "tiled-products", NULL};  // For cuBLAS.
+      (const char *[]){"thin-products", "tiled-products", "persistent-loops", NULL};  // For cuBLAS.
   options.cache_directory = scratch_path("cache");
   device = open_simulator();
   shared = compile_with(module, options);

@@ -133,6 +133,7 @@ START_TEST(the_candidates_of_other_passes_agree) {
   size_t size = 0;
   const char *text = read_whole_file(models[_i], &size);
   xg_compile_options options = tuning_options();
+  options.disabled_passes = (const char *const[]){"persistent-loops", NULL};
   xg_compile_job job;
   XG_ASSERT_OK(xg_compile_job_create(&test_arena, text, size, &options, &job));
   XG_ASSERT_OK(xg_tune_job(&test_arena, &job, always_a_tie));

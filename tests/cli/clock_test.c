@@ -84,7 +84,7 @@ static const struct {
     {product, "--report=- --sample=2", "\"predicted_for\""},
     {product, "--autotune --bench --sample=2", "--autotune: the times are predicted"},
     {product, "--arch=sm_80 --bench", "the H200 is an sm_90, but the simulator is to be an sm_80"},
-    {endless_loop, "--bench --sample=2", "(predicted)"},
+    {endless_loop, "--bench --sample=2 --disable-pass=resident-loops", "(predicted)"},
 };
 
 START_TEST(says_that_times_are_predicted) {

@@ -11,8 +11,8 @@
 #define XG_TECHNIQUES(X)                     \
   X(COOPERATIVE_LOOPS, XG_COOPERATIVE_LOOPS) \
   X(CLUSTER_LOOPS, "cluster-loops")          \
-  X(WINDOW_TILES, "window-tiles")     \
-  X(REGISTER_TILES, "register-tiles") \
+  X(WINDOW_TILES, "window-tiles")            \
+  X(REGISTER_TILES, "register-tiles")        \
   X(PREFETCH, "prefetch")
 
 #define XG_AS_TECHNIQUE(identifier, name) XG_TECHNIQUE_##identifier,

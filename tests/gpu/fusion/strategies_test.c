@@ -264,7 +264,7 @@ START_TEST(readers_of_state_that_never_changes_share_a_launch) {
       "ROOT t = tuple(add(i, s32[] constant(1)), add(a, c), add(b, d), c, d) }\n"
       "ENTRY main { ROOT w = while(tuple(s32[] constant(0), f32[9000] parameter(0), f32[5000] "
       "parameter(1), f32[9000] parameter(2), f32[5000] parameter(3))), condition=more, body=step }",
-      (test_options){0});
+      (test_options){.disabled_pass = "persistent-loops"});
   int kernels = 0;
   XG_EACH(loop, run.module->entry) {
     if (loop->opcode != XG_OPCODE_WHILE) continue;
