@@ -21,7 +21,19 @@ static bool is_stack(const xg_instruction *instruction) {
              instruction->operand_count;
 }
 
-// The last stack that a section computes after enough arithmetic, or NULL.
+static int64_t elements_after(const xg_instruction *stack) {
+  int first = (int)stack->dimensions.items[0] + 1;
+  return xg_list_product((xg_list){stack->shape->rank - first, stack->shape->dimensions + first});
+}
+
+// By size, and then by all else that decides the walk, since the members' order must not matter.
+static bool outranks(const xg_instruction *one, const xg_instruction *other) {
+  int64_t margin = xg_element_count(one->shape) - xg_element_count(other->shape);
+  if (margin == 0) margin = elements_after(one) - elements_after(other);
+  return margin ? margin > 0 : one->operand_count > other->operand_count;
+}
+
+// The largest stack of a section that has enough arithmetic, or NULL.
 static const xg_instruction *find_stack(const xg_section *section) {
   const xg_instruction *stack = NULL;
   int arithmetic = 0;
@@ -29,14 +41,9 @@ static const xg_instruction *find_stack(const xg_section *section) {
     const xg_instruction *instruction = section->nodes[i].instruction;
     if (section->nodes[i].is_input) continue;
     arithmetic += xg_has_trait(instruction->opcode, XG_ELEMENTWISE);
-    if (arithmetic >= LEAST_ARITHMETIC && is_stack(instruction)) stack = instruction;
+    if (is_stack(instruction) && (!stack || outranks(instruction, stack))) stack = instruction;
   }
-  return stack;
-}
-
-static int64_t elements_after(const xg_instruction *stack) {
-  int first = (int)stack->dimensions.items[0] + 1;
-  return xg_list_product((xg_list){stack->shape->rank - first, stack->shape->dimensions + first});
+  return arithmetic >= LEAST_ARITHMETIC ? stack : NULL;
 }
 
 // The second variant gives a thread the dimensions after the stacked one too.
