@@ -110,10 +110,22 @@ START_TEST(tiles_and_separation_can_be_disabled) {
 }
 END_TEST
 
+// The reducer gives NaN for two infinities, as JAX's of complex logarithms does.
+START_TEST(a_reducer_of_the_programs_own_never_sees_padding) {
+  run_text(
+      "f { a = f32[] parameter(0) b = f32[] parameter(1) m = maximum(a, b)"
+      "  ROOT c = add(m, log-plus-one(exponential(subtract(minimum(a, b), m)))) }"
+      "ENTRY main { x = f32[3,8] parameter(0) i = f32[] constant(-inf)"
+      "  ROOT y = reduce-window(x, i), window={size=1x4 pad=0_0x3_0}, to_apply=f }",
+      (test_options){.tolerance = 1e-5});
+}
+END_TEST
+
 XG_TEST_SUITE(window, cases) {
   tcase_add_loop_test(cases, pools_are_tiled, 0, XG_LENGTH(pools));
   tcase_add_loop_test(cases, filters_are_tiled, 0, XG_LENGTH(filters));
   tcase_add_loop_test(cases, depthwise_gradients_read_their_arrays_as_they_lie, 0,
                       XG_LENGTH(gradients));
+  tcase_add_test(cases, a_reducer_of_the_programs_own_never_sees_padding);
   tcase_add_test(cases, tiles_and_separation_can_be_disabled);
 }

@@ -256,11 +256,30 @@ const xg_lanes *xg_finish_fold(xg_elemental *emitter, const xg_accumulator *accu
   return results;
 }
 
+// A reducer of the program's own may not treat its initial value as an identity when it meets it
+// twice: log(exp(a) + exp(b)) of two complex infinities is NaN. So it passes over padding.
+static void fold_existing_lanes(xg_elemental *emitter, const xg_accumulator *accumulator,
+                                xg_padded_index padded, xg_lanes *inputs) {
+  xg_instruction *const *operands = accumulator->fold->operands;
+  xg_lanes exists = xg_emit_exists(emitter, operands[0]->shape, padded);
+  xg_value *values = new_values(emitter, accumulator->arity);
+  for (int i = 0; i < accumulator->arity; i++)
+    inputs[i] = xg_value_at(emitter, operands[i], padded.index);
+  for (int lane = 0; lane < accumulator->lanes; lane++) {
+    for (int i = 0; i < accumulator->arity; i++) values[i] = xg_lane(inputs[i], lane);
+    fold_where(emitter, accumulator, lane, values, (xg_value[]){xg_lane(exists, lane)});
+  }
+}
+
 static void fold_window_tap(xg_elemental *emitter, const xg_accumulator *accumulator,
                             xg_index index, xg_expression position) {
   const xg_instruction *fold = accumulator->fold;
   xg_padded_index padded = xg_window_operand_index(emitter->algebra, fold, index, position);
   xg_lanes *inputs = XG_NEW_ARRAY(emitter->algebra->arena, xg_lanes, accumulator->arity);
+  if (combiner_of(fold) == XG_OPCODE_COUNT) {
+    fold_existing_lanes(emitter, accumulator, padded, inputs);
+    return;
+  }
   for (int i = 0; i < accumulator->arity; i++)
     inputs[i] = xg_value_or(emitter, fold->operands[i], padded,
                             xg_uniform(emitter, identity(emitter, fold, i)));
