@@ -69,8 +69,11 @@ xg_instruction *xg_build_erfc(xg_computation *computation, xg_instruction *opera
 // erfinv(x) / x, where w = -log(1 - x^2). Newton's steps from zero cannot overshoot.
 static long double scaled_inverse_erf(long double w) {
   long double x = sqrtl(-expm1l(-w)), complement = expl(-w) / (1 + x), y = 0;
-  for (long double step = 1; fabsl(step) > 1e-17L * y; y += step)
+  long double step = 1;
+  while (fabsl(step) > 1e-17L * y) {
     step = (x < 0.5L ? x - erfl(y) : erfcl(y) - complement) * expl(y * y) * sqrtl(acosl(-1)) / 2;
+    y += step;
+  }
   return y / x;
 }
 

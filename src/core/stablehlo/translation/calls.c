@@ -87,7 +87,7 @@ static xg_instruction *call_in_layouts(xg_site *site, const xg_attribute_values 
                          xg_dimensions(operand->shape));
   }
   xg_instruction *call = xg_append_with_values(site, values), **results = NULL;
-  call->sharding = xg_find_sharding(site->translator, &site->operation->attributes).sharding;
+  call->sharding = xg_stated_sharding_of(site->translator, &site->operation->attributes).sharding;
   int count = xg_result_count(site->shape);
   for (int i = 0; i < count; i++) {
     const xg_shape *shape = xg_result_shape(site->shape, i);

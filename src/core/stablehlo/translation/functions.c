@@ -14,7 +14,7 @@ static xg_instruction *take_argument(xg_translator *translator, const xg_symbol 
   xg_instruction *parameter =
       xg_build_parameter(computation, xg_shape_of_value(translator, argument));
   xg_stated_sharding stated =
-      xg_find_sharding(translator, attributes_of(function->definition, "arg_attrs", index));
+      xg_stated_sharding_of(translator, attributes_of(function->definition, "arg_attrs", index));
   if (computation != translator->module->entry) return xg_constrain(computation, parameter, stated);
   parameter->name = parameter->source = argument->location.name;
   if (!parameter->name) parameter->name = xg_arena_printf(translator->arena, "Arg_%d", index);
@@ -30,7 +30,7 @@ static xg_instruction *give_results(xg_translator *translator, const xg_symbol *
   const xg_sharding **leaves = XG_NEW_ARRAY(translator->arena, const xg_sharding *, results.count);
   for (int i = 0; i < results.count; i++) {
     xg_stated_sharding stated =
-        xg_find_sharding(translator, attributes_of(function->definition, "res_attrs", i));
+        xg_stated_sharding_of(translator, attributes_of(function->definition, "res_attrs", i));
     if (is_entry && !stated.open_dimensions)
       leaves[i] = stated.sharding;
     else

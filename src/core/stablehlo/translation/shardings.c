@@ -42,8 +42,8 @@ static xg_stated_sharding translate_sharding(xg_translator *translator,
   return (xg_stated_sharding){translated, find_open_dimensions(sharding)};
 }
 
-xg_stated_sharding xg_find_sharding(xg_translator *translator,
-                                    const xg_mlir_attribute *attributes) {
+xg_stated_sharding xg_stated_sharding_of(xg_translator *translator,
+                                         const xg_mlir_attribute *attributes) {
   if (!has_shardings(translator)) return (xg_stated_sharding){0};
   const xg_mlir_attribute *stated = xg_mlir_find(attributes, "sdy.sharding");
   if (!stated) stated = xg_mlir_find(attributes, "mhlo.sharding");

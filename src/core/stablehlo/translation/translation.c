@@ -85,7 +85,7 @@ static void translate_operation(xg_translator *translator, const xg_mlir_operati
                           xg_shape_string(translator->arena, site.shape));
     return;
   }
-  const xg_sharding *sharding = xg_find_sharding(translator, &operation->attributes).sharding;
+  const xg_sharding *sharding = xg_stated_sharding_of(translator, &operation->attributes).sharding;
   if (sharding && value->id >= first_id) value->sharding = sharding;
   for (int i = 0; i < results.count; i++)
     results.items[i]->instruction =

@@ -110,7 +110,8 @@ typedef struct {
   uint64_t open_dimensions;     // Bits for those that propagation may cut further.
 } xg_stated_sharding;
 // From the attributes of an operation, an argument or a result.
-xg_stated_sharding xg_find_sharding(xg_translator *translator, const xg_mlir_attribute *attributes);
+xg_stated_sharding xg_stated_sharding_of(xg_translator *translator,
+                                         const xg_mlir_attribute *attributes);
 const xg_sharding *xg_tuple_sharding(xg_arena *arena, int count, const xg_sharding *const *leaves);
 xg_instruction *xg_constrain(xg_computation *computation, xg_instruction *value,
                              xg_stated_sharding stated);
