@@ -90,6 +90,14 @@ XG_API xg_status xg_arrays_evaluate(xg_source *source, const xg_arrays *argument
 XG_API xg_status xg_arrays_download(xg_buffer *const *buffers, int count, xg_stream stream,
                                     xg_arrays **out_arrays);
 
+// For a module of several devices, all of the above are whole arrays. Where each device has an
+// array of its own, they are stacked along a new first dimension. These give one rank's arguments,
+// and the whole results from those of every rank in turn.
+XG_API xg_status xg_arrays_shard(const xg_executable *executable, const xg_arrays *arguments,
+                                 int rank, xg_arrays **out_shards);
+XG_API xg_status xg_arrays_join(const xg_executable *executable, const xg_arrays *shards,
+                                xg_arrays **out_results);
+
 // As an .npz, or as an .npy if the path says so and there is one array.
 XG_API xg_status xg_arrays_write(const xg_arrays *arrays, const char *path);
 XG_API char *xg_arrays_summarize(const xg_arrays *arrays);  // A line each. Free it with xg_free.
@@ -128,6 +136,11 @@ XG_API xg_status xg_profile_run(xg_executable *executable, xg_device *device,
                                 xg_buffer *const *arguments, int argument_count,
                                 xg_buffer **results, int result_count, bool serial,
                                 xg_profile **out_profile);
+// The same as xg_execute_on_all runs, without graphs. The times are those of the first device.
+XG_API xg_status xg_profile_run_on_all(xg_executable *executable, xg_communicator *communicator,
+                                       xg_buffer *const *arguments, int argument_count,
+                                       xg_buffer **results, int result_count, bool serial,
+                                       xg_profile **out_profile);
 XG_API void xg_profile_destroy(xg_profile *profile);  // Accepts NULL.
 
 XG_API bool xg_profile_is_measured(const xg_profile *profile);
@@ -136,7 +149,7 @@ XG_API int xg_profile_step_count(const xg_profile *profile);
 // Figures are for one run of the step.
 typedef struct {
   size_t struct_size;
-  const char *name, *kind;  // The second is "kernel", "copy", "gemm", "solve", "fft" or "call".
+  const char *name, *kind;  // The second is a word such as "kernel", "copy", "gemm" or "nccl".
   const char *source;       // The front end's name for the operation, or empty.
   int64_t runs, stream;
   int64_t blocks, threads;  // Of a kernel.

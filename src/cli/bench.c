@@ -14,12 +14,13 @@ static int compare_times(const void *left, const void *right) {
 
 static xg_status time_each(const binding *bound, xg_event *events, int warm_up_runs,
                            double *seconds, int count) {
-  xg_device *device = bound->device;
+  xg_device *device = bound->devices->items[0];
   TRY(xg_event_create(device, &events[0]));
   TRY(xg_event_create(device, &events[1]));
   for (int i = 0; i < warm_up_runs; i++) TRY(queue_run(bound, NULL));
   for (int i = 0; i < count; i++) {
     TRY(restore_donated_arguments(bound));
+    if (bound->devices->count > 1) TRY(await_run(bound));  // So that all start together.
     TRY(xg_event_record(device, events[0], NULL));
     TRY(queue_run(bound, NULL));
     TRY(xg_event_record(device, events[1], NULL));
@@ -36,7 +37,7 @@ static xg_status find_median(const binding *bound, int warm_up_runs, int count,
   xg_status status = time_each(bound, events, warm_up_runs, seconds, count);
   qsort(seconds, (size_t)count, sizeof *seconds, compare_times);
   *out_median_seconds = seconds[count / 2];
-  for (int i = 0; i < LENGTH(events); i++) xg_event_destroy(bound->device, events[i]);
+  for (int i = 0; i < LENGTH(events); i++) xg_event_destroy(bound->devices->items[0], events[i]);
   free(seconds);
   return status;
 }
@@ -155,8 +156,13 @@ static void print_table(const invocation *state, const xg_profile *profile) {
 
 xg_status profile_run(const binding *bound, bool serial, xg_profile **out_profile) {
   TRY(restore_donated_arguments(bound));
-  return xg_profile_run(bound->executable, bound->device, bound->arguments, bound->argument_count,
-                        bound->results, bound->result_count, serial, out_profile);
+  if (bound->devices->communicator)
+    return xg_profile_run_on_all(bound->executable, bound->devices->communicator, bound->arguments,
+                                 bound->argument_count, bound->results, bound->result_count, serial,
+                                 out_profile);
+  return xg_profile_run(bound->executable, bound->devices->items[0], bound->arguments,
+                        bound->argument_count, bound->results, bound->result_count, serial,
+                        out_profile);
 }
 
 static xg_status take_profile(const invocation *state, bool runs, bool serial,

@@ -15,13 +15,21 @@
   } while (0)
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-// An executable's buffers on a device. A donated argument's buffer is also its result's.
+typedef struct {
+  xg_device **items;  // The first is borrowed.
+  int count;
+  xg_communicator *communicator;  // NULL for one device.
+} device_set;
+
+// An executable's buffers, on one device after another. A donated argument's buffer is also its
+// result's.
 typedef struct {
   xg_executable *executable;
-  xg_device *device;
-  const xg_arrays *values;  // Of the arguments.
+  const device_set *devices;
+  const xg_arrays *values;  // Of the whole arguments.
+  xg_arrays **shards;       // Of those, for each device if there are several.
   xg_buffer **arguments, **results;
-  int argument_count, result_count;
+  int argument_count, result_count;  // On each device.
   uint64_t flags;
 } binding;
 
@@ -35,6 +43,7 @@ typedef struct {
   xg_device *opened_device;  // What the module is compiled for, or NULL.
   xg_device *device;         // The same, once it runs the module.
   xg_device *tuning_device;  // The GPU that --autotune times on, if there is one.
+  device_set devices;        // All that run the module, from `device` on.
   binding bound;
   xg_arrays *arguments, *results, *expected;
   xg_run_info last_run;
@@ -85,13 +94,21 @@ xg_executable_info describe_executable(const xg_executable *executable);
 
 xg_status calibrate_device(invocation *state);
 
+// ---- devices.c
+
+int count_ranks(const xg_executable *executable);
+xg_status open_devices(invocation *state);  // Checks that they are enough, and large enough.
+void close_devices(device_set *set);
+
 // ---- binding.c
 
 xg_status check_device_memory(const xg_executable *executable, xg_device *device);
-// Fill in the executable, the device, the values and the flags first.
+// Fill in the executable, the devices, the values and the flags first.
 xg_status bind_buffers(binding *bound);
 xg_status restore_donated_arguments(const binding *bound);
 xg_status queue_run(const binding *bound, xg_run_info *out_info);  // The info may be NULL.
+xg_status await_run(const binding *bound);
+xg_status download_results(const binding *bound, xg_arrays **out_results);  // As whole arrays.
 void release_binding(binding *bound);
 
 // ---- run.c

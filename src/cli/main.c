@@ -92,6 +92,7 @@ static void release_invocation(invocation *state) {
   xg_profile_destroy(state->profile);
   xg_free(state->trace);
   xg_executable_destroy(state->executable);
+  close_devices(&state->devices);
   xg_device_close(state->opened_device);
   xg_device_close(state->tuning_device);
   xg_arrays *lists[] = {state->arguments, state->results, state->expected};

@@ -29,7 +29,7 @@ static xg_status get_arrays(invocation *state) {
 static xg_status take_device(invocation *state) {
   state->device = state->opened_device;
   handle_interrupts(state->device);
-  return check_device_memory(state->executable, state->device);
+  return open_devices(state);
 }
 
 static xg_status run_repeatedly(invocation *state) {
@@ -40,11 +40,11 @@ static xg_status run_repeatedly(invocation *state) {
     TRY(restore_donated_arguments(bound));
     TRY(queue_run(bound, &state->last_run));
   }
-  TRY(xg_stream_synchronize(state->device, NULL));
+  TRY(await_run(bound));
   if (state->last_run.graph_refusal)
     notify("ran without a CUDA graph: %s", state->last_run.graph_refusal);
   state->has_run = true;
-  return xg_arrays_download(bound->results, bound->result_count, NULL, &state->results);
+  return download_results(bound, &state->results);
 }
 
 static xg_status run_on_device(invocation *state) {
@@ -55,7 +55,7 @@ static xg_status run_on_device(invocation *state) {
            state->hardware.compute_capability);
   bool no_graphs = given->graphs && strcmp(given->graphs, "off") == 0;
   state->bound = (binding){.executable = state->executable,
-                           .device = state->device,
+                           .devices = &state->devices,
                            .values = state->arguments,
                            .flags = no_graphs ? XG_RUN_NO_GRAPHS : 0};
   TRY(bind_buffers(&state->bound));

@@ -87,8 +87,8 @@ void xg_buffer_initialize(xg_buffer *buffer, xg_device *device, const xg_shape *
                           xg_device_address address);
 
 xg_executable *xg_executable_allocate(void);
-xg_status xg_find_sharding(xg_arena *arena, const xg_executable *executable, bool is_result,
-                           int index, xg_sharded_array *out_array);
+xg_status xg_executable_sharding(xg_arena *arena, const xg_executable *executable, bool is_result,
+                                 int index, xg_sharded_array *out_array);
 static inline bool xg_within_ranks(int64_t rank, int64_t count) {
   return rank >= 0 && rank < count;
 }

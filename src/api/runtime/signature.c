@@ -63,8 +63,8 @@ static xg_status read_sharding(xg_arena *arena, const xg_plan_array *array, xg_p
   return xg_invalid("the executable is damaged: %s does not fit its array", stated.sharding);
 }
 
-xg_status xg_find_sharding(xg_arena *arena, const xg_executable *executable, bool is_result,
-                           int index, xg_sharded_array *out_array) {
+xg_status xg_executable_sharding(xg_arena *arena, const xg_executable *executable, bool is_result,
+                                 int index, xg_sharded_array *out_array) {
   xg_plan_array array = {0};
   xg_plan_sharding stated = {0};
   XG_TRY(find_array(executable, is_result ? RESULT : ARGUMENT, index, &array, &stated));
@@ -80,7 +80,7 @@ static xg_status locate_shard(const xg_executable *executable, role side, int in
     return xg_invalid("there is no rank %d: the executable is for %d devices", rank, rank_count);
   xg_arena scratch = {0};
   xg_sharded_array array = {0};
-  xg_status status = xg_find_sharding(&scratch, executable, side == RESULT, index, &array);
+  xg_status status = xg_executable_sharding(&scratch, executable, side == RESULT, index, &array);
   if (!status && array.whole->rank > 0 && !out_starts) status = xg_invalid("`out_starts` is NULL");
   for (int i = 0; !status && i < array.whole->rank; i++)
     out_starts[i] = xg_shard_start(array.sharding, array.whole, rank, i);

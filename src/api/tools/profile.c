@@ -29,7 +29,6 @@ void xg_profile_destroy(xg_profile *profile) {
 
 typedef struct {
   xg_profile *profile;
-  const xg_execution *run;
   bool serial;
 } observer;
 
@@ -46,7 +45,7 @@ static xg_status observe_run(xg_program *program, const xg_run_request *request,
   const observer *watching = state;
   xg_profile *profile = watching->profile;
   profile->plan = xg_program_plan(program);
-  xg_executor *executor = watching->run->device->executor;
+  xg_executor *executor = xg_executing_device()->executor;
   const xg_sim_control_table *simulator = xg_executor_simulator(executor);
   XG_TRY(xg_executor_synchronize(executor, request->stream));
   if (simulator) simulator->clear_counters();
@@ -60,18 +59,42 @@ static xg_status observe_run(xg_program *program, const xg_run_request *request,
   return XG_OK;
 }
 
+static xg_status take_profile(const xg_execution *run, bool serial, xg_profile **out_profile) {
+  xg_profile *profile = xg_allocate_handle(sizeof *profile);
+  xg_status status = (run->communicator ? xg_execute_on_all_with : xg_execute_with)(
+      run, observe_run, &(observer){profile, serial});
+  *out_profile = status ? NULL : profile;
+  if (status) xg_profile_destroy(profile);
+  return status;
+}
+
 xg_status xg_profile_run(xg_executable *executable, xg_device *device, xg_buffer *const *arguments,
                          int argument_count, xg_buffer **results, int result_count, bool serial,
                          xg_profile **out_profile) {
   XG_REQUIRE(executable);
   XG_REQUIRE(out_profile);
-  xg_profile *profile = xg_allocate_handle(sizeof *profile);
   xg_execution run = {executable,     device,       arguments,     results,
                       argument_count, result_count, .options = {0}};
-  xg_status status = xg_execute_with(&run, observe_run, &(observer){profile, &run, serial});
-  *out_profile = status ? NULL : profile;
-  if (status) xg_profile_destroy(profile);
-  return status;
+  return take_profile(&run, serial, out_profile);
+}
+
+// A profiled device has no graphs, and NCCL wants its peers to be the same.
+xg_status xg_profile_run_on_all(xg_executable *executable, xg_communicator *communicator,
+                                xg_buffer *const *arguments, int argument_count,
+                                xg_buffer **results, int result_count, bool serial,
+                                xg_profile **out_profile) {
+  XG_REQUIRE(executable);
+  XG_REQUIRE(communicator);
+  XG_REQUIRE(out_profile);
+  xg_execution run = {executable,
+                      NULL,
+                      arguments,
+                      results,
+                      argument_count,
+                      result_count,
+                      .options.flags = XG_RUN_NO_GRAPHS,
+                      .communicator = communicator};
+  return take_profile(&run, serial, out_profile);
 }
 
 bool xg_profile_is_measured(const xg_profile *profile) {
@@ -83,6 +106,7 @@ int xg_profile_step_count(const xg_profile *profile) {
 }
 
 static const char *kind_name(xg_step_kind kind) {
+  if (kind == XG_STEP_COLLECTIVE) return "nccl";
   return kind == XG_STEP_CUSTOM_CALL ? "call" : xg_step_kind_name(kind);
 }
 

@@ -66,6 +66,7 @@ static xg_status parse_source(xg_arena *arena, const xg_source *source, xg_modul
                                 .partition_count = xg_saved_number(&saved, "partitions")};
   xg_module *module;
   XG_TRY(xg_read_source(arena, saved.source, saved.source_size, &options, &module));
+  XG_TRY(xg_status_annotate(xg_join_devices(module, &module), "%s", source->name));
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   *out_module = module;
   return XG_OK;

@@ -18,6 +18,10 @@ struct xg_source {
 // The module with XLA's opaque operations expanded, which is what the reference evaluator runs.
 xg_status xg_source_module(xg_source *source, const xg_module **out_module);
 
+// A module of one device that takes and gives the whole arrays of one of several. It may be the
+// same.
+xg_status xg_join_devices(xg_module *module, xg_module **out_module);
+
 struct xg_arrays {
   xg_arena arena;
   xg_literal_vector list;  // Its shapes are in the arena too, and its data there or in the files.

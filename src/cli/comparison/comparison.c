@@ -117,7 +117,7 @@ static xg_status judge(invocation *state, const binding *bound, contender *entry
   xg_arrays *results = NULL;
   char *difference = NULL;
   TRY(queue_run(bound, NULL));
-  TRY(xg_arrays_download(bound->results, bound->result_count, NULL, &results));
+  TRY(download_results(bound, &results));
   xg_status status = find_difference(state, results, state->results, &difference, NULL);
   xg_arrays_destroy(results);
   TRY(status);
@@ -148,7 +148,7 @@ xg_status run_contenders(invocation *state) {
     contender *entry = &field->contenders[i];
     if (entry == field->chosen || !entry->executable) continue;
     binding bound = {.executable = entry->executable,
-                     .device = state->device,
+                     .devices = &state->devices,
                      .values = state->arguments,
                      .flags = flags};
     xg_status status = run_bound(state, &bound, entry);
