@@ -1,5 +1,6 @@
 """Registers the platform with JAX."""
 
+import itertools
 import re
 from typing import Any
 
@@ -11,6 +12,8 @@ from xla_gpu import PLATFORM, library
 OLDEST_JAX = (0, 11, 0)
 # Below the CPU's, which is zero, so that installing the package changes no program's default.
 PRIORITY = -100
+
+_generations = itertools.count()
 
 
 def initialize() -> None:
@@ -54,8 +57,12 @@ def _register_refusal(problem: Exception) -> None:
 
 def _client_options() -> dict[str, Any]:
     """jax.distributed gives each process its GPUs by the setting that is named for CUDA."""
-    visible = xla_bridge.CUDA_VISIBLE_DEVICES.value
-    return {} if visible == "all" else {"visible_devices": [int(x) for x in visible.split(",")]}
+    options: dict[str, Any] = {}
+    if (visible := xla_bridge.CUDA_VISIBLE_DEVICES.value) != "all":
+        options["visible_devices"] = [int(ordinal) for ordinal in visible.split(",")]
+    if jax.distributed.is_initialized():
+        options["generation"] = next(_generations)
+    return options
 
 
 def _keep_the_cpu() -> None:

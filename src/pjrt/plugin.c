@@ -61,6 +61,7 @@ static void fill_table(void) {
   extend(pjrt_bind_sharing(&table));
   extend(pjrt_bind_ffi(&table));
   extend(pjrt_layouts_extension());
+  extend(pjrt_shardings_extension());
 }
 
 const PJRT_Api *GetPjrtApi(void) {

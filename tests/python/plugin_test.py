@@ -78,6 +78,18 @@ class Arrays(unittest.TestCase):
         self.assertTrue(x.is_deleted())
         self.assertEqual(y.unsafe_buffer_pointer(), address)
 
+    def test_keeps_arrays_on_the_host(self) -> None:
+        host = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+        double = jax.jit(
+            lambda x: jax.device_put(x, jax.memory.Space.Device) * 2, out_shardings=host
+        )
+        x = jax.device_put(VALUES, host)
+        before = jax.devices()[0].memory_stats()["bytes_in_use"]
+        y = double(x)
+        self.assertEqual(y.sharding.memory_kind, "pinned_host")
+        self.assertLessEqual(jax.devices()[0].memory_stats()["bytes_in_use"], before)
+        np.testing.assert_array_equal(y, VALUES * 2)
+
     def test_goes_on_after_running_out_of_memory(self) -> None:
         with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "RESOURCE_EXHAUSTED"):
             jnp.zeros(1 << 29)

@@ -85,7 +85,7 @@ PJRT_Error *pjrt_layout_strides(const PJRT_Buffer_MemoryLayout *layout, xg_array
 }
 
 bool pjrt_is_row_major(xg_array_type type, const int64_t *strides) {
-  int64_t dense[PJRT_MAX_RANK];
+  int64_t dense[PJRT_MAX_RANK] = {0};
   dense_strides(type, NULL, dense);
   for (int i = 0; i < type.rank; i++)
     if (type.dimensions[i] > 1 && strides[i] != dense[i]) return xg_array_bytes(type) == 0;
@@ -128,8 +128,9 @@ static void copy_from(const strided_copy *copy, int dimension, char *destination
 
 void pjrt_copy_strided(xg_array_type type, void *destination, const int64_t *destination_strides,
                        const void *source, const int64_t *source_strides) {
+  assert(type.rank >= 0 && type.rank <= PJRT_MAX_RANK);
   if (xg_array_bytes(type) == 0) return;
-  int64_t dense[PJRT_MAX_RANK];
+  int64_t dense[PJRT_MAX_RANK] = {0};
   dense_strides(type, NULL, dense);
   strided_copy copy = {type, destination_strides ? destination_strides : dense,
                        source_strides ? source_strides : dense, pjrt_element_bytes(type.element)};

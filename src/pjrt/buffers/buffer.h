@@ -26,6 +26,9 @@ void pjrt_buffer_delete(PJRT_Buffer *buffer);
 // Queues a copy of dense data into a new array, and returns when the data may be reused.
 PJRT_Error *pjrt_upload(PJRT_Device *device, xg_array_type type, const void *data,
                         pjrt_array **out_array);
+// Waits for the ticket, and copies an array of the device into a new one on the host.
+PJRT_Error *pjrt_download(PJRT_Device *device, const pjrt_array *array, pjrt_ticket ready,
+                          pjrt_array **out_array);
 
 void pjrt_bind_buffers(PJRT_Api *api);
 void pjrt_bind_transfers(PJRT_Api *api);

@@ -57,6 +57,12 @@ static PJRT_Error *copy_to_host_array(PJRT_Device *device, const pjrt_array *arr
   return release_on_failure(out_array, read_dense(device, array, (*out_array)->host_data));
 }
 
+PJRT_Error *pjrt_download(PJRT_Device *device, const pjrt_array *array, pjrt_ticket ready,
+                          pjrt_array **out_array) {
+  PJRT_TRY(pjrt_timeline_await(device->timeline, ready));
+  return copy_to_host_array(device, array, xg_buffer_type(array->buffer), out_array);
+}
+
 // Makes a buffer of an array whose contents have just been queued, or are on the host.
 static PJRT_Error *publish(pjrt_memory *memory, xg_array_type type, pjrt_array *array,
                            PJRT_Buffer **out_buffer) {
@@ -175,16 +181,15 @@ static PJRT_Error *to_host(PJRT_Buffer_ToHostBuffer_Args *args) {
 static PJRT_Error *copy_array(const PJRT_Buffer *buffer, const pjrt_array *source,
                               pjrt_memory *memory, pjrt_array **out_array) {
   PJRT_Device *from = buffer->memory->device;
-  PJRT_TRY(pjrt_timeline_await(from->timeline, buffer->ready));
-  pjrt_array *dense = NULL;
-  PJRT_TRY(copy_to_host_array(from, source, buffer->type, &dense));
-  if (memory->kind == PJRT_ON_HOST) {
-    *out_array = dense;
-    return NULL;
-  }
-  PJRT_Error *error = pjrt_upload(memory->device, buffer->type, dense->host_data, out_array);
-  pjrt_array_release(dense);
-  return error;
+  if (!source->buffer)
+    return memory->kind == PJRT_ON_HOST
+               ? copy_to_host_array(from, source, buffer->type, out_array)
+               : pjrt_upload(memory->device, buffer->type, source->host_data, out_array);
+  if (memory->kind == PJRT_ON_HOST) return pjrt_download(from, source, buffer->ready, out_array);
+  PJRT_TRY(
+      pjrt_device_allocate(memory->device, buffer->type, pjrt_hash_type(buffer->type), out_array));
+  return release_on_failure(out_array, pjrt_from_status(xg_buffer_copy((*out_array)->buffer, NULL,
+                                                                       source->buffer, NULL)));
 }
 
 static PJRT_Error *copy_buffer(PJRT_Buffer *buffer, pjrt_memory *memory, PJRT_Buffer **out_copy) {

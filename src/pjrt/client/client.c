@@ -27,8 +27,10 @@ static PJRT_Error *find_peers(const PJRT_Client_Create_Args *args, PJRT_Client *
   const PJRT_NamedValue *process = find_option(args, "node_id", PJRT_NamedValue_kInt64);
   const PJRT_NamedValue *count = find_option(args, "num_nodes", PJRT_NamedValue_kInt64);
   int64_t timeout = client->options.timeout_seconds;
+  const PJRT_NamedValue *generation = find_option(args, "generation", PJRT_NamedValue_kInt64);
   pjrt_peers *peers = &client->peers;
-  *peers = (pjrt_peers){.process = process ? (int)process->int64_value : 0,
+  *peers = (pjrt_peers){.generation = generation ? (int)generation->int64_value : 0,
+                        .process = process ? (int)process->int64_value : 0,
                         .process_count = count ? (int)count->int64_value : 1,
                         .get = args->kv_get_callback,
                         .put = args->kv_put_callback,
@@ -133,9 +135,11 @@ static PJRT_Error *initialize(const PJRT_Client_Create_Args *args, PJRT_Client *
 static void destroy_client(PJRT_Client *client) {
   if (!client) return;
   pjrt_topology_release(client);
+  pjrt_destroy_communicators(client);
   for (int id = 0; id < client->device_count; id++) pjrt_device_destroy(client->devices[id]);
   pjrt_options_release(&client->options);
   pthread_mutex_destroy(&client->lock);
+  pthread_mutex_destroy(&client->communicating);
   free(client->devices);
   free(client->memories);
   free(client->version);
@@ -145,6 +149,7 @@ static void destroy_client(PJRT_Client *client) {
 static PJRT_Error *create(PJRT_Client_Create_Args *args) {
   PJRT_Client *client = PJRT_NEW(PJRT_Client, 1);
   pthread_mutex_init(&client->lock, NULL);
+  pthread_mutex_init(&client->communicating, NULL);
   PJRT_Error *error = initialize(args, client);
   if (error) destroy_client(client);
   args->client = error ? NULL : client;

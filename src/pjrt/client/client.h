@@ -70,6 +70,8 @@ struct PJRT_Client {
   PJRT_TopologyDescription topology;
   pthread_mutex_t lock;  // Guards opening a device, and what follows.
   LIST_HEAD(, pjrt_resident) residents;
+  pthread_mutex_t communicating;  // Held to queue a run on several devices. Guards what follows.
+  struct pjrt_clique *cliques;
 };
 
 static inline pjrt_memory *pjrt_memory_of(PJRT_Memory *memory) { return (pjrt_memory *)memory; }
@@ -83,12 +85,19 @@ bool pjrt_device_is_local(const PJRT_Device *device);
 PJRT_Error *pjrt_device_open(PJRT_Device *device);
 const PJRT_Device *pjrt_device_of(const xg_device *handle);  // NULL if no client has it.
 
-// If the error is a lack of memory, frees it along with what the device can spare, and returns
-// true.
+// Frees the device's idle arrays, and the temporaries of its executables.
+void pjrt_device_trim(PJRT_Device *device);
+// If the error is a lack of memory, frees it, trims the device and returns true.
 bool pjrt_device_recover(PJRT_Device *device, PJRT_Error *error);
 // pjrt_array_create, which tries again after that.
 PJRT_Error *pjrt_device_allocate(PJRT_Device *device, xg_array_type type, uint64_t user,
                                  pjrt_array **out_array);
+
+// For the devices with these ids, of which this process's are open. Hold `communicating`. The first
+// call for an assignment waits for the other processes that are in it.
+PJRT_Error *pjrt_find_communicator(PJRT_Client *client, const int *assignment, int rank_count,
+                                   xg_communicator **out_communicator);
+void pjrt_destroy_communicators(PJRT_Client *client);
 
 void pjrt_topology_initialize(PJRT_Client *client);
 void pjrt_topology_release(PJRT_Client *client);

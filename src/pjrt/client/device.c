@@ -145,9 +145,7 @@ void pjrt_device_destroy(PJRT_Device *device) {
   free(device);
 }
 
-bool pjrt_device_recover(PJRT_Device *device, PJRT_Error *error) {
-  if (pjrt_error_code(error) != PJRT_Error_Code_RESOURCE_EXHAUSTED) return false;
-  pjrt_error_free(error);
+void pjrt_device_trim(PJRT_Device *device) {
   PJRT_Client *client = device->client;
   pjrt_allocator_trim(device->allocator);
   pthread_mutex_lock(&client->lock);
@@ -158,6 +156,12 @@ bool pjrt_device_recover(PJRT_Device *device, PJRT_Error *error) {
   pthread_mutex_unlock(&client->lock);
   // Other streams can have the memory only once the device has come to where it was freed.
   xg_status_free(xg_stream_synchronize(device->handle, NULL));
+}
+
+bool pjrt_device_recover(PJRT_Device *device, PJRT_Error *error) {
+  if (pjrt_error_code(error) != PJRT_Error_Code_RESOURCE_EXHAUSTED) return false;
+  pjrt_error_free(error);
+  pjrt_device_trim(device);
   return true;
 }
 

@@ -5,28 +5,36 @@
 
 static PJRT_CallbackError create_error = pjrt_error_create;
 
+static char *qualify(const pjrt_peers *peers, const char *key) {
+  return pjrt_format("xlagpu/%d/%s", peers->generation, key);
+}
+
 PJRT_Error *pjrt_peers_put(const pjrt_peers *peers, const char *key, const void *value,
                            size_t size) {
-  return peers->put(
-      &(PJRT_KeyValuePutCallback_Args){.struct_size = PJRT_KeyValuePutCallback_Args_STRUCT_SIZE,
-                                       .key = key,
-                                       .key_size = strlen(key),
-                                       .value = value,
-                                       .value_size = size,
-                                       .callback_error = &create_error,
-                                       .user_arg = peers->put_state});
+  PJRT_KeyValuePutCallback_Args args = {.struct_size = PJRT_KeyValuePutCallback_Args_STRUCT_SIZE,
+                                        .value = value,
+                                        .value_size = size,
+                                        .callback_error = &create_error,
+                                        .user_arg = peers->put_state};
+  char *full_key = qualify(peers, key);
+  PJRT_SET_STRING(args.key, full_key);
+  PJRT_Error *error = peers->put(&args);
+  free(full_key);
+  return error;
 }
 
 PJRT_Error *pjrt_peers_get(const pjrt_peers *peers, const char *key, pjrt_message *out_value) {
   double milliseconds = peers->timeout_seconds * 1000;
   PJRT_KeyValueGetCallback_Args args = {
       .struct_size = PJRT_KeyValueGetCallback_Args_STRUCT_SIZE,
-      .key = key,
-      .key_size = strlen(key),
       .timeout_in_ms = milliseconds < INT_MAX ? (int)milliseconds : INT_MAX,
       .callback_error = &create_error,
       .user_arg = peers->get_state};
-  PJRT_TRY(peers->get(&args));
+  char *full_key = qualify(peers, key);
+  PJRT_SET_STRING(args.key, full_key);
+  PJRT_Error *error = peers->get(&args);
+  free(full_key);
+  PJRT_TRY(error);
   *out_value = (pjrt_message){pjrt_copy(args.value, args.value_size), args.value_size};
   args.value_deleter_callback(args.value);
   return NULL;
@@ -36,7 +44,7 @@ PJRT_Error *pjrt_peers_get(const pjrt_peers *peers, const char *key, pjrt_messag
 enum { DEVICE = 1 };
 enum { MODEL = 1, ORDINAL, COMPUTE_CAPABILITY, MULTIPROCESSORS, MEMORY_BYTES };
 
-static char *key_of_devices(int process) { return pjrt_format("xlagpu/devices/%d", process); }
+static char *key_of_devices(int process) { return pjrt_format("devices/%d", process); }
 
 PJRT_Error *pjrt_publish_devices(const pjrt_peers *peers, const pjrt_device_facts *devices,
                                  int count) {

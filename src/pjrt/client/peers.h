@@ -6,6 +6,7 @@
 
 typedef struct {
   int process, process_count;
+  int generation;  // How many clients each process has had before, whose keys are still there.
   PJRT_KeyValueGetCallback get;
   PJRT_KeyValuePutCallback put;
   void *get_state, *put_state;

@@ -3,35 +3,64 @@
 
 typedef xg_status array_reader(const xg_executable *executable, int index, xg_array_info *out_info);
 
+static void place_in(pjrt_signature *signature, int index, pjrt_memory_kind kind) {
+  signature->memory_kinds[index] = pjrt_memory_kind_names[kind];
+  signature->memory_kind_sizes[index] = strlen(pjrt_memory_kind_names[kind]);
+}
+
+static PJRT_Error *translate_array(pjrt_signature *signature, int index) {
+  const xg_array_info *info = &signature->infos[index];
+  signature->element_types[index] = pjrt_buffer_type(info->type.element);
+  signature->ranks[index] = (size_t)info->type.rank;
+  signature->layouts[index] = pjrt_row_major_layout(info->type.rank);
+  place_in(signature, index, PJRT_ON_DEVICE);
+  pjrt_message sharding = {0};
+  PJRT_Error *error = pjrt_serialize_sharding(info->sharding, &sharding);
+  signature->shardings[index] = sharding.data;
+  signature->sharding_sizes[index] = sharding.size;
+  return error;
+}
+
 static PJRT_Error *read_signature(const xg_executable *executable, array_reader *read, int count,
                                   pjrt_signature *out_signature) {
-  pjrt_signature signature = {.count = count,
-                              .infos = PJRT_NEW(xg_array_info, count),
-                              .element_types = PJRT_NEW(PJRT_Buffer_Type, count),
-                              .ranks = PJRT_NEW(size_t, count),
-                              .layouts = PJRT_NEW(PJRT_Layouts_MemoryLayout *, count),
-                              .memory_kinds = PJRT_NEW(const char *, count),
-                              .memory_kind_sizes = PJRT_NEW(size_t, count)};
-  *out_signature = signature;
-  size_t dimension_count = 0;
+  *out_signature = (pjrt_signature){.count = count,
+                                    .infos = PJRT_NEW(xg_array_info, count),
+                                    .element_types = PJRT_NEW(PJRT_Buffer_Type, count),
+                                    .ranks = PJRT_NEW(size_t, count),
+                                    .layouts = PJRT_NEW(PJRT_Layouts_MemoryLayout *, count),
+                                    .memory_kinds = PJRT_NEW(const char *, count),
+                                    .memory_kind_sizes = PJRT_NEW(size_t, count),
+                                    .shardings = PJRT_NEW(char *, count),
+                                    .sharding_sizes = PJRT_NEW(size_t, count)};
+  xg_array_info *infos = out_signature->infos;
+  int dimension_count = 0;
   for (int i = 0; i < count; i++) {
-    xg_array_info *info = &signature.infos[i];
-    info->struct_size = sizeof *info;
-    PJRT_TRY(pjrt_from_status(read(executable, i, info)));
-    signature.element_types[i] = pjrt_buffer_type(info->type.element);
-    signature.ranks[i] = (size_t)info->type.rank;
-    signature.layouts[i] = pjrt_row_major_layout(info->type.rank);
-    signature.memory_kinds[i] = pjrt_memory_kind_names[PJRT_ON_DEVICE];
-    signature.memory_kind_sizes[i] = strlen(signature.memory_kinds[i]);
-    dimension_count += signature.ranks[i];
+    infos[i].struct_size = sizeof *infos;
+    PJRT_TRY(pjrt_from_status(read(executable, i, &infos[i])));
+    PJRT_TRY(translate_array(out_signature, i));
+    dimension_count += infos[i].type.rank;
   }
   int64_t *next = out_signature->dimensions = PJRT_NEW(int64_t, dimension_count);
   for (int i = 0; i < count; i++)
-    for (size_t k = 0; k < signature.ranks[i]; k++) *next++ = signature.infos[i].type.dimensions[k];
+    for (int k = 0; k < infos[i].type.rank; k++) *next++ = infos[i].type.dimensions[k];
+  return NULL;
+}
+
+static PJRT_Error *place_host_results(PJRT_Executable *executable) {
+  const char *list = executable->settings.host_results;
+  for (char *end = NULL; list && *list; list = end + (*end == ',')) {
+    long index = strtol(list, &end, 10);
+    if (end == list || index < 0 || index >= executable->results.count)
+      return pjrt_invalid("'%s' is not a list of results", executable->settings.host_results);
+    place_in(&executable->results, (int)index, PJRT_ON_HOST);
+  }
   return NULL;
 }
 
 static void release_signature(pjrt_signature *signature) {
+  for (int i = 0; i < signature->count; i++) free(signature->shardings[i]);
+  free(signature->shardings);
+  free(signature->sharding_sizes);
   free(signature->infos);
   free(signature->element_types);
   free(signature->ranks);
@@ -51,6 +80,10 @@ PJRT_Error *pjrt_describe_executable(PJRT_Executable *executable) {
   info->struct_size = sizeof *info;
   PJRT_TRY(pjrt_from_status(xg_executable_describe(code, info)));
   if (!info->name) info->name = "";
+  if (info->replica_count * info->partition_count != pjrt_rank_count(&executable->settings))
+    return pjrt_invalid("the executable is for %d devices, and its options assign %d",
+                        (int)(info->replica_count * info->partition_count),
+                        pjrt_rank_count(&executable->settings));
   // The first two names are XLA's, and the first three figures the cost model's estimates.
   executable->costs[0] = cost("flops", info->operations);
   executable->costs[1] = cost("bytes accessed", info->bytes_moved);
@@ -58,8 +91,9 @@ PJRT_Error *pjrt_describe_executable(PJRT_Executable *executable) {
   executable->costs[3] = cost("launches", (double)info->launches);
   PJRT_TRY(read_signature(code, xg_executable_argument, xg_executable_argument_count(code),
                           &executable->arguments));
-  return read_signature(code, xg_executable_result, xg_executable_result_count(code),
-                        &executable->results);
+  PJRT_TRY(read_signature(code, xg_executable_result, xg_executable_result_count(code),
+                          &executable->results));
+  return place_host_results(executable);
 }
 
 void pjrt_release_description(PJRT_Executable *executable) {

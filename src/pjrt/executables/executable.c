@@ -82,6 +82,8 @@ PJRT_Error *pjrt_compiler_options(PJRT_Client *client, const pjrt_settings *sett
   PJRT_Device *device = representative_device(client, settings);
   if (device) PJRT_TRY(pjrt_device_open(device));
   *out_options = pjrt_options_for_compiler(&settings->options);
+  out_options->replica_count = settings->replica_count;
+  out_options->partition_count = settings->partition_count;
   out_options->device = device ? device->handle : NULL;
   return NULL;
 }

@@ -17,6 +17,8 @@ typedef struct {
   PJRT_Layouts_MemoryLayout **layouts;
   const char **memory_kinds;
   size_t *memory_kind_sizes;
+  char **shardings;  // Each an OpSharding.
+  size_t *sharding_sizes;
 } pjrt_signature;
 
 struct PJRT_Executable {
@@ -55,5 +57,7 @@ void pjrt_bind_execution(PJRT_Api *api);
 
 PJRT_Layouts_MemoryLayout *pjrt_row_major_layout(int rank);
 PJRT_Extension_Base *pjrt_layouts_extension(void);
+PJRT_Error *pjrt_serialize_sharding(const char *sharding, pjrt_message *out_message);
+PJRT_Extension_Base *pjrt_shardings_extension(void);
 
 #endif

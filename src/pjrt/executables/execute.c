@@ -98,35 +98,64 @@ static xg_run_options run_options(const PJRT_Executable *executable) {
       .flags = executable->settings.options.has_no_graphs ? XG_RUN_NO_GRAPHS : 0};
 }
 
-static PJRT_Error *prepare_on(const PJRT_Executable *executable, const PJRT_Device *device) {
-  xg_run_options options = run_options(executable);
-  return pjrt_from_status(
-      xg_executable_prepare(executable->resident.executable, device->handle, &options));
-}
-
 // Taking the temporaries is kept apart from the run, so that it can be tried again, and so that
 // donated arguments outlive its failure.
+static PJRT_Error *prepare_one_device(const run *self) {
+  pjrt_resident *resident = &self->executable->resident;
+  PJRT_Device *device = self->devices[0];
+  xg_run_options options = run_options(self->executable);
+  PJRT_Error *error =
+      pjrt_from_status(xg_executable_prepare(resident->executable, device->handle, &options));
+  if (pjrt_device_recover(device, error))
+    error = pjrt_from_status(xg_executable_prepare(resident->executable, device->handle, &options));
+  return error;
+}
+
+// A run with collectives cannot be tried again, so the room is made beforehand.
+static PJRT_Error *make_room(const run *self) {
+  const xg_executable_info *info = &self->executable->info;
+  for (int i = 0; i < self->device_count; i++) {
+    int64_t available = 0;
+    PJRT_TRY(pjrt_from_status(xg_device_available_bytes(self->devices[i]->handle, &available)));
+    if (available < info->peak_bytes) pjrt_device_trim(self->devices[i]);
+  }
+  return NULL;
+}
+
+static bool has_one_device(const run *self) {
+  return pjrt_rank_count(&self->executable->settings) == 1;
+}
+
 static PJRT_Error *prepare(const run *self) {
   pjrt_resident *resident = &self->executable->resident;
   if (resident->is_prepared) return NULL;
-  for (int i = 0; i < self->device_count; i++) {
-    PJRT_Error *error = prepare_on(self->executable, self->devices[i]);
-    if (pjrt_device_recover(self->devices[i], error))
-      error = prepare_on(self->executable, self->devices[i]);
-    PJRT_TRY(error);
-  }
+  PJRT_TRY(has_one_device(self) ? prepare_one_device(self) : make_room(self));
   resident->is_prepared = true;
   return NULL;
 }
 
-static PJRT_Error *queue(const run *self) {
+// Every device must get the runs that communicate in one order.
+static PJRT_Error *queue_on_all(const run *self, const xg_run_options *options) {
   const PJRT_Executable *executable = self->executable;
-  xg_run_options options = run_options(executable);
-  if (pjrt_rank_count(&executable->settings) > 1)
-    return pjrt_unimplemented("an executable runs on one device");
-  return pjrt_from_status(xg_execute(executable->resident.executable, self->devices[0]->handle,
-                                     self->argument_buffers, self->argument_count,
-                                     self->result_buffers, self->result_count, &options));
+  PJRT_Client *client = executable->client;
+  xg_communicator *communicator = NULL;
+  pthread_mutex_lock(&client->communicating);
+  PJRT_Error *error = pjrt_find_communicator(client, executable->settings.assignment,
+                                             pjrt_rank_count(&executable->settings), &communicator);
+  if (!error)
+    error = pjrt_from_status(xg_execute_on_all(executable->resident.executable, communicator,
+                                               self->argument_buffers, self->argument_count,
+                                               self->result_buffers, self->result_count, options));
+  pthread_mutex_unlock(&client->communicating);
+  return error;
+}
+
+static PJRT_Error *queue(const run *self) {
+  xg_run_options options = run_options(self->executable);
+  if (!has_one_device(self)) return queue_on_all(self, &options);
+  return pjrt_from_status(xg_execute(
+      self->executable->resident.executable, self->devices[0]->handle, self->argument_buffers,
+      self->argument_count, self->result_buffers, self->result_count, &options));
 }
 
 static void consume_donors(const run *self) {
@@ -135,15 +164,30 @@ static void consume_donors(const run *self) {
       pjrt_buffer_delete(self->args->argument_lists[device][i]);
 }
 
+static PJRT_Error *move_results_to_host(run *self) {
+  const pjrt_signature *signature = &self->executable->results;
+  for (int i = 0; i < self->device_count * self->result_count; i++) {
+    int device = i / self->result_count;
+    if (signature->memory_kinds[i % self->result_count] != pjrt_memory_kind_names[PJRT_ON_HOST])
+      continue;
+    pjrt_array *on_host = NULL;
+    PJRT_TRY(
+        pjrt_download(self->devices[device], self->results[i], self->tickets[device], &on_host));
+    pjrt_array_release(self->results[i]);
+    self->results[i] = on_host;
+  }
+  return NULL;
+}
+
 static void deliver(run *self) {
   const PJRT_LoadedExecutable_Execute_Args *args = self->args;
   for (int device = 0; device < self->device_count; device++) {
     PJRT_Device *owner = self->devices[device];
     pjrt_array **results = &self->results[device * self->result_count];
     for (int i = 0; i < self->result_count; i++) {
-      args->output_lists[device][i] = pjrt_buffer_create(&owner->memories[PJRT_ON_DEVICE],
-                                                         self->executable->results.infos[i].type,
-                                                         results[i], self->tickets[device]);
+      args->output_lists[device][i] = pjrt_buffer_create(
+          &owner->memories[results[i]->buffer ? PJRT_ON_DEVICE : PJRT_ON_HOST],
+          self->executable->results.infos[i].type, results[i], self->tickets[device]);
       results[i] = NULL;
     }
     if (args->device_complete_events)
@@ -167,6 +211,7 @@ static PJRT_Error *perform(run *self) {
   PJRT_TRY(error);
   for (int device = 0; device < self->device_count; device++)
     PJRT_TRY(pjrt_timeline_issue(self->devices[device]->timeline, &self->tickets[device]));
+  if (self->executable->settings.host_results) PJRT_TRY(move_results_to_host(self));
   deliver(self);
   return NULL;
 }
@@ -176,6 +221,9 @@ static PJRT_Error *check_request(const run *self) {
   for (const run *outer = self->outer; outer; outer = outer->outer)
     if (outer->executable == self->executable)
       return pjrt_invalid("a function cannot run from its own callback");
+  if (args->execute_device && !has_one_device(self) &&
+      (args->executable->device_count != 1 || args->executable->devices[0] != args->execute_device))
+    return pjrt_unimplemented("an executable starts on all of a process's devices at once");
   if (args->executable->is_deleted) return pjrt_invalid("the executable has been deleted");
   if (args->num_devices != (size_t)self->device_count)
     return pjrt_invalid(

@@ -22,13 +22,22 @@ static char *spell_value(pjrt_span value) {
   }
 }
 
-static PJRT_Error *read_overrides(pjrt_span message, pjrt_options *options) {
+// The library's modules have no memory kinds, so the Python package passes on those of results.
+static PJRT_Error * override(pjrt_settings *settings, const char *key, const char *value) {
+  if (strcmp(key, "xlagpu_host_results") != 0)
+    return pjrt_options_override(&settings->options, key, value);
+  free(settings->host_results);
+  settings->host_results = pjrt_format("%s", value);
+  return NULL;
+}
+
+static PJRT_Error *read_overrides(pjrt_span message, pjrt_settings *settings) {
   for (pjrt_field entry; pjrt_next_field(&message, &entry);) {
     if (entry.number != OVERRIDES) continue;
     pjrt_span name = pjrt_find_field(entry.bytes, MAP_KEY).bytes;
     char *key = pjrt_copy(name.data, name.size);
     char *value = spell_value(pjrt_find_field(entry.bytes, MAP_VALUE).bytes);
-    PJRT_Error *error = pjrt_options_override(options, key, value);
+    PJRT_Error *error = override(settings, key, value);
     free(key);
     free(value);
     PJRT_TRY(error);
@@ -101,7 +110,7 @@ PJRT_Error *pjrt_settings_read(const PJRT_Client *client, pjrt_span serialized,
     return pjrt_invalid("the compile options are not a CompileOptionsProto");
   if (pjrt_find_field(serialized, TUPLED_ARGUMENTS).value)
     return pjrt_unimplemented("arguments cannot be passed as one tuple");
-  PJRT_TRY(read_overrides(serialized, &out_settings->options));
+  PJRT_TRY(read_overrides(serialized, out_settings));
   PJRT_TRY(read_counts(client, build, out_settings));
   if (!pjrt_find_field(serialized, PORTABLE).value)
     return read_assignment(client, build, out_settings);
@@ -112,6 +121,7 @@ PJRT_Error *pjrt_settings_read(const PJRT_Client *client, pjrt_span serialized,
 void pjrt_settings_release(pjrt_settings *settings) {
   free(settings->serialized.data);
   free(settings->assignment);
+  free(settings->host_results);
   pjrt_options_release(&settings->options);
 }
 

@@ -11,6 +11,7 @@ typedef struct {
   // The id of the device of each rank, which is replica * partition_count + partition. NULL for a
   // portable executable, whose every run names its device.
   int *assignment;
+  char *host_results;  // The indices of those that go to the host's memory, as "0,2". May be NULL.
 } pjrt_settings;
 
 // The caller releases the settings, after a failure too.
