@@ -112,6 +112,7 @@ static const xg_pass passes[] = {
     {XG_BLOCK_MATRICES_PASS, xg_factor_within_blocks, .applies = runs_all},
     {XG_CUSOLVER_PASS, xg_fit_cusolver_calls, .required = false},
     {"attention", xg_fuse_attention, .applies = runs_all},
+    {"pack-masks", xg_pack_masks, .applies = runs_all},
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},
     {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},

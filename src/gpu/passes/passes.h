@@ -24,6 +24,8 @@ xg_status xg_lower_collectives(xg_module *module, void *target);
 // Finds attention and its gradient by their dataflow, and leaves fusions that never write the
 // scores to memory (see kernels/attention/hero.h).
 xg_status xg_fuse_attention(xg_module *module, void *target);
+// Gives attention the masks that it reads for each score as bits.
+xg_status xg_pack_masks(xg_module *module, void *target);
 xg_status xg_reuse_activations(xg_module *module, void *target);
 // Makes heroes of the convolutions that are worth a kernel of their own.
 xg_status xg_lower_convolutions(xg_module *module, void *target);

@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/literal/literal.h"
+#include "gpu/cost/table.h"
 #include "gpu/target/tuning.h"
 #include "support/run.h"
 #include "support/test.h"
@@ -422,6 +423,36 @@ START_TEST(warpgroups_take_what_tma_can_stream) {
 }
 END_TEST
 
+// clang-format off
+static const struct {
+  attention_case row;
+  int architecture, packed;  // Masks, each in one direction.
+} packed_cases[] = {
+    {{"bf16", {2, 1, 1, 128, 192, 16}, GIVEN_MASK, .has_gradient = true}, 90, 2},
+    {{"f16", {1, 2, 1, 70, 128, 16}, GIVEN_MASK, .has_gradient = true}, 80, 1},
+    {{"bf16", {1, 1, 1, 72, 256, 16}, CAUSAL, .finish = SOFTMAX DROPOUT_DOT}, 90, 1},
+    {{"f16", {2, 1, 1, 70, 128, 16}, .change = KEY_MASK}, 90, 0},
+};
+// clang-format on
+
+// Where launches are nearly free, even small masks repay their packing.
+START_TEST(masks_are_packed_into_bits) {
+  xg_compiler_options compiler = {0};
+  XG_ASSERT_OK(
+      xg_target_describe(runnable_architecture(packed_cases[_i].architecture), &compiler.target));
+  xg_cost_table costs = *compiler.target.costs;
+  costs.launch_seconds = costs.memory_latency_seconds = costs.extra_kernel_seconds = 1e-12;
+  compiler.target.costs = &costs;
+  test_run run = run_case(&packed_cases[_i].row, (test_options){.compiler = &compiler});
+  int packed = 0;
+  XG_EACH(step, run.module->entry) {
+    for (int i = 0; step->opcode == XG_OPCODE_FUSION && i < xg_result_count(step->shape); i++)
+      packed += xg_result_shape(step->shape, i)->type == XG_U16;
+  }
+  ck_assert_int_eq(packed, packed_cases[_i].packed);
+}
+END_TEST
+
 static int64_t tensor_operations(attention_case row) {
   return run_case(&row, row.options).work.tensor_operations;
 }
@@ -582,6 +613,7 @@ XG_TEST_SUITE(attention, tests) {
   tcase_add_loop_test(tests, attention_matches_the_reference, 0, XG_LENGTH(cases));
   tcase_add_loop_test(tests, warpgroups_take_what_tma_can_stream, 0, XG_LENGTH(warpgroup_cases));
   tcase_add_test(tests, warpgroups_skip_masked_tiles);
+  tcase_add_loop_test(tests, masks_are_packed_into_bits, 0, XG_LENGTH(packed_cases));
   tcase_add_loop_test(tests, masked_tiles_are_skipped, 0, XG_LENGTH(causal_masks));
   tcase_add_loop_test(tests, every_offered_tiling_is_right_and_free_of_conflicts, 0,
                       XG_LENGTH(tuned_cases));

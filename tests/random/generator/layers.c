@@ -174,7 +174,7 @@ static xg_instruction *with_dropout(scope *self, xg_instruction *weights) {
 
 // Scores are multiples of an eighth up to 16, which every type holds, as it does their differences.
 void add_attention(scope *self) {
-  static const int64_t lengths[] = {1, 7, 16, 33, 64, 70, 130, 136, 264};
+  static const int64_t lengths[] = {1, 7, 16, 33, 64, 70, 130, 136, 192, 264};
   xg_computation *body = self->computation;
   xg_type type = any_layer_type(self);
   int64_t heads = between(self, 1, 2), queries = ANY_OF(self, lengths);

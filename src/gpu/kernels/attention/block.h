@@ -10,6 +10,12 @@ typedef struct {
   xg_variable is_due, factors[XG_MAX_LINES];
 } xg_deferred_rescale;
 
+// A thread's words of a packed mask in one tile, by line and by chunk.
+typedef struct {
+  const xg_instruction *operand;  // Of the hero. NULL if there is none.
+  xg_value words[2][2];
+} xg_mask_words;
+
 typedef struct {
   xg_elemental *emitter;
   const xg_attention_config *config;
@@ -26,6 +32,7 @@ typedef struct {
   // Only for warpgroups.
   const xg_deferred_rescale *deferred;  // Set while the dot is in flight, and cannot be touched.
   const xg_pointer *staged_vectors;     // The tile's part of each vector along the columns.
+  xg_mask_words mask;
 } xg_attention_block;
 
 // block.c

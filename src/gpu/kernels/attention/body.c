@@ -135,6 +135,26 @@ void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out
   read_operations(config);
 }
 
+xg_index *xg_trace_scores(xg_algebra *algebra, const xg_attention_config *config, xg_index score) {
+  const xg_index conflict = {.rank = -1};
+  xg_instruction_vector body = config->body->instructions;
+  xg_index *indices = XG_NEW_ARRAY(algebra->arena, xg_index, body.count);
+  for (int i = 0; i < config->fold_count; i++) indices[config->folds[i].weights->id] = score;
+  for (int id = body.count - 1; id >= 0; id--) {
+    const xg_instruction *user = body.items[id];
+    xg_index index = indices[id];
+    if (index.rank == 0 || !(xg_has_trait(user->opcode, XG_ELEMENTWISE) || xg_is_view(user)))
+      continue;
+    if (index.rank > 0 && xg_is_view(user)) index = xg_view_operand_index(algebra, user, index);
+    for (int i = 0; i < user->operand_count; i++) {
+      xg_index *known = &indices[user->operands[i]->id];
+      bool agrees = known->rank == 0 || (known->rank > 0 && xg_index_equal(*known, index));
+      *known = agrees ? index : conflict;
+    }
+  }
+  return indices;
+}
+
 typedef struct {
   const xg_instruction *matrix;
   xg_expression batch;

@@ -15,6 +15,7 @@ enum {
   XG_ATTENTION_STAGES = 2,  // More would leave no shared memory for a second block.
   XG_MAX_STREAMED = XG_MAX_PRODUCTS + XG_MAX_FOLDS,
   XG_MAX_LINES = 4,    // Rows of scores in one thread: two in each of a warp's two fragments.
+  XG_MASK_CHUNK = 64,  // Columns of a packed mask, of which each thread has one word.
   XG_MAX_VECTORS = 3,  // A gradient has three for each query: its maximum and two sums.
 };
 
@@ -102,6 +103,10 @@ static inline int xg_partial_width(const xg_attention_config *config) {
 // For the scores, or for any other array of the body that has three dimensions.
 xg_index xg_index_of_score(xg_algebra *algebra, xg_expression batch, xg_expression row,
                            xg_expression column);
+
+// By id, where each array of the body is read for one score. The rank is zero if it is not, and
+// negative if it is read at several places.
+xg_index *xg_trace_scores(xg_algebra *algebra, const xg_attention_config *config, xg_index score);
 
 // Patterns in the body.
 

@@ -20,6 +20,7 @@ typedef struct {
   xg_swizzled_tile residents[XG_MAX_PRODUCTS];  // Its own rows.
   xg_registers products[XG_MAX_PRODUCTS], weights[XG_MAX_FOLDS], dots[XG_MAX_FOLDS];
   xg_vector_staging staging;
+  xg_mask_loader mask_loader;
   xg_tile_range range;
   xg_value use_of_tile_zero;  // What to add to a tile for its use of the rings.
 } consumer;
@@ -160,6 +161,7 @@ static xg_value weigh(const consumer *self, xg_value tile) {
   const xg_attention_config *config = self->config;
   bool overlaps = self->shared->config->overlaps;
   xg_stage_vectors(self->block, &self->staging, tile);
+  xg_mask_words mask = xg_take_mask_words(self->block, &self->mask_loader, tile);
   xg_wgmma_wait(kernel, overlaps ? 1 : 0);
   release_streams(self, PRODUCTS, tile);
   xg_sums products[XG_MAX_PRODUCTS], weights[XG_MAX_FOLDS];
@@ -167,6 +169,7 @@ static xg_value weigh(const consumer *self, xg_value tile) {
     products[i] = xg_read_sums(kernel, self->products[i]);
   xg_deferred_rescale rescale = no_rescale(self);
   xg_attention_block block = *self->block;
+  block.mask = mask;
   block.deferred = &rescale;
   block.staged_vectors = self->staging.staged;
   xg_weigh_tile(&block, xg_bind(block.emitter, tile, config->column_tiles), products, weights);
@@ -214,6 +217,7 @@ static void fold_tiles(consumer *self, xg_tile_range range, xg_value earlier_use
   self->range = range;
   self->use_of_tile_zero = xg_subtract(kernel, as_uniform(kernel, earlier_uses), range.begin);
   self->staging = xg_start_staging(self->block, range.begin);
+  self->mask_loader = xg_start_mask_loads(self->block, range.begin);
   start_folds(self);
   XG_IF(kernel, is_last_consumer(self)) {
     pass_turn(self);

@@ -88,6 +88,27 @@ static xg_lanes emit_quotients(xg_elemental *emitter, xg_lanes dividends, xg_lan
   return lanes;
 }
 
+static bool is_bit_test(const xg_instruction *instruction) {
+  double right = 1;
+  return instruction->opcode == XG_OPCODE_COMPARE &&
+         instruction->attributes.comparison.direction == XG_NE &&
+         instruction->operands[0]->opcode == XG_OPCODE_AND &&
+         instruction->operands[0]->shape->type == XG_U32 &&
+         xg_is_constant_view(instruction->operands[1], &right) && right == 0;
+}
+
+// LLVM would shift each bit down before it tests it. ptxas takes seven of these in one instruction.
+static xg_lanes emit_bit_tests(xg_elemental *emitter, xg_lanes bits) {
+  xg_value *values = NULL;
+  xg_lanes lanes = xg_new_lanes(emitter, bits.count, &values);
+  for (int i = 0; i < lanes.count; i++)
+    xg_emit_assembly(
+        emitter->kernel,
+        (xg_assembly){"setp.ne.b32 $0, $1, 0;", 1, (xg_type[]){XG_PRED}, 1, &bits.values[i], false},
+        &values[i]);
+  return lanes;
+}
+
 static xg_lanes compute(const evaluator *state, const xg_instruction *instruction, xg_index index) {
   xg_elemental *emitter = state->block->emitter;
   switch (instruction->opcode) {
@@ -108,6 +129,8 @@ static xg_lanes compute(const evaluator *state, const xg_instruction *instructio
   if (kept > 0) return value_at(state, instruction->operands[kept], index);
   if (xg_is_shifted_exponential(instruction))
     return emit_exponential(state, instruction->operands[0], index);
+  if (is_bit_test(instruction))
+    return emit_bit_tests(emitter, value_at(state, instruction->operands[0], index));
   xg_lanes operands[XG_MAX_ELEMENTWISE_OPERANDS] = {0};
   int contracted = find_contracted_operand(instruction);
   if (contracted >= 0) {
@@ -217,6 +240,10 @@ static void evaluate_tile(const xg_attention_block *block, xg_expression column_
             (known_value){index, read_pair(block->emitter, given.sums[i], line, entry)};
       for (int i = 0; i < staged_count; i++)
         provide_parameter(&state, config->along_columns.items[i], index, staged[i]);
+      if (block->mask.operand)
+        xg_provide(
+            block->emitter, block->mask.operand, 0,
+            xg_uniform(block->emitter, block->mask.words[line][entry * XG_QUAD / XG_MASK_CHUNK]));
       for (int i = 0; i < wanted.count; i++) {
         xg_lanes pair = value_at(&state, wanted.arrays[i], index);
         for (int lane = 0; lane < 2; lane++)
@@ -225,6 +252,7 @@ static void evaluate_tile(const xg_attention_block *block, xg_expression column_
       }
     }
   }
+  if (block->mask.operand) xg_provide(block->emitter, block->mask.operand, 0, (xg_lanes){0});
 }
 
 void xg_emit_weights(const xg_attention_block *block, xg_expression column_tile,

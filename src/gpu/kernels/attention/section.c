@@ -37,9 +37,20 @@ static const double *count_reads(xg_arena *arena, const xg_attention_config *con
   return reads;
 }
 
+// A mask was packed so that it lies in memory as threads want it.
+static bool computes_mask_words(const xg_section *section, const xg_instruction *hero) {
+  for (int i = 0; i < hero->operand_count; i++)
+    if (hero->operands[i]->shape->type == XG_U16 && hero->operands[i]->shape->rank > 2 &&
+        !xg_input_behind_reshapes(section, hero->operands[i]))
+      return true;
+  return false;
+}
+
 bool xg_analyze_attention(xg_section *section, xg_node *hero, const xg_attention_config *config) {
   xg_hero_usage usage = {.reads = count_reads(section->arena, config)};
-  if (!xg_analyze_around_hero(section, hero, usage)) return false;
+  if (computes_mask_words(section, hero->instruction) ||
+      !xg_analyze_around_hero(section, hero, usage))
+    return false;
   section->blocks = config->batches * config->row_tiles * config->splits.count;
   section->copies = config->warp_rows * config->warp_columns / XG_WARP_SIZE;
   section->tensor_operations = 2 * score_count(config) * xg_multiplications_per_score(config);

@@ -66,4 +66,16 @@ xg_vector_staging xg_start_staging(const xg_attention_block *block, xg_value col
 void xg_stage_vectors(const xg_attention_block *block, const xg_vector_staging *staging,
                       xg_value column_tile);
 
+// mask_words.c: the words of a packed mask, which a thread loads a tile ahead.
+
+typedef struct {
+  const xg_instruction *parameter;  // NULL if there is none.
+  xg_variable next[2][2];
+} xg_mask_loader;
+
+xg_mask_loader xg_start_mask_loads(const xg_attention_block *block, xg_value column_tile);
+// Gives this tile's, and starts to load the next one's.
+xg_mask_words xg_take_mask_words(const xg_attention_block *block, const xg_mask_loader *loader,
+                                 xg_value column_tile);
+
 #endif
