@@ -34,11 +34,20 @@ static xg_status prepare(xg_module *module) {
       xg_flatten_tuples,
       xg_normalize_operands,
       xg_remove_empty_arrays,
+      xg_simplify_indexing,
       xg_widen_sums,
   };
   for (int i = 0; i < XG_LENGTH(steps); i++)
     XG_TRY(steps[i](module, &(xg_core_context){.keeps = has_rule}));
   return XG_OK;
+}
+
+// A program is sharded to divide its work, and with it the memory of its activations. So repeating
+// a tenth of the products is not worth any saving in communication.
+static bool is_cheaper(xg_device_cost left, xg_device_cost right) {
+  const double margin = 1.1;
+  if (left.multiplications > margin * right.multiplications) return false;
+  return right.multiplications > margin * left.multiplications || left.bytes < right.bytes;
 }
 
 // Which of two conflicting shardings should spread shows only in what the whole program then
@@ -51,7 +60,7 @@ static xg_rewritten_module find_cheapest_rewrite(xg_module *module, xg_mesh mesh
   for (int order = 0; order < XG_PROPAGATION_ORDER_COUNT && has_conflict; order++) {
     has_conflict = xg_propagate_shardings(&graph, (xg_propagation_order)order) || order > 0;
     xg_rewritten_module next = xg_rewrite_for_one_device(module, &graph);
-    if (!best.entry || next.cost < best.cost) best = next;
+    if (!best.entry || is_cheaper(next.cost, best.cost)) best = next;
   }
   xg_arena_release(&scratch);
   return best;

@@ -53,6 +53,9 @@ bool xg_is_cumulative_window(const xg_window_dimension *window, int64_t size);
 // Whether a convolution along this spatial dimension slides a long kernel over few positions, as
 // that for a kernel's gradient does. It is then the kernel that is cut, and not the result.
 bool xg_cuts_kernel(const xg_instruction *convolution, int spatial);
+// Whether a dynamic-update-slice writes several elements of this dimension at a constant place. The
+// update may then be cut too.
+bool xg_places_update(const xg_instruction *update, int dimension);
 
 // ---- Between the axes of dimensions and those of factors (projection.c)
 

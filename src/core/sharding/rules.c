@@ -178,9 +178,21 @@ static void shift_along_dimensions(rule_builder *builder) {
     add_maybe_shifted(builder, i, xg_list_contains(builder->instruction->dimensions, i));
 }
 
+// Each device contributes what it holds of the slice, and zeros for the rest.
+static void add_searched(rule_builder *builder, int dimension) {
+  if (!has_zero(shape_of(builder, 0)->type)) return;
+  add_factor(builder, XG_FACTOR_REDUCED, size_of(builder, 0, dimension));
+  use(builder, 0, dimension);
+}
+
 static void slice(rule_builder *builder) {
-  for (int i = 0; i < shape_of(builder, 0)->rank; i++)
-    add_maybe_shifted(builder, i, size_of(builder, 0, i) != size_of(builder, 1, i));
+  for (int i = 0; i < shape_of(builder, 0)->rank; i++) {
+    bool is_cut = size_of(builder, 0, i) != size_of(builder, 1, i);
+    if (is_cut && size_of(builder, 1, i) == 1)
+      add_searched(builder, i);
+    else
+      add_maybe_shifted(builder, i, is_cut);
+  }
 }
 
 // With holes between the input's elements, all devices must meet them in the same phase.
@@ -344,13 +356,6 @@ static void convolution(rule_builder *builder) {
 
 // ---- Operations that take positions from data
 
-// Each device contributes what it holds of the slice, and zeros for the rest.
-static void add_searched(rule_builder *builder, int dimension) {
-  if (!has_zero(shape_of(builder, 0)->type)) return;
-  add_factor(builder, XG_FACTOR_REDUCED, size_of(builder, 0, dimension));
-  use(builder, 0, dimension);
-}
-
 static void dynamic_slice(rule_builder *builder) {
   for (int i = 0; i < shape_of(builder, 0)->rank; i++) {
     if (size_of(builder, 0, i) == size_of(builder, builder->result, i))
@@ -360,10 +365,18 @@ static void dynamic_slice(rule_builder *builder) {
   }
 }
 
+bool xg_places_update(const xg_instruction *update, int dimension) {
+  int64_t size = update->operands[1]->shape->dimensions[dimension];
+  return size > 1 && size < update->shape->dimensions[dimension] &&
+         xg_match_integer(update->operands[2 + dimension], &(int64_t){0});
+}
+
 static void dynamic_update_slice(rule_builder *builder) {
   for (int i = 0; i < shape_of(builder, 0)->rank; i++) {
     if (size_of(builder, 0, i) == size_of(builder, 1, i))
       add_common(builder, XG_FACTOR_PARALLEL, i);
+    else if (xg_places_update(builder->instruction, i))
+      add_common(builder, XG_FACTOR_SHIFTED, i);
     else
       add_pair(builder, XG_FACTOR_SHIFTED, 0, i, builder->result, i);
   }
@@ -411,17 +424,25 @@ static void use_in_targets(rule_builder *builder, int count, int64_t dimension) 
   use_in_each(builder, builder->result, builder->rule.array_count, dimension);
 }
 
-// Updates can be dealt among devices only if they are added.
+static bool is_idempotent(xg_opcode combiner) {
+  return combiner == XG_OPCODE_MAXIMUM || combiner == XG_OPCODE_MINIMUM ||
+         combiner == XG_OPCODE_AND || combiner == XG_OPCODE_OR;
+}
+
+// Updates can be dealt among devices if they are added, or if it does no harm that each device
+// also combines the operand in. Only sums mask their padding.
 static void scatter(rule_builder *builder) {
   const xg_indexed_attributes *numbers = builder->instruction->attributes.indexed;
   int count = builder->result / 2, updates = count + 1;
-  bool adds = xg_combiner_opcode(builder->instruction->called[0]) == XG_OPCODE_ADD &&
-              can_hold_terms(shape_of(builder, 0)->type);
+  xg_opcode combiner = xg_combiner_opcode(builder->instruction->called[0]);
+  bool adds = combiner == XG_OPCODE_ADD && can_hold_terms(shape_of(builder, 0)->type);
   for (int i = 0; i < shape_of(builder, count)->rank; i++) {
     int batching = xg_list_find(numbers->indices_batching, i);
-    if (i == numbers->index_vector_dimension || (batching < 0 && !adds)) continue;
+    if (i == numbers->index_vector_dimension || (batching < 0 && !adds && !is_idempotent(combiner)))
+      continue;
     add_factor(builder, batching < 0 ? XG_FACTOR_REDUCED : XG_FACTOR_PARALLEL,
-               size_of(builder, count, i));
+               size_of(builder, count, i))
+        ->must_divide = batching < 0 && !adds;
     use(builder, count, i);
     use_in_each(builder, updates, builder->result, batch_dimension(builder, updates, i));
     if (batching >= 0) use_in_targets(builder, count, numbers->operand_batching.items[batching]);

@@ -131,6 +131,23 @@ xg_status xg_canonicalize(xg_module *module, void *context) {
   return simplify_module(module, XG_RESTRUCTURES);
 }
 
+static bool bears_on_indexing(xg_opcode opcode) {
+  return opcode == XG_OPCODE_GATHER || opcode == XG_OPCODE_SCATTER ||
+         opcode == XG_OPCODE_DYNAMIC_SLICE || opcode == XG_OPCODE_DYNAMIC_UPDATE_SLICE ||
+         opcode == XG_OPCODE_COMPARE || opcode == XG_OPCODE_SELECT;
+}
+
+xg_status xg_simplify_indexing(xg_module *module, void *context) {
+  (void)context;
+  simplifier state;
+  start(&state, XG_RESTRUCTURES);
+  for (xg_opcode opcode = 0; opcode < XG_OPCODE_COUNT; opcode++)
+    if (!bears_on_indexing(opcode)) state.rules[opcode].count = 0;
+  xg_rewrite_control_computations(module, simplify_instruction, &state);
+  xg_arena_release(&state.scratch);
+  return XG_OK;
+}
+
 void xg_canonicalize_computation(xg_computation *computation) {
   simplifier state;
   start(&state, XG_RESTRUCTURES);

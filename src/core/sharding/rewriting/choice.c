@@ -30,23 +30,27 @@ static bool is_product(const xg_instruction *instruction) {
          instruction->opcode == XG_OPCODE_CONVOLUTION;
 }
 
-static double count_multiplications(const xg_instruction *product) {
-  const xg_shape *left = product->operands[0]->shape, *right = product->operands[1]->shape;
-  double count = (double)xg_element_count(product->shape);
-  if (product->opcode == XG_OPCODE_CONVOLUTION) {
-    int64_t features = right->dimensions[product->attributes.convolution->kernel_output_feature];
+double xg_count_multiplications(const xg_instruction *instruction) {
+  if (!is_product(instruction)) return 0;
+  const xg_shape *left = instruction->operands[0]->shape, *right = instruction->operands[1]->shape;
+  double count = (double)xg_element_count(instruction->shape);
+  if (instruction->opcode == XG_OPCODE_CONVOLUTION) {
+    int64_t features =
+        right->dimensions[instruction->attributes.convolution->kernel_output_feature];
     return count * (double)xg_element_count(right) / (double)xg_max(features, 1);
   }
-  xg_list contracting = product->opcode == XG_OPCODE_DOT
-                            ? product->attributes.dot->lhs_contracting
-                            : product->attributes.ragged_dot->dot.lhs_contracting;
+  xg_list contracting = instruction->opcode == XG_OPCODE_DOT
+                            ? instruction->attributes.dot->lhs_contracting
+                            : instruction->attributes.ragged_dot->dot.lhs_contracting;
   for (int i = 0; i < contracting.count; i++)
     count *= (double)left->dimensions[contracting.items[i]];
   return count;
 }
 
-double xg_computing_cost(const xg_instruction *instruction) {
-  if (is_product(instruction)) return count_multiplications(instruction) / multiplications_per_byte;
+// In bytes of communication that would take as long.
+static double computing_cost(const xg_instruction *instruction) {
+  if (is_product(instruction))
+    return xg_count_multiplications(instruction) / multiplications_per_byte;
   if (instruction->operand_count == 0) return 0;
   int64_t elements = xg_max(xg_element_count(instruction->shape),
                             xg_element_count(instruction->operands[0]->shape));
@@ -96,8 +100,9 @@ xg_mesh_sharding xg_array_sharding(const xg_shard_rewriter *rewriter,
   bool is_result = array >= rule->operand_count;
   if (is_result || array == 0 || instruction->opcode != XG_OPCODE_REDUCE)
     sharding.partial = factors->partial;
-  if (is_result || (array == 0 && instruction->opcode == XG_OPCODE_SCATTER))
-    sharding.partial |= xg_reduced_axes(rule, factors);
+  bool is_added_to = array == 0 && instruction->opcode == XG_OPCODE_SCATTER &&
+                     xg_combiner_opcode(instruction->called[0]) == XG_OPCODE_ADD;
+  if (is_result || is_added_to) sharding.partial |= xg_reduced_axes(rule, factors);
   return sharding;
 }
 
@@ -168,19 +173,32 @@ static void add_merged(chooser *state, int first, int second, bool takes_reduced
   add_candidate(state, merged);
 }
 
-// A product is not repeated along an axis that one of its free dimensions could use.
+static bool contracts_along_shared_axis(const chooser *state) {
+  xg_axis_set shared = xg_all_axes(state->mesh);
+  for (int i = 0; i < 2; i++) {
+    xg_mesh_sharding computed =
+        xg_computed_sharding(state->rewriter, state->instruction->operands[i]);
+    xg_mesh_sharding factors = xg_project_to_factors(state->mesh, state->rule, i, &computed);
+    shared &= xg_reduced_axes(state->rule, &factors);
+  }
+  return shared != 0;
+}
+
+// A product is repeated along an axis only to save summing over a dimension that just one of its
+// operands has cut.
 static void list_candidates(chooser *state) {
   int count = state->suggestion_count;
   for (int i = 0; i < count && !is_product(state->instruction); i++)
     add_candidate(state, state->suggestions[i]);
   for (int i = 0; i < count * count; i++) add_merged(state, i / count, i % count, true);
-  for (int i = 0; i < count && is_product(state->instruction); i++) add_merged(state, i, i, false);
+  if (is_product(state->instruction) && !contracts_along_shared_axis(state))
+    for (int i = 0; i < count; i++) add_merged(state, i, i, false);
   for (int i = state->tried_count - 1; i >= 0; i--) add_with_stranded_axes(state, state->tried[i]);
 }
 
 static double cost_of(const chooser *state, const xg_mesh_sharding *factors) {
   const xg_instruction *instruction = state->instruction;
-  double cost = xg_computing_cost(instruction) /
+  double cost = computing_cost(instruction) /
                 (double)xg_axes_size(state->mesh, xg_axes_in_set(xg_cutting_axes(factors)));
   for (int i = 0; i < state->rule->array_count; i++) {
     xg_mesh_sharding sharding = xg_array_sharding(state->rewriter, instruction, i, factors);

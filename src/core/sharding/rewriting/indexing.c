@@ -86,8 +86,10 @@ xg_instruction *xg_partition_dynamic_slice(xg_local_operation *operation) {
 // cover.
 xg_instruction *xg_partition_dynamic_update_slice(xg_local_operation *operation) {
   xg_computation *computation = operation->builder.computation;
+  xg_instruction *placed = xg_fetch_placed_update(operation);
   xg_instruction **operands = xg_fetch_operands(operation), **starts = operands + 2;
   if (!searches(operation)) return xg_build_on_shards(operation, operands);
+  operands[1] = placed;
   const xg_shape *whole = operation->rule->shapes[0], *update = operation->rule->shapes[1];
   int64_t sizes[XG_MAX_RANK];
   for (int i = 0; i < whole->rank; i++)
@@ -104,7 +106,7 @@ xg_instruction *xg_partition_dynamic_update_slice(xg_local_operation *operation)
     xg_instruction *end = compute(computation, "at + size", begin, 0, size);
     is_covered =
         build_both(computation, is_covered, xg_build_is_within(computation, part, i, begin, end));
-    if (size == 1) continue;
+    if (size == 1 || xg_places_update(operation->original, i)) continue;
     operands[1] = xg_build_pad_along(computation, operands[1], i, sizes[i], sizes[i], NULL);
     operands[1] =
         xg_build_window_along(computation, operands[1], i,
@@ -181,11 +183,16 @@ xg_instruction *xg_partition_scatter(xg_local_operation *operation) {
   xg_instruction **operands = xg_fetch_operands(operation), **updates = operands + count + 1;
   xg_indexed_attributes *numbers = local_attributes(operation, count, operands[count]);
   if (searches(operation)) operands[count] = localize_indices(operation, operands[count], NULL);
-  if (xg_result_sharding(operation)->partial)
+  xg_computation *combiner = operation->original->called[0];
+  xg_mesh_axes reduced = xg_axes_in_set(xg_result_sharding(operation)->partial);
+  bool adds = xg_combiner_opcode(combiner) == XG_OPCODE_ADD;
+  if (reduced.count && adds)
     *updates =
         xg_mask_reduced(operation, count + 1, *updates,
                         xg_build_neutral(operation->builder.computation, xg_type_of(*updates)));
   xg_instruction *local = xg_build_on_shards(operation, operands);
   local->attributes.indexed = numbers;
-  return local;
+  if (!reduced.count || adds) return local;
+  xg_result_sharding(operation)->partial = 0;
+  return xg_build_along(operation->builder, XG_OPCODE_ALL_REDUCE, local, reduced, 0, combiner);
 }

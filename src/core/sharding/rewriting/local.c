@@ -51,15 +51,15 @@ xg_instruction *xg_build_lookup(xg_mesh_builder builder, xg_mesh_axes axes, cons
   return xg_build_reshape(computation, entry, XG_EMPTY_LIST);
 }
 
-xg_instruction *xg_build_on_first(xg_mesh_builder builder, xg_axis_set axes, xg_instruction *first,
-                                  xg_instruction *other) {
+xg_instruction *xg_build_only_at(xg_mesh_builder builder, xg_mesh_axes axes, int64_t index,
+                                 xg_instruction *value, xg_instruction *fill) {
   xg_computation *computation = builder.computation;
-  xg_instruction *index = xg_build_tile_start(builder, xg_axes_in_set(axes), 1, XG_S32);
-  xg_instruction *is_first =
-      xg_build_compare(computation, XG_EQ, index, xg_build_integer(computation, XG_S32, 0));
-  is_first = xg_build_fill(computation, is_first, xg_sizes_of(first));
-  return xg_build_select(computation, is_first, first,
-                         xg_build_fill(computation, other, xg_sizes_of(first)));
+  xg_instruction *own = xg_build_tile_start(builder, axes, 1, XG_S32);
+  xg_instruction *is_there =
+      xg_build_compare(computation, XG_EQ, own, xg_build_integer(computation, XG_S32, index));
+  is_there = xg_build_fill(computation, is_there, xg_sizes_of(value));
+  return xg_build_select(computation, is_there, value,
+                         xg_build_fill(computation, fill, xg_sizes_of(value)));
 }
 
 xg_instruction *xg_build_pad_along(xg_computation *computation, xg_instruction *value,

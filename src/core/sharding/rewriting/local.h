@@ -22,9 +22,9 @@ xg_instruction *xg_build_tile_start(xg_mesh_builder builder, xg_mesh_axes axes, 
 // The entry of `table` at the device's index along the axes.
 xg_instruction *xg_build_lookup(xg_mesh_builder builder, xg_mesh_axes axes, const int64_t *table,
                                 xg_type type);
-// `first` on the first device along the axes. On the others it is filled with the scalar `other`.
-xg_instruction *xg_build_on_first(xg_mesh_builder builder, xg_axis_set axes, xg_instruction *first,
-                                  xg_instruction *other);
+// `value` on the devices with this index along the axes. On the others the scalar `fill` fills it.
+xg_instruction *xg_build_only_at(xg_mesh_builder builder, xg_mesh_axes axes, int64_t index,
+                                 xg_instruction *value, xg_instruction *fill);
 
 // ---- Along one dimension (local.c)
 

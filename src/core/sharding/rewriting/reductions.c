@@ -54,7 +54,8 @@ xg_instruction *xg_partition_reduce(xg_local_operation *operation) {
     xg_instruction **initial = &operands[count + i], *identity = identity_of(operation, *initial);
     operands[i] = xg_mask_reduced(operation, i, operands[i], identity);
     if (identity != *initial)
-      *initial = xg_build_on_first(operation->builder, partial, *initial, identity);
+      *initial =
+          xg_build_only_at(operation->builder, xg_axes_in_set(partial), 0, *initial, identity);
   }
   xg_instruction *local = xg_build_on_shards(operation, operands);
   xg_opcode combiner = xg_combiner_opcode(local->called[0]);

@@ -306,7 +306,7 @@ static void make_partial(resharding *state, xg_axis_set axes) {
   state->now.partial |= axes;
   if (!axes || !state->shard || xg_is_splat_of(state->shard, 0)) return;
   xg_instruction *zero = xg_build_neutral(state->builder.computation, state->whole->type);
-  state->shard = xg_build_on_first(state->builder, axes, state->shard, zero);
+  state->shard = xg_build_only_at(state->builder, xg_axes_in_set(axes), 0, state->shard, zero);
 }
 
 static resharding follow_plan(resharding state, bool permutes) {

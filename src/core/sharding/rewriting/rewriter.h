@@ -12,9 +12,14 @@
 #include "core/sharding/rewriting/local.h"
 
 typedef struct {
+  double multiplications;
+  double bytes;  // Of collectives.
+} xg_device_cost;
+
+typedef struct {
   xg_computation *entry;
   xg_distribution distribution;  // With the shardings that were chosen, and what was gathered.
-  double cost;                   // In bytes of communication, for comparing rewrites.
+  xg_device_cost cost;
 } xg_rewritten_module;
 
 // Builds new computations in the module, and leaves its entry as it is (walk.c).
@@ -72,8 +77,7 @@ xg_mesh_sharding xg_choose_factor_axes(const xg_shard_rewriter *rewriter,
 xg_mesh_sharding xg_array_sharding(const xg_shard_rewriter *rewriter,
                                    const xg_instruction *instruction, int array,
                                    const xg_mesh_sharding *factors);
-// Of an operation on these very shapes, in bytes of communication that would take as long.
-double xg_computing_cost(const xg_instruction *instruction);
+double xg_count_multiplications(const xg_instruction *instruction);  // Zero but for products.
 
 // operations.c
 xg_instruction *xg_build_local_operation(xg_local_operation *operation);
@@ -93,6 +97,9 @@ typedef xg_instruction *xg_local_builder(xg_local_operation *operation);
 // shifts.c
 xg_local_builder xg_partition_slice, xg_partition_pad, xg_partition_concatenate,
     xg_partition_reverse, xg_partition_reduce_window, xg_partition_convolution;
+// A dynamic-update-slice's update. Along each cut dimension for which xg_places_update holds, it is
+// as large as the array's tile, with its elements where they are to go.
+xg_instruction *xg_fetch_placed_update(xg_local_operation *operation);
 // reductions.c
 xg_local_builder xg_partition_reduce, xg_partition_dot, xg_partition_top_k;
 xg_instruction *xg_partition_cumulative(xg_local_operation *operation, int dimension);

@@ -93,17 +93,34 @@ static xg_window_dimension single_element_window(void) {
   return (xg_window_dimension){.size = 1, .stride = 1, .base_dilation = 1, .window_dilation = 1};
 }
 
+// One position of a dimension that is cut, as a partial sum: zeros but on the device that has it.
+static xg_instruction *pick_position(const xg_local_operation *operation, xg_instruction *shard,
+                                     int dimension, int64_t position) {
+  xg_computation *computation = operation->builder.computation;
+  int64_t tile = shard->shape->dimensions[dimension];
+  shard = xg_build_slice_along(computation, shard, dimension, position % tile, position % tile + 1);
+  return xg_build_only_at(operation->builder, xg_get_axes(&operation->shardings[0], dimension),
+                          position / tile, shard, xg_build_neutral(computation, xg_type_of(shard)));
+}
+
 xg_instruction *xg_partition_slice(xg_local_operation *operation) {
-  xg_instruction *shard = fetch_preferring_whole(operation)[0];
+  const xg_shape *result = operation->original->shape;
+  for (int i = 0; i < result->rank; i++)
+    if (result->dimensions[i] > 1) prefer_whole(operation, 0, i);
+  xg_instruction *shard = xg_fetch_operands(operation)[0];
   xg_slice_dimension ranges[XG_MAX_RANK];
-  for (int i = 0; i < shard->shape->rank; i++) {
+  for (int i = 0; i < result->rank; i++) {
     ranges[i] = operation->original->attributes.slice[i];
-    if (!xg_get_axes(xg_result_sharding(operation), i).count) continue;
     xg_window_dimension window = single_element_window();
     window.stride = ranges[i].stride;
     window.padding_low = -ranges[i].start;
     if (shifting_axes(operation, 0, i).count)
-      shard = collect(operation, 0, shard, reach_of_tile(operation, &window, i, i), &window, NULL);
+      shard = result->dimensions[i] == 1
+                  ? pick_position(operation, shard, i, ranges[i].start)
+                  : collect(operation, 0, shard, reach_of_tile(operation, &window, i, i), &window,
+                            NULL);
+    else if (!xg_get_axes(xg_result_sharding(operation), i).count)
+      continue;
     ranges[i].start = 0;
     ranges[i].limit = shard->shape->dimensions[i];
   }
@@ -193,7 +210,7 @@ xg_instruction *xg_partition_convolution(xg_local_operation *operation) {
   return local;
 }
 
-// ---- Concatenations and reversals
+// ---- Concatenations, updates and reversals
 
 static xg_halo_windows result_tiles(const xg_local_operation *operation, int dimension) {
   int64_t tile = tile_size(operation, operation->rule->operand_count, dimension);
@@ -245,6 +262,21 @@ xg_instruction *xg_partition_concatenate(xg_local_operation *operation) {
     position += sources[i].end - sources[i].begin;
   }
   return xg_build_halo_exchange(operation->builder, windows, sources, count);
+}
+
+xg_instruction *xg_fetch_placed_update(xg_local_operation *operation) {
+  const xg_instruction *original = operation->original;
+  for (int i = 0; i < original->shape->rank; i++) prefer_whole(operation, 1, i);
+  xg_instruction *update =
+      xg_fetch_shard(operation->rewriter, original->operands[1], &operation->shardings[1]);
+  for (int i = 0; i < original->shape->rank; i++) {
+    if (!shifting_axes(operation, 1, i).count) continue;
+    xg_halo_source source = source_of(operation, 1, update, i);
+    xg_match_integer(original->operands[2 + i], &source.offset);
+    source.offset = xg_clamp(source.offset, 0, original->shape->dimensions[i] - source.end);
+    update = xg_build_halo_exchange(operation->builder, result_tiles(operation, i), &source, 1);
+  }
+  return update;
 }
 
 // Reversing every shard leaves the tiles in mirrored order, with the padding in front.

@@ -185,19 +185,17 @@ static xg_instruction *deliver_result(xg_shard_rewriter *rewriter, int index) {
 
 // Recurses as deep as control flow nests. Loops' trips are not known yet, so a body counts as
 // often as a small model has layers.
-static double cost_of(const xg_computation *computation) {
+static void add_cost(xg_device_cost *cost, const xg_computation *computation, double trips) {
   const double assumed_trips = 8;
-  double cost = 0;
   XG_EACH(instruction, computation) {
-    cost += xg_computing_cost(instruction);
+    cost->multiplications += trips * xg_count_multiplications(instruction);
     if (xg_has_trait(instruction->opcode, XG_COLLECTIVE))
-      cost += (double)xg_max(xg_shape_bytes(instruction->shape),
-                             xg_shape_bytes(instruction->operands[0]->shape));
+      cost->bytes += trips * (double)xg_max(xg_shape_bytes(instruction->shape),
+                                            xg_shape_bytes(instruction->operands[0]->shape));
     for (int i = 0; xg_is_control_flow(instruction) && i < instruction->called_count; i++)
-      cost += cost_of(instruction->called[i]) *
-              (instruction->opcode == XG_OPCODE_WHILE ? assumed_trips : 1);
+      add_cost(cost, instruction->called[i],
+               instruction->opcode == XG_OPCODE_WHILE ? trips * assumed_trips : trips);
   }
-  return cost;
 }
 
 static void unshare(xg_arena *arena, xg_sharded_array_vector *arrays) {
@@ -225,7 +223,7 @@ xg_rewritten_module xg_rewrite_for_one_device(xg_module *module, const xg_shardi
   for (int i = 0; i < distribution->results.count; i++) results[i] = deliver_result(&rewriter, i);
   entry->root = xg_build_tuple(entry, distribution->results.count, results);
   xg_remove_dead_instructions(entry);
-  rewritten.cost = cost_of(entry);
+  add_cost(&rewritten.cost, entry, 1);
   xg_arena_release(&scratch);
   return rewritten;
 }
