@@ -7,6 +7,13 @@ static const xg_mlir_attribute *attributes_of(const xg_mlir_operation *function,
 }
 
 // The entry's own sharding cannot leave a dimension open, so a constraint then stands in for it.
+// JAX states every sharding that it insists on, a replicated one too, and the others are free.
+static const xg_sharding *entry_sharding(const xg_translator *translator,
+                                         xg_stated_sharding stated) {
+  if (stated.sharding && !stated.open_dimensions) return stated.sharding;
+  return translator->module->distribution ? xg_plain_sharding(XG_SHARDING_UNKNOWN) : NULL;
+}
+
 static xg_instruction *take_argument(xg_translator *translator, const xg_symbol *function,
                                      int index) {
   xg_computation *computation = function->computation;
@@ -18,29 +25,26 @@ static xg_instruction *take_argument(xg_translator *translator, const xg_symbol 
   if (computation != translator->module->entry) return xg_constrain(computation, parameter, stated);
   parameter->name = parameter->source = argument->location.name;
   if (!parameter->name) parameter->name = xg_arena_printf(translator->arena, "Arg_%d", index);
-  if (stated.open_dimensions) return xg_constrain(computation, parameter, stated);
-  parameter->sharding = stated.sharding;
-  return parameter;
+  parameter->sharding = entry_sharding(translator, stated);
+  return stated.open_dimensions ? xg_constrain(computation, parameter, stated) : parameter;
 }
 
 static xg_instruction *give_results(xg_translator *translator, const xg_symbol *function,
                                     xg_instruction_vector results) {
   xg_computation *computation = function->computation;
-  bool is_entry = computation == translator->module->entry, states_any = false;
+  bool is_entry = computation == translator->module->entry;
   const xg_sharding **leaves = XG_NEW_ARRAY(translator->arena, const xg_sharding *, results.count);
   for (int i = 0; i < results.count; i++) {
     xg_stated_sharding stated =
         xg_stated_sharding_of(translator, attributes_of(function->definition, "res_attrs", i));
-    if (is_entry && !stated.open_dimensions)
-      leaves[i] = stated.sharding;
-    else
+    leaves[i] = entry_sharding(translator, stated);
+    if (!is_entry || stated.open_dimensions)
       results.items[i] = xg_constrain(computation, results.items[i], stated);
-    states_any |= leaves[i] != NULL;
   }
   if (!is_entry || !translator->module->distribution) return xg_bundle(computation, results);
   // A tuple, even of one, keeps the results' shardings apart from those of what computes them.
   xg_instruction *root = xg_build_tuple(computation, results.count, results.items);
-  if (states_any) root->sharding = xg_tuple_sharding(translator->arena, results.count, leaves);
+  if (results.count) root->sharding = xg_tuple_sharding(translator->arena, results.count, leaves);
   return root;
 }
 

@@ -169,9 +169,6 @@ static xg_status read_module_attributes(xg_module *module, const xg_mlir_attribu
   xg_distribution *distribution = xg_distribute(module);
   distribution->partition_count = (int)partitions;
   distribution->replica_count = (int)replicas;
-  // JAX states every sharding that it insists on.
-  distribution->free_arguments = xg_list_copy(module->arena, XG_LIST(1));
-  distribution->free_results = distribution->free_arguments;
   return XG_OK;
 }
 
