@@ -4,16 +4,20 @@ import ctypes
 import functools
 import gc
 import os
+import re
+import socket
 import subprocess
 import sys
 import tempfile
 import unittest
+from pathlib import Path
 from typing import Any
 
 os.environ.update(
     JAX_PLATFORMS="xlagpu",
     XLA_GPU_BACKEND="sim",
     XLA_GPU_OPTIONS="ptx_only cache=off",
+    XLA_GPU_SIM_DEVICES="2",
     XLA_GPU_SIM_MEMORY="1G",
 )
 
@@ -174,6 +178,40 @@ class Callbacks(unittest.TestCase):
         result = call(VALUES, scale=np.float32(2), name="a\n", sizes=np.arange(3), inner={"x": 1})
         np.testing.assert_array_equal(result, VALUES)
         self.assertEqual(len(frames), 1)
+
+
+class SeveralDevices(unittest.TestCase):
+    def setUp(self) -> None:
+        self.mesh = jax.sharding.Mesh(np.array(jax.devices()[::-1]), "x")
+        self.x = jax.device_put(VALUES, jax.NamedSharding(self.mesh, jax.P("x")))
+
+    def test_a_result_has_the_sharding_that_is_stated_or_else_propagated(self) -> None:
+        whole = jax.NamedSharding(self.mesh, jax.P())
+        free, stated = jax.jit(lambda x: (x + 1, x * 2), out_shardings=(None, whole))(self.x)
+        self.assertEqual((free.sharding, stated.sharding), (self.x.sharding, whole))
+        np.testing.assert_array_equal([free, stated], [VALUES + 1, VALUES * 2])
+
+    def test_a_callback_runs_once_or_on_each_shard(self) -> None:
+        sizes: list[int] = []
+        note = functools.partial(jax.debug.callback, lambda x: sizes.append(x.size))
+        jax.jit(note)(self.x)
+        jax.jit(jax.shard_map(note, mesh=self.mesh, in_specs=jax.P("x"), out_specs=None))(self.x)
+        jax.effects_barrier()
+        self.assertEqual(sizes, [8, 4, 4])
+
+    def test_two_processes_train_until_one_dies(self) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            port = str(unused.getsockname()[1])
+        script = [sys.executable, str(Path(__file__).with_name("two_processes.py"))]
+        with subprocess.Popen([*script, "1", port], stdout=subprocess.DEVNULL) as second:
+            first = subprocess.run(
+                [*script, "0", port], capture_output=True, text=True, timeout=120
+            )
+            second.kill()
+        losses = re.search(r"losses (\S+) (\S+)", first.stdout)
+        assert losses, first.stderr
+        self.assertAlmostEqual(float(losses[1]), float(losses[2]), places=4)
+        self.assertIn("all-reduce", first.stdout)
 
 
 def main() -> int:
