@@ -56,7 +56,24 @@ static bool is_better_written(xg_fusion_graph *graph, const xg_absorption *move)
          merger.seconds_saved > nearly_all * move->seconds_saved;
 }
 
-static bool absorb_producers(xg_fusion_graph *graph, int settled) {
+// A pad that spreads its operand out has it computed again for every gap. For one operation that is
+// cheaper than a launch, so a whole pyramid of them would follow, one by one, into its finest
+// level. Left for a round, each level first becomes a group, which is then weighed as a whole.
+static bool is_spread_out(const xg_group *producer, xg_group_vector readers) {
+  for (int i = 0; i < readers.count; i++) {
+    xg_instruction_vector members = readers.items[i]->summary.members;
+    for (int j = 0; j < members.count; j++) {
+      const xg_instruction *pad = members.items[j];
+      if (pad->opcode != XG_OPCODE_PAD || pad->operands[0] != producer->summary.outputs.items[0])
+        continue;
+      for (int k = 0; k < pad->shape->rank; k++)
+        if (pad->attributes.padding[k].interior > 0) return true;
+    }
+  }
+  return false;
+}
+
+static bool absorb_producers(xg_fusion_graph *graph, int settled, bool is_first_round) {
   xg_group_vector groups = xg_ordered_groups(graph);
   bool changed = false;
   for (int i = groups.count - 1; i >= 0; i--) {
@@ -65,6 +82,7 @@ static bool absorb_producers(xg_fusion_graph *graph, int settled) {
     xg_arena_reset(&graph->trials);
     if (!producer->is_fusible || !any_changed(producer, xg_readers_of(graph, producer), settled))
       continue;
+    if (is_first_round && is_spread_out(producer, xg_readers_of(graph, producer))) continue;
     if (!xg_propose_absorption(graph, producer, &move) || move.seconds_saved <= 0 ||
         is_better_written(graph, &move))
       continue;
@@ -178,7 +196,7 @@ static void stitch(xg_fusion_graph *graph) {
   attach_epilogues(graph);
   for (int round = 0; round < MAX_ROUNDS; round++) {
     int start = graph->clock;
-    bool changed = absorb_producers(graph, absorbed);
+    bool changed = absorb_producers(graph, absorbed, round == 0);
     absorbed = start;
     start = graph->clock;
     due.takes_light |= round >= HEAVY_ROUNDS;

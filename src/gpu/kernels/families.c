@@ -11,6 +11,7 @@
   X(window)                \
   X(row)                   \
   X(column)                \
+  X(pairs)                 \
   X(tiled_convolution)     \
   X(warpgroup_convolution) \
   X(direct_convolution)    \

@@ -55,6 +55,7 @@ START_TEST(is_one_loop_kernel) {
 END_TEST
 
 static const char *const transposes[] = {
+    "x = u8[144,272] parameter(0) y = u8[272,144] transpose(not(x)), dimensions={1,0}",
     "x = f32[256,384] parameter(0) y = f32[384,256] transpose(tanh(x)), dimensions={1,0}",
     "x = bf16[200,328] parameter(0) b = bf16[328,200] parameter(1) t = bf16[328,200] transpose(x), "
     "dimensions={1,0} y = add(t, b)",

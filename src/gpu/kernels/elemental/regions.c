@@ -113,8 +113,7 @@ static xg_lanes read_merged(xg_elemental *emitter, const merged_lanes *merged) {
   return result;
 }
 
-// For use under a branch that has checked every entry.
-static xg_index checked_index(xg_elemental *emitter, xg_index index, const xg_shape *shape) {
+xg_index xg_checked_index(xg_elemental *emitter, xg_index index, const xg_shape *shape) {
   xg_index checked = xg_new_index(emitter->algebra, index.rank);
   for (int i = 0; i < index.rank; i++)
     checked.at[i] = xg_is_within(index.at[i], shape->dimensions[i])
@@ -152,7 +151,7 @@ static xg_lanes overlay(xg_elemental *emitter, const xg_instruction *whole,
   merged_lanes merged = declare_merged(emitter, index, otherwise);
   XG_IF(emitter->kernel, exists.values[0]) {
     write_merged(emitter, &merged,
-                 part_at(emitter, part, checked_index(emitter, padded.index, part->shape)));
+                 part_at(emitter, part, xg_checked_index(emitter, padded.index, part->shape)));
   }
   return read_merged(emitter, &merged);
 }

@@ -10,6 +10,8 @@ int xg_index_lanes(xg_elemental *emitter, xg_index index);
 xg_lanes xg_value_or(xg_elemental *emitter, const xg_instruction *operand, xg_padded_index padded,
                      xg_lanes otherwise);
 xg_lanes xg_emit_exists(xg_elemental *emitter, const xg_shape *shape, xg_padded_index padded);
+// For use under a branch that has checked every entry.
+xg_index xg_checked_index(xg_elemental *emitter, xg_index index, const xg_shape *shape);
 
 // A variable for an integer array's value, clamped to [0, count).
 xg_expression xg_emit_start(xg_elemental *emitter, const xg_instruction *start, xg_index index,

@@ -16,6 +16,9 @@ enum {
   MAX_INTERLEAVED_LANES = 4,
   // A judgement: with fewer blocks, time is the latency of one thread, which lanes only lengthen.
   LEAST_BLOCKS_WITH_LANES = 8,
+  // Of all lanes, around a fold's loop. What that keeps in registers then leaves room for two
+  // blocks.
+  MOST_LOOPING_CODE = 320,
 };
 
 typedef struct {
@@ -61,6 +64,8 @@ static int choose_lanes(const xg_section *section, int64_t count) {
   int lanes = xg_preferred_lanes(section);
   while (lanes > 1 && count / lanes < (int64_t)LEAST_BLOCKS_WITH_LANES * XG_BLOCK_THREADS)
     lanes /= 2;
+  bool has_loop = section->serial_steps > 0;
+  while (has_loop && lanes > 1 && lanes * section->code_size > MOST_LOOPING_CODE) lanes /= 2;
   return lanes;
 }
 

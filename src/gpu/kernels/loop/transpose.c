@@ -12,6 +12,8 @@ enum {
   SMALLEST_EDGE = 16,
   // With their padding, the tiles then stay within the 48 KiB that any block may have.
   MAX_TILE_BYTES = 40 << 10,
+  LINE_THREADS = 8,  // Their vectors fill a cache line.
+  MAX_CODE = 1000,   // A guess at the operations that a thread's elements may take together.
 };
 
 // Runs of dimensions that the transpose keeps together, in the operand's order.
@@ -127,13 +129,19 @@ static xg_expression analysis_offset(xg_section *section, const runs *shape, boo
                    is_result ? shape->result_strides : shape->operand_strides, rest, down, across);
 }
 
-// One more word in each row of the tile spreads a column over the banks.
-static int64_t tile_pitch(const transpose_config *config, xg_type type) {
-  return config->edge + xg_max(1, 4 / xg_type_bytes(type));
+// One more word in each row of the tile spreads a column over the banks. Threads that are sixteen
+// rows apart would still meet, so each sixteen rows have another.
+static xg_expression tile_slot(xg_algebra *algebra, const transpose_config *config, xg_type type,
+                               xg_expression down, xg_expression across) {
+  int64_t word = xg_max(1, 4 / xg_type_bytes(type));
+  xg_expression slot = xg_scale_add(algebra, down, config->edge + word, across);
+  if (config->lanes < XG_MAX_LANES) return slot;
+  return xg_scale_add(algebra, xg_quotient(algebra, down, XG_MAX_LANES), word, slot);
 }
 
-// A tile's edge is a warp's width, which gives each thread four elements. Eight lanes, the vector
-// of a 16-bit type, need an edge of 64, and so an array that large and tiles of at most 32 KiB.
+// A tile's edge is a warp's width, which gives each thread four elements. The vectors of narrower
+// types need longer edges, which are then whole cache lines, and so an array that large and tiles
+// of at most 32 KiB.
 static bool choose_tile(xg_section *section, transpose_config *config) {
   int64_t down = config->runs.sizes[config->runs.down],
           across = config->runs.sizes[config->runs.count - 1], bytes = 0;
@@ -141,9 +149,13 @@ static bool choose_tile(xg_section *section, transpose_config *config) {
     if (section->heroes.items[i]->stage > 1) return false;
     bytes += xg_type_bytes(section->heroes.items[i]->instruction->shape->type);
   }
-  config->lanes = (int)xg_gcd(xg_min(xg_preferred_lanes(section), 8), xg_gcd(down, across));
-  if (config->lanes == 8 && (xg_min(down, across) < 64 || bytes > 8)) config->lanes = 4;
-  config->edge = config->lanes == 8 ? 64 : 32;
+  config->lanes = (int)xg_gcd(xg_preferred_lanes(section), xg_gcd(down, across));
+  for (config->edge = config->lanes * LINE_THREADS; config->edge > XG_WARP_SIZE;
+       config->edge /= 2, config->lanes /= 2)
+    if (config->edge <= xg_min(down, across) && bytes * config->edge * config->edge <= 32 << 10 &&
+        config->edge * config->edge / XG_BLOCK_THREADS * section->code_size <= MAX_CODE)
+      break;
+  config->edge = (int)xg_max(config->edge, XG_WARP_SIZE);
   section->blocks = rest_count(&config->runs) * xg_ceil_divide(down, config->edge) *
                     xg_ceil_divide(across, config->edge);
   section->copies = config->edge * config->edge / XG_BLOCK_THREADS;
@@ -151,7 +163,7 @@ static bool choose_tile(xg_section *section, transpose_config *config) {
   // For each element: a store to the tile, a load from it, and their address.
   section->extra_operations =
       3.0 * section->heroes.count * (double)xg_stored_count(section->roots.items[0]);
-  section->shared_bytes = bytes * config->edge * (config->edge + 4);
+  section->shared_bytes = bytes * config->edge * (config->edge + 5);
   return section->heroes.count > 0 && bytes * config->edge * config->edge <= MAX_TILE_BYTES;
 }
 
@@ -187,10 +199,9 @@ static void stage_operands(xg_elemental *emitter, const tile *place, xg_expressi
   for (int i = 0; i < section->heroes.count; i++) {
     xg_lanes values =
         xg_value_at_offset(emitter, section->heroes.items[i]->instruction->operands[0], offset);
-    xg_store_lanes(
-        emitter, place->shared[i],
-        xg_scale_add(emitter->algebra, down, tile_pitch(config, place->shared[i].type), across),
-        values);
+    xg_store_lanes(emitter, place->shared[i],
+                   tile_slot(emitter->algebra, config, place->shared[i].type, down, across),
+                   values);
   }
   xg_emit_roots(emitter, config->early_roots, offset);
 }
@@ -200,8 +211,7 @@ static void finish_results(xg_elemental *emitter, const tile *place, xg_expressi
   const xg_section *section = emitter->section;
   const transpose_config *config = section->config;
   for (int i = 0; i < section->heroes.count; i++) {
-    xg_expression slot =
-        xg_scale_add(emitter->algebra, down, tile_pitch(config, place->shared[i].type), across);
+    xg_expression slot = tile_slot(emitter->algebra, config, place->shared[i].type, down, across);
     xg_provide(emitter, section->heroes.items[i]->instruction, 0,
                xg_load_lanes(emitter, place->shared[i], slot));
   }
@@ -249,8 +259,9 @@ static void emit_transpose(xg_elemental *emitter, const xg_section *section) {
                 XG_NEW_ARRAY(algebra->arena, xg_pointer, section->heroes.count)};
   for (int i = 0; i < section->heroes.count; i++) {
     xg_type type = section->heroes.items[i]->instruction->shape->type;
-    place.shared[i] =
-        xg_shared_array(emitter->kernel, type, config->edge * tile_pitch(config, type));
+    xg_expression last = xg_number(algebra, config->edge - 1);
+    place.shared[i] = xg_shared_array(emitter->kernel, type,
+                                      tile_slot(algebra, config, type, last, last)->constant + 1);
   }
   walk_tile(emitter, &place, false);
   xg_barrier(emitter->kernel);

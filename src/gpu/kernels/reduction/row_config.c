@@ -14,7 +14,8 @@ enum {
   FEW_BLOCKS = 48,              // Whose sums split.c merges without a second level.
   MAX_STAGED_BYTES = 40 << 10,  // Leaves room for the rest within the 48 KiB that every GPU gives.
   // The rest are guesses.
-  MAX_PASSES = 6,        // Each repeats the code of its members. A layer norm takes three.
+  MAX_PASSES = 6,  // Each repeats the code of its members. A layer norm takes three.
+  MANY_INPUTS = 32,
   LONG_ROW = 2048,       // From here on, whole vectors repay a separate path for the ends.
   LONG_CODE = 60,        // Operations for one element, past which they need many registers.
   HELD_ELEMENTS = 16,    // Of a row, in one thread's registers. Half as many if the code is long.
@@ -257,6 +258,8 @@ bool xg_configure_row(xg_section *section, xg_node *hero, int variant) {
   section->fast_sharing = fmax(fmin(columns / 2, 8), columns / MAX_THREADS);
   if (!demand_roots(section, config) || !xg_spread_demands(section, claim_row)) return false;
   if (!assign_passes(section, config) || !choose_geometry(section, config)) return false;
+  // Told nothing, ptxas saves registers for other blocks, and spills those of many pointers.
+  if (section->blocks == 1 && section->inputs.count > MANY_INPUTS) section->resident_blocks = 1;
   for (int i = 0; i < config->element_roots.count; i++)
     config->element_roots.items[i]->may_overwrite = !has_idle_threads(section, config);
   return true;

@@ -3,6 +3,7 @@
 // Where several blocks share a batch, each then adds its copy to the result by atomics. A block
 // that has a batch to itself computes that part of the result, and whatever consumes it.
 #include "gpu/kernels/scatter/config.h"
+#include "gpu/target/techniques.h"
 
 enum {
   MOST_PRIVATE_BYTES = 32 << 10,  // Several such copies fit a multiprocessor of any GPU.
@@ -46,6 +47,7 @@ static void choose_walk(xg_section *section, xg_scatter_config *config, int64_t 
 
 bool xg_try_private_copies(xg_section *section, xg_scatter_config *config) {
   const xg_target *target = section->target;
+  if (!xg_allows(target, XG_TECHNIQUE_BATCHED_PRIVATE_COPIES)) config->batches = 1;
   int64_t share = batch_size(config) * UPDATES_PER_PRIVATE_ELEMENT;
   if (!has_room(config) || batch_updates(config) < share ||
       (share > SMALL_SHARE / 2 && config->updates < share * target->multiprocessors))

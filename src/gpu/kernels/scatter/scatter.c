@@ -8,6 +8,7 @@
 #include "gpu/kernels/scalar/atomics.h"
 #include "gpu/kernels/scalar/record.h"
 #include "gpu/kernels/scatter/config.h"
+#include "gpu/target/techniques.h"
 
 enum {
   // A device starts blocks of one vector a thread hardly faster than memory serves them, and far
@@ -56,7 +57,8 @@ static void walk_updates(xg_section *section, xg_scatter_config *config) {
   config->merges_in_warp = is_atomic && config->window <= XG_LARGEST_MERGED_WINDOW;
   config->lanes = config->merges_in_warp ? 1 : choose_lanes(config, target);
   int64_t blocks = xg_ceil_divide(config->updates / config->lanes, XG_BLOCK_THREADS);
-  bool is_long = blocks > (int64_t)target->multiprocessors * MANY_BLOCKS_PER_MULTIPROCESSOR;
+  bool is_long = blocks > (int64_t)target->multiprocessors * MANY_BLOCKS_PER_MULTIPROCESSOR &&
+                 xg_allows(target, XG_TECHNIQUE_UNROLLED_SCATTERS);
   config->unrolling = is_atomic && is_long && config->lanes > 1 ? LONG_GRID_UNROLLING : 1;
   section->blocks = xg_ceil_divide(blocks, config->unrolling);
   section->serial_steps = 1 + config->unrolling;  // The indices, and then each vector.

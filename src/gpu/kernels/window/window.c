@@ -266,8 +266,7 @@ static void finish_vector(const block *self, xg_expression vector) {
   }
   XG_IF(emitter->kernel,
         xg_emit_exists(emitter, shape, (xg_padded_index){.index = index}).values[0]) {
-    for (int i = 0; i < index.rank; i++)
-      index.at[i] = xg_define(algebra, index.at[i], shape->dimensions[i], 0);
+    index = xg_checked_index(emitter, index, shape);
     xg_expression slot = xg_lanes_of(emitter, vector, lanes, tiling->tile_elements);
     xg_lanes results = finish_fold(self, xg_load_lanes(emitter, self->box, slot));
     xg_emit_epilogue(emitter, xg_linearize(algebra, index, xg_dimensions(shape)), &results);

@@ -189,7 +189,7 @@ xg_instruction **xg_build_selection(xg_computation *computation, int count,
   xg_instruction **results = XG_NEW_ARRAY(xg_arena_of(computation), xg_instruction *, count);
   search state = begin_search(computation, as_rows(computation, arrays[0]), order, ranks);
   find_keys(&state);
-  xg_instruction *positions = find_positions(&state);
+  xg_instruction *positions = count > 1 || order.has_classes ? find_positions(&state) : NULL;
   for (int i = 0; i < count; i++) {
     xg_instruction *picked =
         i == 0 && !order.has_classes
