@@ -178,7 +178,7 @@ static void read_module(xg_reader *reader) {
   xg_scan_resume(scanner, scanner->at);
   if (scanner->at == scanner->end) XG_READ_INVALID(reader, scanner->at, "the text is empty");
   module_header header = read_header(reader);
-  xg_check_line_count(reader);
+  xg_check_line_count(scanner);
   bool is_marked = read_computations(reader);
   if (scanner->error && !header.is_present) {
     xg_status other_format = xg_source_recognize_other_format(reader->position.text);

@@ -202,6 +202,20 @@ START_TEST(a_custom_call_gets_the_layouts_that_it_asks_for) {
 }
 END_TEST
 
+START_TEST(branches_share_a_large_constant) {
+  char *digits = memset(xg_arena_allocate(&test_arena, 4001), '7', 4000);
+  const char *text =
+      xg_arena_printf(&test_arena,
+                      "func.func @main(%%p: tensor<i1>) { %%c = stablehlo.constant dense<\"0x%s\"> "
+                      ": tensor<2000xi8>"
+                      "  %%y = \"stablehlo.if\"(%%p) ({ return %%c : tensor<2000xi8> }, { return "
+                      "%%c : tensor<2000xi8> })"
+                      "    : (tensor<i1>) -> tensor<2000xi8>  return %%y : tensor<2000xi8> }",
+                      digits);
+  ck_assert_int_eq(count_opcode(read_module(span_of(text)), XG_OPCODE_CONSTANT), 1);
+}
+END_TEST
+
 START_TEST(a_computation_may_be_named_module) {
   ck_assert_ptr_nonnull(read_module(span_of("module { x = f32[] parameter(0) }")));
 }
@@ -265,6 +279,7 @@ XG_TEST_SUITE(stablehlo, cases) {
   tcase_add_test(cases, shardings_vanish_on_one_device);
   tcase_add_test(cases, restores_shardy_from_frontend_attributes);
   tcase_add_test(cases, a_custom_call_gets_the_layouts_that_it_asks_for);
+  tcase_add_test(cases, branches_share_a_large_constant);
   tcase_add_test(cases, a_computation_may_be_named_module);
   tcase_add_loop_test(cases, expands_chlo_functions, 0, XG_LENGTH(functions));
 }

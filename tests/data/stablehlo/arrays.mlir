@@ -45,6 +45,9 @@ module @arrays attributes {mhlo.num_partitions = 1 : i32} {
     %23 = stablehlo.reduce(%22 init: %zero) applies stablehlo.maximum across dimensions = [0] : (tensor<6xf32>, tensor<f32>) -> tensor<f32>
     %24 = stablehlo.convert %23 : (tensor<f32>) -> tensor<i32>
     %25 = stablehlo.dynamic_slice %22, %24, sizes = [2] : (tensor<6xf32>, tensor<i32>) -> tensor<2xf32>
+    %26 = stablehlo.dynamic_iota %i, dim = 1 : (tensor<2xi32>) -> tensor<1x2xf32>
+    %27 = stablehlo.dynamic_broadcast_in_dim %26, %i, dims = [0, 1] : (tensor<1x2xf32>, tensor<2xi32>) -> tensor<3x2xf32>
+    %28 = stablehlo.dynamic_reshape %27, %i : (tensor<3x2xf32>, tensor<2xi32>) -> tensor<2x3xf32>
     return %17, %20, %19#1 : tensor<3xf32>, tensor<2x3xf32>, tensor<2xi32>
   }
 }

@@ -13,7 +13,9 @@ module @sharded attributes {mhlo.num_partitions = 8 : i32, mhlo.num_replicas = 1
         %6 = "stablehlo.all_to_all"(%d) <{channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>, concat_dimension = 1 : i64, replica_groups = dense<[[0, 1, 2, 3], [4, 5, 6, 7]]> : tensor<2x4xi64>, split_count = 4 : i64, split_dimension = 0 : i64}> : (tensor<4x2xf32>) -> tensor<1x8xf32>
         %7 = "stablehlo.collective_permute"(%d) <{channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>, source_target_pairs = dense<[[0, 1], [1, 0]]> : tensor<2x2xi64>}> : (tensor<4x2xf32>) -> tensor<4x2xf32>
         %8 = "stablehlo.all_gather"(%7) <{all_gather_dim = 0 : i64, channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>, replica_groups = #stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = [#stablehlo.axis_ref<name = "y", sub_axis_info = (1)2>]>, use_global_device_ids}> : (tensor<4x2xf32>) -> tensor<8x2xf32>
-        sdy.return %8 : tensor<8x2xf32>
+        %root = stablehlo.constant dense<1> : tensor<1xi32>
+        %9 = "stablehlo.collective_broadcast"(%8, %root) <{channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>, has_dynamic_root, replica_groups = dense<[[0, 1, 2, 3], [4, 5, 6, 7]]> : tensor<2x4xi64>}> : (tensor<8x2xf32>, tensor<1xi32>) -> tensor<8x2xf32>
+        sdy.return %9 : tensor<8x2xf32>
       } : (tensor<4x8xf32>) -> tensor<8x8xf32>
       sdy.return %5 : tensor<8x8xf32>
     } : (tensor<8x8xf32>) -> tensor<8x8xf32>

@@ -4,6 +4,7 @@
 #include "core/stablehlo/bytecode/bytecode.h"
 
 #include "core/stablehlo/bytecode/decoder.h"
+#include "core/text/reader/reader.h"
 
 enum { BYTECODE_VERSION = 6, NEWEST_MAJOR = 1, NEWEST_MINOR = 25 };
 
@@ -35,6 +36,7 @@ typedef struct {
   xg_mlir_value_vector values;  // By number, and NULL until defined.
   int first_value;              // Where the innermost isolated operation's numbers start.
   size_t unreserved;            // Each value takes a byte, so the file's size bounds their number.
+  int64_t operation_count;
 } bytecode_reader;
 
 // The numbers that a region has reserved and not used yet.
@@ -268,6 +270,9 @@ static void read_block(bytecode_reader *reader, xg_cursor *cursor, reservation *
                        xg_mlir_region *region) {
   bool has_arguments;
   int count = xg_check_count(cursor, xg_decode_flagged(cursor, &has_arguments));
+  reader->operation_count += count;
+  if (reader->operation_count > XG_MAX_INSTRUCTIONS)
+    xg_decode_fail(cursor, xg_too_many_instructions());
   if (has_arguments) read_arguments(cursor, region);
   define(reader, cursor, region->arguments, numbers);
   for (int i = 0; i < count && !reader->decoder.error; i++) {

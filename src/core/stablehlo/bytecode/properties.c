@@ -22,7 +22,7 @@ static const struct {
   {"vhlo.all_to_all_v1 vhlo.all_to_all_v2 ",
    NAMES("channel_id", "concat_dimension", "replica_groups", "split_count", "split_dimension")},
   {"vhlo.batch_norm_grad_v1 vhlo.batch_norm_inference_v1 vhlo.batch_norm_training_v1 ", BATCH_NORM},
-  {"vhlo.broadcast_in_dim_v1 ", NAMES("broadcast_dimensions")},
+  {"vhlo.broadcast_in_dim_v1 vhlo.dynamic_broadcast_in_dim_v1 ", NAMES("broadcast_dimensions")},
   {"vhlo.broadcast_v1 ", NAMES("broadcast_sizes")},
   {"vhlo.call_v1 ", NAMES("callee")},
   {"vhlo.cbrt_v2 vhlo.cosine_v2 vhlo.exp2_v1 vhlo.exponential_v2 vhlo.exponential_minus_one_v2 "
@@ -62,7 +62,7 @@ static const struct {
    NAMES("collapsed_slice_dims", "index_vector_dim", "indices_are_sorted", "offset_dims",
          "operand_batching_dims", "slice_sizes", "start_index_map", "start_indices_batching_dims")},
   {"vhlo.get_tuple_element_v1 ", NAMES("index")},
-  {"vhlo.iota_v1 ", NAMES("iota_dimension")},
+  {"vhlo.iota_v1 vhlo.dynamic_iota_v1 ", NAMES("iota_dimension")},
   {"vhlo.map_v1 vhlo.reduce_v1 vhlo.reverse_v1 ", NAMES("dimensions")},
   {"vhlo.pad_v1 ", NAMES("edge_padding_high", "edge_padding_low", "interior_padding")},
   {"vhlo.reduce_precision_v1 ", NAMES("exponent_bits", "mantissa_bits")},

@@ -14,6 +14,7 @@ static const struct {
     {"compare", "1", "compare_type"},
     {"composite", "0", "name"},
     {"custom_call", "0", "call_target_name"},
+    {"dynamic_iota", "dim", "iota_dimension"},
     {"dynamic_slice", "sizes", "slice_sizes"},
     {"fft", "length", "fft_length"},
     {"fft", "type", "fft_type"},

@@ -2,6 +2,7 @@
 #include "core/stablehlo/text/text.h"
 
 #include "core/stablehlo/text/parser.h"
+#include "core/text/reader/reader.h"
 
 // HLO text may start with a computation named `module`, but an instruction follows its brace.
 static bool starts_like_mlir(xg_scanner *scanner) {
@@ -50,6 +51,7 @@ static xg_status parse_text(xg_arena *arena, xg_span text, const char *file_name
   xg_scanner scanner = {.at = text.start, .end = text.start + text.length};
   xg_mlir_parser parser = {.arena = arena, .scanner = &scanner, .position.text = text};
   *out_region = (xg_mlir_region){0};
+  xg_check_line_count(&scanner);
   for (xg_scan_resume(&scanner, scanner.at); scanner.at < scanner.end;) {
     if (xg_scan_accept(&scanner, '#'))
       parse_alias(&parser);

@@ -24,14 +24,22 @@ typedef struct {
   xg_instruction *tuple;
 } region_state;
 
+// The simplifier sees through a constant only in its own computation, so a region gets a copy. But
+// each copy of a table, here of over a thousand elements, would take the device's memory again.
+static bool is_copied(const xg_instruction *value) {
+  enum { MOST_ELEMENTS = 1024 };
+  if (!xg_is_literal_value(value)) return false;
+  return xg_element_count((value->operand_count ? value->operands[0] : value)->shape) <=
+         MOST_ELEMENTS;
+}
+
 // A region is translated only once, so a value that is bound already comes from outside it.
 static void find_captures(xg_arena *arena, const xg_mlir_region *region, region_state *state) {
   for (int i = 0; i < region->operations.count; i++) {
     const xg_mlir_operation *operation = region->operations.items[i];
     for (int k = 0; k < operation->operands.count; k++) {
       xg_mlir_value *value = operation->operands.items[k];
-      if (!value->instruction || value->captor == state || xg_is_literal_value(value->instruction))
-        continue;
+      if (!value->instruction || value->captor == state || is_copied(value->instruction)) continue;
       value->captor = state;
       XG_PUSH(arena, &state->captured, value);
     }

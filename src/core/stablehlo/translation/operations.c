@@ -86,11 +86,12 @@ static xg_instruction *translate_sort(xg_site *site) {
   return xg_append_with_values(site, &values);
 }
 
-// The last operand only repeats the shape.
-static xg_instruction *translate_rng(xg_site *site) {
-  if (!xg_expect_array_operation(site, 3)) return NULL;
-  site->operand_count = 2;
-  return xg_translate_plainly(site);
+// The last operand holds the result's sizes, which its type states too, since that is not dynamic.
+static xg_instruction *translate_without_sizes(xg_site *site) {
+  if (site->operand_count == 0) return XG_SITE_INVALID(site, "it lacks its sizes");
+  site->operand_count--;
+  return site->opcode == XG_OPCODE_BROADCAST ? translate_broadcast_in_dim(site)
+                                             : xg_translate_plainly(site);
 }
 
 static xg_instruction *translate_barrier(xg_site *site) {
@@ -139,10 +140,29 @@ static xg_instruction *translate_all_to_all(xg_site *site) {
   return site->translator->error ? NULL : xg_bundle(site->computation, results);
 }
 
+// A root that is chosen at run time is a position in the group: all gather, and pick that part.
 static xg_instruction *translate_collective_broadcast(xg_site *site) {
-  if (xg_mlir_integer_or(xg_site_attribute(site, "has_dynamic_root"), 0))
-    return XG_SITE_UNSUPPORTED(site, "a root that is chosen at run time is not supported");
-  return xg_translate_plainly(site);
+  if (!xg_mlir_integer_or(xg_site_attribute(site, "has_dynamic_root"), 0))
+    return xg_translate_plainly(site);
+  if (!xg_expect_array_operation(site, 2)) return NULL;
+  xg_computation *computation = site->computation;
+  xg_arena *arena = site->translator->arena;
+  site->opcode = XG_OPCODE_ALL_GATHER;
+  xg_attribute_values values = xg_translate_attributes(site, &site->operation->attributes);
+  xg_collective_attributes *collective = &values.direct.collective;
+  if (!collective->groups) return XG_SITE_INVALID(site, "it needs replica_groups");
+  collective->use_global_device_ids = collective->channel_id != XG_NO_CHANNEL;
+  int64_t count = xg_element_count(site->shape), size = collective->groups->sizes.items[1];
+  xg_instruction *row = append_reshape(computation, site->operands[0], XG_LIST(1, count));
+  xg_instruction *rows =
+      xg_append(computation, XG_OPCODE_ALL_GATHER,
+                xg_array_shape(arena, row->shape->type, XG_LIST(size, count)), 1, &row);
+  rows->attributes = values.direct;
+  rows->dimensions = xg_list_copy(arena, XG_LIST(0));
+  xg_instruction *starts[] = {append_reshape(computation, site->operands[1], XG_EMPTY_LIST), NULL};
+  starts[1] = xg_build_integer(computation, starts[0]->shape->type, 0);
+  row = xg_build_dynamic_slice(computation, rows, starts, XG_LIST(1, count));
+  return append_reshape(computation, row, xg_dimensions(site->shape));
 }
 
 static xg_instruction *refuse_dynamic_shapes(xg_site *site) {
@@ -196,9 +216,12 @@ static const operation_row rows[] = {
   {"custom_call", xg_translate_custom_call, XG_OPCODE_CUSTOM_CALL},
   {"dot", translate_matrix_product, XG_OPCODE_DOT},
   {"dot_general", xg_translate_plainly, XG_OPCODE_DOT},
+  {"dynamic_broadcast_in_dim", translate_without_sizes, XG_OPCODE_BROADCAST},
+  {"dynamic_iota", translate_without_sizes, XG_OPCODE_IOTA},
+  {"dynamic_reshape", translate_without_sizes, XG_OPCODE_RESHAPE},
   OWN("if", xg_translate_branches),
   OWN("optimization_barrier", translate_barrier),
-  {"rng", translate_rng, XG_OPCODE_RNG},
+  {"rng", translate_without_sizes, XG_OPCODE_RNG},
   {"sort", translate_sort, XG_OPCODE_SORT},
   OWN("unrealized_conversion_cast", pass_through),  // Between VHLO's types and Shardy's.
   OWN("while", xg_translate_while),
@@ -221,10 +244,8 @@ static const operation_row rows[] = {
   OWN("sdy.sharding_constraint", xg_translate_constraint),
   OWN("sdy.sharding_group", xg_translate_sharding_group),
 
-  OWN("dynamic_broadcast_in_dim", refuse_dynamic_shapes), OWN("dynamic_conv", refuse_dynamic_shapes),
-  OWN("dynamic_gather", refuse_dynamic_shapes), OWN("dynamic_iota", refuse_dynamic_shapes),
-  OWN("dynamic_pad", refuse_dynamic_shapes), OWN("dynamic_reshape", refuse_dynamic_shapes),
-  OWN("real_dynamic_slice", refuse_dynamic_shapes),
+  OWN("dynamic_conv", refuse_dynamic_shapes), OWN("dynamic_gather", refuse_dynamic_shapes),
+  OWN("dynamic_pad", refuse_dynamic_shapes), OWN("real_dynamic_slice", refuse_dynamic_shapes),
   OWN("infeed", refuse_transfer), OWN("outfeed", refuse_transfer),
   OWN("recv", refuse_transfer), OWN("send", refuse_transfer),
 };

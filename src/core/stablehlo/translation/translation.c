@@ -78,6 +78,10 @@ static void translate_operation(xg_translator *translator, const xg_mlir_operati
                   .shape = result_shape(translator, results)};
   int first_id = computation->instructions.count;
   xg_instruction *value = translator->error ? NULL : xg_translate_operation(&site);
+  if (operation->regions.count == 0)
+    translator->instruction_count += computation->instructions.count - first_id;
+  if (translator->instruction_count > XG_MAX_INSTRUCTIONS)
+    xg_translation_fail(translator, xg_too_many_instructions());
   if (translator->error) return;
   if (!xg_shape_equal(value->shape, site.shape)) {
     (void)XG_SITE_INVALID(&site, "it gives %.200s, but is declared to give %.200s",

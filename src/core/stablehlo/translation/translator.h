@@ -24,6 +24,7 @@ typedef struct {
   xg_map symbols, rules, shardings;
   xg_computation *computation;  // The one being appended to.
   int depth;                    // Of the regions and calls around it.
+  int64_t instruction_count;    // So far, in operations without regions.
   bool is_applied;              // It is a reducer or the like, where shardings mean nothing.
   XG_VECTOR(const char *) manual_axes;  // Of the manual computations around it.
 } xg_translator;

@@ -1,23 +1,21 @@
 // Limits on a module's size, checked without doing the work that they guard against.
 #include "core/text/reader/reader.h"
 
-enum { MAX_INSTRUCTIONS = 5000000 };
-
-static xg_status too_many_instructions(void) {
+xg_status xg_too_many_instructions(void) {
   return xg_unsupported("the module exceeds the limit of 5 million instructions after inlining");
 }
 
 // Counts lines such as "name = ...", far faster and in less memory than parsing them would take.
-void xg_check_line_count(xg_reader *reader) {
-  const char *at = reader->scanner->at, *end = reader->scanner->end;
-  if (end - at < (ptrdiff_t)sizeof "a = b()" * MAX_INSTRUCTIONS) return;
+void xg_check_line_count(xg_scanner *scanner) {
+  const char *at = scanner->at, *end = scanner->end;
+  if (end - at < (ptrdiff_t)sizeof "a = b()" * XG_MAX_INSTRUCTIONS) return;
   for (int count = 0; at < end;) {
     const char *newline = memchr(at, '\n', (size_t)(end - at));
     xg_span line = {at, (size_t)((newline ? newline : end) - at)};
     const char *equals = memchr(line.start, '=', line.length);
     count += equals && equals > at && equals[-1] == ' ' && !memchr(at, '/', (size_t)(equals - at));
-    if (count > MAX_INSTRUCTIONS) {
-      xg_scan_reject(reader->scanner, at, too_many_instructions());
+    if (count > XG_MAX_INSTRUCTIONS) {
+      xg_scan_reject(scanner, at, xg_too_many_instructions());
       return;
     }
     at = newline ? newline + 1 : end;
@@ -25,8 +23,8 @@ void xg_check_line_count(xg_reader *reader) {
 }
 
 void xg_count_instruction(xg_reader *reader, const char *where) {
-  if (++reader->instruction_count > MAX_INSTRUCTIONS)
-    xg_scan_reject(reader->scanner, where, too_many_instructions());
+  if (++reader->instruction_count > XG_MAX_INSTRUCTIONS)
+    xg_scan_reject(reader->scanner, where, xg_too_many_instructions());
 }
 
 typedef struct {
@@ -59,7 +57,7 @@ static xg_status measure(call_facts *all, const xg_computation *computation, int
       facts->inlined_size += callee->inlined_size;
     }
     *out_culprit = instruction;
-    if (facts->inlined_size > MAX_INSTRUCTIONS) return too_many_instructions();
+    if (facts->inlined_size > XG_MAX_INSTRUCTIONS) return xg_too_many_instructions();
   }
   facts->is_open = false;
   return XG_OK;

@@ -97,7 +97,9 @@ xg_computation *xg_read_bare_instructions(xg_reader *reader);  // Up to the end 
 bool xg_enter_nesting(xg_reader *reader);  // Fails past the limit. Leave by decrementing.
 
 // limits.c
-void xg_check_line_count(xg_reader *reader);
+enum { XG_MAX_INSTRUCTIONS = 5000000 };
+xg_status xg_too_many_instructions(void);
+void xg_check_line_count(xg_scanner *scanner);
 void xg_count_instruction(xg_reader *reader, const char *where);
 // Refuses recursion, and calls that nest too deeply or would inline to too many instructions.
 xg_status xg_check_calls(const xg_module *module, const xg_instruction **out_culprit);
