@@ -78,13 +78,18 @@ PJRT_Error *pjrt_serialize_sharding(const char *sharding, pjrt_message *out_mess
   return pjrt_fail(PJRT_Error_Code_INTERNAL, "the sharding %s has no OpSharding", sharding);
 }
 
+// JAX takes an empty list for a mistake, and NULL for no answer.
+static const char *const *list_of(const pjrt_signature *signature) {
+  return signature->count ? (const char *const *)signature->shardings : NULL;
+}
+
 PJRT_GETTER(get_of_arguments, PJRT_Shardings_PJRT_Executable_ParameterShardings_Args,
             args->num_parameters = (size_t)args->executable->arguments.count,
-            args->shardings = (const char *const *)args->executable->arguments.shardings,
+            args->shardings = list_of(&args->executable->arguments),
             args->sharding_sizes = args->executable->arguments.sharding_sizes)
 PJRT_GETTER(get_of_results, PJRT_Shardings_PJRT_Executable_OutputShardings_Args,
             args->num_outputs = (size_t)args->executable->results.count,
-            args->shardings = (const char *const *)args->executable->results.shardings,
+            args->shardings = list_of(&args->executable->results),
             args->sharding_sizes = args->executable->results.sharding_sizes)
 
 PJRT_Extension_Base *pjrt_shardings_extension(void) {
