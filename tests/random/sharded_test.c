@@ -12,9 +12,10 @@
 #include "core/passes/toolkit.h"
 #include "core/sharding/shards.h"
 #include "random/checking.h"
+#include "support/devices.h"
 #include "support/modules.h"
 
-enum { USUAL_SEED_COUNT = 300, MOST_AXES = 3 };
+enum { EVALUATED_SEED_COUNT = 250, COMPILED_SEED_COUNT = 16, MOST_AXES = 3 };
 
 typedef struct {
   xg_random random;
@@ -103,6 +104,8 @@ static const char *print_with_shardings(const xg_module *original, uint64_t seed
   return print_module(module);
 }
 
+// Each device rounds its term of a 16-bit product, which one device does not. There it is the
+// roundings of the partitioned module that must explain the difference.
 static bool sums_narrow_floats(const xg_instruction *instruction) {
   for (int i = 0; i < instruction->called_count; i++)
     if (xg_contains(instruction->called[i], sums_narrow_floats)) return true;
@@ -110,42 +113,66 @@ static bool sums_narrow_floats(const xg_instruction *instruction) {
          instruction->called_count && xg_combiner_opcode(instruction->called[0]) == XG_OPCODE_ADD;
 }
 
-// Each device rounds its term of a 16-bit product, which one device does not. So it is the
-// roundings of the partitioned module that must explain the difference.
-static void judge_as_partitioned(const xg_module *partitioned, xg_literal_vector arguments,
-                                 xg_literal_vector expected) {
-  const xg_module *lock_step = xg_build_lock_step(&test_arena, partitioned);
-  arguments = cut_arguments(partitioned, arguments);
-  xg_literal_vector shards = evaluate_module(lock_step, arguments);
-  xg_literal_vector expected_shards = evaluate_module(lock_step, arguments);
-  for (int i = 0; i < shards.count; i++)
-    xg_cut_shard(&expected.items[i % expected.count],
-                 partitioned->distribution->results.items[i % expected.count].sharding,
-                 i / expected.count, &expected_shards.items[i]);
-  assert_only_rounding_differs(expected_shards, shards,
-                               (xg_checked_run){lock_step, &arguments, false, NULL},
-                               "with 16-bit terms");
+// Copies of the shards that keep only their padding, and take the rest from the whole arrays.
+static xg_literal_vector with_tiles_of(const xg_module *partitioned, xg_literal_vector shards,
+                                       xg_literal_vector wholes) {
+  xg_literal_vector copies = {0};
+  for (int i = 0; i < shards.count; i++) {
+    xg_literal copy = shards.items[i];
+    copy.data = xg_arena_copy(&test_arena, copy.data, (size_t)xg_shape_bytes(copy.shape));
+    xg_cut_shard(&wholes.items[i % wholes.count],
+                 partitioned->distribution->results.items[i % wholes.count].sharding,
+                 i / wholes.count, &copy);
+    XG_PUSH(&test_arena, &copies, copy);
+  }
+  return copies;
 }
 
-START_TEST(equals_one_device) {
-  random_program program = generate_program(&test_arena, (uint64_t)_i);
-  const char *text = print_with_shardings(program.module, (uint64_t)_i);
+static xg_literal_vector run_on_simulator(const char *text, const xg_module *partitioned,
+                                          xg_literal_vector arguments) {
+  test_run run = compile_text(text, (test_options){.highest_precision = true}, XG_STAGE_PTX);
+  test_devices opened = open_devices(xg_count_devices(partitioned));
+  xg_executable *executable = executable_of(run.plan);
+  XG_ASSERT_OK(run_on_devices(&opened, executable, arguments, NULL, &run.results));
+  xg_executable_destroy(executable);
+  close_devices(&opened);
+  return run.results;
+}
+
+static void check_seed(int seed, bool compiles) {
+  random_program program = generate_program(&test_arena, (uint64_t)seed);
+  const char *text = print_with_shardings(program.module, (uint64_t)seed);
   const char *folder = getenv("XLA_GPU_TEST_FAILURES");
-  const char *path = xg_arena_printf(&test_arena, "%s/sharded-%d.hlo", folder ? folder : "", _i);
+  const char *path = xg_arena_printf(&test_arena, "%s/sharded-%d.hlo", folder ? folder : "", seed);
   if (folder) XG_ASSERT_OK(xg_file_replace(path, text, strlen(text)));
-  xg_literal_vector expected = evaluate_module(program.module, program.arguments);
   const xg_module *partitioned = partition_text(text);
-  xg_literal_vector actual = evaluate_partitioned(partitioned, program.arguments);
+  const xg_module *lock_step = xg_build_lock_step(&test_arena, partitioned);
+  xg_literal_vector arguments = cut_arguments(partitioned, program.arguments);
+  xg_literal_vector shards = compiles ? run_on_simulator(text, partitioned, arguments)
+                                      : evaluate_module(lock_step, arguments);
+  xg_literal_vector actual = join_results(partitioned, shards);
+  xg_literal_vector expected = evaluate_module(program.module, program.arguments);
   if (xg_contains(partitioned->entry, sums_narrow_floats)) {
-    check_bounds(&program, actual, expected, "in lock step");
-    judge_as_partitioned(partitioned, program.arguments, expected);
+    check_bounds(&program, actual, expected, "with 16-bit terms");
+    assert_only_rounding_differs(shards, with_tiles_of(partitioned, shards, expected),
+                                 (xg_checked_run){lock_step, &arguments, false, NULL},
+                                 "with 16-bit terms");
   } else {
-    check_results(&program, actual, expected, false, "in lock step");
+    check_results(&program, actual, expected, false, "sharded");
   }
   if (folder) ck_assert(unlink(path) == 0);
 }
+
+START_TEST(equals_one_device_in_lock_step) { check_seed(_i, false); }
+END_TEST
+
+START_TEST(equals_one_device_when_compiled) { check_seed(_i, true); }
 END_TEST
 
 XG_TEST_SUITE(random_shardings, cases) {
-  add_seeded_test(cases, equals_one_device, USUAL_SEED_COUNT);
+  add_seeded_test(cases, equals_one_device_in_lock_step, EVALUATED_SEED_COUNT);
+}
+
+XG_TEST_SUITE(compiled_shardings, cases) {
+  add_seeded_test(cases, equals_one_device_when_compiled, COMPILED_SEED_COUNT);
 }

@@ -21,7 +21,7 @@ static xg_list read_booleans(xg_reader *reader) {
   return (xg_list){flags.count, flags.items};
 }
 
-// XLA schedules a module only after it has partitioned it, and its text has no other sign of that.
+// XLA schedules a module only after it has partitioned it.
 static void read_header_value(xg_reader *reader, xg_span name, xg_distribution *distribution) {
   xg_scanner *scanner = reader->scanner;
   if (xg_span_is(name, "num_partitions"))
@@ -161,6 +161,22 @@ static void read_donations(xg_reader *reader, const char *aliases) {
   XG_SCAN_ITEMS(reader->scanner, count, '}') { read_donation(reader, arguments); }
 }
 
+// Before it is partitioned, a module can tell its devices apart only inside manual regions.
+static bool shows_partitioning(xg_reader *reader) {
+  bool needs_devices = false;
+  xg_computation_vector computations = xg_module_computations(&reader->scratch, reader->module);
+  for (int i = 0; i < computations.count; i++) {
+    XG_EACH(instruction, computations.items[i]) {
+      const xg_sharding *sharding = instruction->sharding;
+      if (sharding && (sharding->kind == XG_SHARDING_MANUAL ||
+                       xg_list_contains(sharding->subgroups, XG_SHARDING_MANUAL)))
+        return false;
+      needs_devices |= xg_needs_devices(reader->module, instruction);
+    }
+  }
+  return needs_devices;
+}
+
 static void verify(xg_reader *reader, const module_header *header) {
   const xg_instruction *culprit = NULL;
   xg_status problem = xg_check_calls(reader->module, &culprit);
@@ -191,6 +207,8 @@ static void read_module(xg_reader *reader) {
     check_unmarked_entry(reader, header.entry_layout);
   if (!scanner->error && header.aliases) read_donations(reader, header.aliases);
   if (!scanner->error) verify(reader, &header);
+  xg_distribution *distribution = reader->module->distribution;
+  if (!scanner->error && distribution) distribution->is_partitioned |= shows_partitioning(reader);
 }
 
 static xg_status read_text(xg_reader *reader, xg_span encoded, const char *file_name) {

@@ -14,6 +14,7 @@
 typedef struct {
   xg_text *text;
   xg_names names;
+  xg_arena *scratch;
 } module_printer;
 
 static void print_name(xg_text *text, const char *name) {
@@ -161,6 +162,22 @@ static void print_decisions(xg_text *text, const xg_instruction *instruction) {
   }
 }
 
+// As in XLA, a partitioned entry states the shardings of its arrays, on the shapes of their shards.
+static const xg_sharding *sharding_of(xg_arena *scratch, const xg_computation *computation,
+                                      const xg_instruction *instruction) {
+  const xg_distribution *distribution = computation->module->distribution;
+  if (!distribution || !distribution->is_partitioned || computation != computation->module->entry)
+    return instruction->sharding;
+  if (instruction->opcode == XG_OPCODE_PARAMETER && distribution->arguments.count)
+    return distribution->arguments.items[instruction->attributes.number].sharding;
+  int count = distribution->results.count;
+  if (instruction != computation->root || count == 0) return instruction->sharding;
+  const xg_sharding **leaves = XG_NEW_ARRAY(scratch, const xg_sharding *, count);
+  for (int i = 0; i < count; i++) leaves[i] = distribution->results.items[i].sharding;
+  xg_sharding tuple = {.kind = XG_SHARDING_TUPLE, .leaf_count = count, .leaves = leaves};
+  return xg_arena_copy(scratch, &tuple, sizeof tuple);
+}
+
 static void print_instruction(module_printer *printer, const xg_computation *computation,
                               const xg_instruction *instruction) {
   xg_text *text = printer->text;
@@ -182,9 +199,10 @@ static void print_instruction(module_printer *printer, const xg_computation *com
   if (instruction->opcode == XG_OPCODE_FUSION)
     xg_text_printf(text, ", kind=%s", fusion_kind(instruction));
   print_attributes(printer, instruction);
-  if (instruction->sharding) {
+  const xg_sharding *sharding = sharding_of(printer->scratch, computation, instruction);
+  if (sharding) {
     xg_text_append(text, ", sharding=");
-    xg_print_sharding(text, instruction->sharding);
+    xg_print_sharding(text, sharding);
   }
   if (instruction->source && *instruction->source) {
     xg_text_append(text, ", metadata={op_name=");
@@ -248,12 +266,16 @@ static void print_distribution(xg_text *text, const xg_distribution *distributio
     xg_text_printf(text, ", replica_count=%d", distribution->replica_count);
   if (distribution->partition_count > 1)
     xg_text_printf(text, ", num_partitions=%d", distribution->partition_count);
+  for (int i = 0; i < distribution->gathered.count; i++) {
+    xg_text_append(text, "\n// gathered and computed whole: ");
+    xg_print_quoted(text, distribution->gathered.items[i]);
+  }
 }
 
 void xg_module_print(xg_text *text, const xg_module *module) {
   xg_arena scratch = {0};
   xg_computation_vector computations = xg_module_computations(&scratch, module);
-  module_printer printer = {text, xg_choose_names(&scratch, module, computations)};
+  module_printer printer = {text, xg_choose_names(&scratch, module, computations), &scratch};
   xg_text_printf(text, "HloModule %s", printer.names.module);
   print_donations(&scratch, text, module);
   if (module->distribution) print_distribution(text, module->distribution);
