@@ -191,6 +191,14 @@ class SeveralDevices(unittest.TestCase):
         self.assertEqual((free.sharding, stated.sharding), (self.x.sharding, whole))
         np.testing.assert_array_equal([free, stated], [VALUES + 1, VALUES * 2])
 
+    def test_a_shard_is_donated_to_a_result_of_its_size(self) -> None:
+        whole = jax.NamedSharding(self.mesh, jax.P())
+        both = jax.jit(
+            lambda x: (jax.lax.with_sharding_constraint(x + 1, whole), x * 2), donate_argnums=0
+        )
+        np.testing.assert_array_equal(both(self.x), [VALUES + 1, VALUES * 2])
+        self.assertTrue(self.x.is_deleted())
+
     def test_a_callback_runs_once_or_on_each_shard(self) -> None:
         sizes: list[int] = []
         note = functools.partial(jax.debug.callback, lambda x: sizes.append(x.size))

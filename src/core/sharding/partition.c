@@ -1,5 +1,6 @@
 #include "core/sharding/partition.h"
 
+#include "core/ir/donations.h"
 #include "core/passes/pipeline.h"
 #include "core/sharding/annotations.h"
 #include "core/sharding/collectives.h"
@@ -66,15 +67,20 @@ static xg_rewritten_module find_cheapest_rewrite(xg_module *module, xg_mesh mesh
   return best;
 }
 
-static void drop_unequal_donations(xg_module *module) {
+// A donation was made for whole arrays, whose shards may differ. Another result may then fit.
+static void match_donations(xg_module *module) {
+  xg_int_vector unmatched = {0};
   int kept = 0;
   for (int i = 0; i < module->donations.count; i++) {
     xg_donation donation = module->donations.items[i];
     if (xg_shape_bytes(module->entry->parameters.items[donation.argument]->shape) ==
         xg_shape_bytes(xg_output(module->entry, donation.result)->shape))
       module->donations.items[kept++] = donation;
+    else
+      XG_PUSH(module->arena, &unmatched, donation.argument);
   }
   module->donations.count = kept;
+  xg_pair_donors(module, unmatched);
 }
 
 static xg_status partition_by_shardings(xg_module *module) {
@@ -89,7 +95,7 @@ static xg_status partition_by_shardings(xg_module *module) {
   xg_rewritten_module rewritten = find_cheapest_rewrite(module, mesh);
   module->entry = rewritten.entry;
   *module->distribution = rewritten.distribution;
-  drop_unequal_donations(module);
+  match_donations(module);
   return XG_OK;
 }
 

@@ -1,4 +1,5 @@
 // Functions, each translated when it is first called, and what the entry says of its arguments.
+#include "core/ir/donations.h"
 #include "core/stablehlo/translation/translator.h"
 
 static const xg_mlir_attribute *attributes_of(const xg_mlir_operation *function, const char *list,
@@ -77,43 +78,6 @@ xg_computation *xg_translate_function(xg_translator *translator, const xg_mlir_a
   return function ? function->computation : NULL;
 }
 
-typedef struct {
-  xg_int_vector results;
-  int taken;
-} free_results;
-
-static free_results *free_results_like(xg_arena *arena, xg_map *map, const xg_shape *shape,
-                                       bool by_size) {
-  const char *key = by_size ? xg_arena_printf(arena, "%lld", (long long)xg_shape_bytes(shape))
-                            : xg_shape_string(arena, shape);
-  void **slot = xg_map_slot(arena, map, key, strlen(key));
-  if (!*slot) *slot = XG_NEW(arena, free_results);
-  return *slot;
-}
-
-// Gives each donor the first free result of its shape, or with `by_size` of its size.
-static void pair_donors(xg_module *module, xg_shape_vector results, xg_int_vector donors,
-                        bool by_size) {
-  xg_arena scratch = {0};
-  xg_map map = {0};
-  for (int i = 0; i < results.count; i++) {
-    if (!results.items[i] || !xg_is_array(results.items[i])) continue;
-    free_results *like = free_results_like(&scratch, &map, results.items[i], by_size);
-    XG_PUSH(&scratch, &like->results, i);
-  }
-  for (int i = 0; i < donors.count; i++) {
-    if (donors.items[i] < 0) continue;
-    const xg_shape *shape = module->entry->parameters.items[donors.items[i]]->shape;
-    free_results *like = free_results_like(&scratch, &map, shape, by_size);
-    if (like->taken == like->results.count) continue;
-    int result = like->results.items[like->taken++];
-    XG_PUSH(module->arena, &module->donations, (xg_donation){result, donors.items[i]});
-    results.items[result] = NULL;
-    donors.items[i] = -1;
-  }
-  xg_arena_release(&scratch);
-}
-
 static bool has_tuple(const xg_computation *entry) {
   for (int i = 0; i < entry->parameters.count; i++)
     if (xg_is_tuple(entry->parameters.items[i]->shape)) return true;
@@ -139,13 +103,11 @@ static void translate_donations(xg_translator *translator, const xg_mlir_operati
                           xg_invalid("argument %d aliases a result that the function lacks", i));
     } else if (result >= 0) {
       XG_PUSH(module->arena, &module->donations, (xg_donation){(int)result, i});
-      results.items[result] = NULL;
     } else if (xg_mlir_integer_or(xg_mlir_find(attributes, "jax.buffer_donor"), 0)) {
       XG_PUSH(module->arena, &donors, i);
     }
   }
-  for (int by_size = 0; by_size < 2 && donors.count; by_size++)
-    pair_donors(module, results, donors, by_size);
+  xg_pair_donors(module, donors);
 }
 
 void xg_translate_entry(xg_translator *translator, xg_symbol *entry) {
