@@ -100,7 +100,7 @@ _SERVER = library.CustomCall(_serve)
 
 def install() -> None:
     for target in TARGETS:
-        library.check(library.load().xg_register_custom_call(target, _SERVER, None))
+        library.check(library.load().xg_pjrt_register_custom_call(target, _SERVER, None))
     emit = jax_callback.emit_python_callback
 
     def emit_here_too(ctx: Any, *arguments: Any, **options: Any) -> Any:

@@ -41,7 +41,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "xg_buffer_type": (ArrayType, c_void_p),
     "xg_buffer_read": (c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
     "xg_buffer_write": (c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
-    "xg_register_custom_call": (c_void_p, c_char_p, CustomCall, c_void_p),
+    "xg_pjrt_register_custom_call": (c_void_p, c_char_p, CustomCall, c_void_p),
     "xg_stream_synchronize": (c_void_p, c_void_p, c_void_p),
     "xg_pjrt_set_hlo_parser": (None, HloParser),
     "xg_pjrt_register_ffi_handler": (c_void_p, c_char_p, POINTER(c_void_p)),

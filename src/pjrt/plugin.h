@@ -13,6 +13,10 @@ typedef void xg_pjrt_receiver(void *state, const char *bytes, size_t size);
 typedef xg_status xg_pjrt_hlo_parser(const char *text, xg_pjrt_receiver *deliver, void *state);
 XG_API void xg_pjrt_set_hlo_parser(xg_pjrt_hlo_parser *parser);
 
+// As xg_register_custom_call, for a function whose failure the devices should survive.
+XG_API xg_status xg_pjrt_register_custom_call(const char *target, xg_custom_call_function *function,
+                                              void *state);
+
 // Four handlers, in the order of XLA_FFI_ExecutionStage. All but the last may be NULL.
 XG_API xg_status xg_pjrt_register_ffi_handler(const char *name, XLA_FFI_Handler *const *stages);
 XG_API void xg_pjrt_register_ffi_type(XLA_FFI_TypeId *id, const XLA_FFI_TypeInfo *info);

@@ -207,6 +207,18 @@ class SeveralDevices(unittest.TestCase):
         jax.effects_barrier()
         self.assertEqual(sizes, [8, 4, 4])
 
+    def test_the_devices_go_on_after_a_callback_fails(self) -> None:
+        total = jax.jit(jnp.sum)
+
+        def nest(_: Any) -> Any:
+            return total(self.x)
+
+        earlier = total(self.x)
+        with self.assertLogs("jax"), self.assertRaisesRegex(Exception, "during another"):
+            jax.jit(lambda x: x + jax.pure_callback(nest, earlier, x))(self.x)
+        self.assertAlmostEqual(earlier, 0, places=5)
+        self.assertEqual(total(self.x), earlier)
+
     def test_two_processes_train_until_one_dies(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = str(unused.getsockname()[1])

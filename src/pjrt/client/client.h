@@ -97,7 +97,12 @@ PJRT_Error *pjrt_device_allocate(PJRT_Device *device, xg_array_type type, uint64
 // call for an assignment waits for the other processes that are in it.
 PJRT_Error *pjrt_find_communicator(PJRT_Client *client, const int *assignment, int rank_count,
                                    xg_communicator **out_communicator);
+// After a run on that communicator has failed. If all of its devices are this process's, and none
+// had other work that the failure could have spoiled, they go on with a new communicator.
+void pjrt_recover_communicator(PJRT_Client *client, const xg_communicator *communicator);
 void pjrt_destroy_communicators(PJRT_Client *client);
+
+bool pjrt_is_in_host_call(void);  // Whether this thread is in a callback or a handler.
 
 void pjrt_topology_initialize(PJRT_Client *client);
 void pjrt_topology_release(PJRT_Client *client);

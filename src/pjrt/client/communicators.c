@@ -70,6 +70,24 @@ PJRT_Error *pjrt_find_communicator(PJRT_Client *client, const int *assignment, i
   return NULL;
 }
 
+void pjrt_recover_communicator(PJRT_Client *client, const xg_communicator *communicator) {
+  clique *failed = client->cliques;
+  while (failed->communicator != communicator) failed = failed->next;
+  bool was_aborted = false;
+  for (int rank = 0; rank < failed->rank_count; rank++) {
+    const PJRT_Device *device = client->devices[failed->assignment[rank]];
+    if (!pjrt_device_is_local(device) || !pjrt_timeline_is_drained(device->timeline)) return;
+    xg_status status = xg_stream_synchronize(device->handle, NULL);
+    was_aborted |= status != XG_OK;
+    xg_status_free(status);
+  }
+  if (!was_aborted) return;
+  for (int rank = 0; rank < failed->rank_count; rank++)
+    xg_device_resume(client->devices[failed->assignment[rank]]->handle);
+  xg_communicator_destroy(failed->communicator);
+  failed->communicator = NULL;
+}
+
 void pjrt_destroy_communicators(PJRT_Client *client) {
   for (clique *each = client->cliques, *next; each; each = next) {
     next = each->next;

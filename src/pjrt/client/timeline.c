@@ -13,6 +13,9 @@
 enum {
   EVENT_COUNT = 256,  // A few milliseconds of the smallest runs, to ride out a stall of the host.
   POLL_NANOSECONDS = 1000 * 1000,
+  // About what it takes to wake the thread, and for it to wake the caller, on an idle Linux core.
+  SPIN_NANOSECONDS = 100 * 1000,
+  NANOSECONDS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
 typedef struct waiter {
@@ -78,6 +81,14 @@ PJRT_Error *pjrt_timeline_await(pjrt_timeline *timeline, pjrt_ticket ticket) {
   return outcome(timeline, ticket);
 }
 
+void pjrt_timeline_drain(pjrt_timeline *timeline) {
+  pjrt_error_free(pjrt_timeline_await(timeline, timeline->issued));
+}
+
+bool pjrt_timeline_is_drained(pjrt_timeline *timeline) {
+  return !timeline->fault && timeline->done >= timeline->issued;
+}
+
 PJRT_Error *pjrt_timeline_order(pjrt_timeline *timeline, pjrt_ticket ticket, xg_stream stream) {
   if (is_known_done(timeline, ticket)) return outcome(timeline, ticket);
   return pjrt_from_status(
@@ -130,12 +141,15 @@ static void run_due_actions(pjrt_timeline *timeline) {
   pthread_mutex_lock(&timeline->lock);
 }
 
+static int64_t now_in_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
+}
+
 static void pause_between_polls(pjrt_timeline *timeline) {
-  struct timespec until;
-  clock_gettime(CLOCK_MONOTONIC, &until);
-  until.tv_nsec += POLL_NANOSECONDS;
-  until.tv_sec += until.tv_nsec / 1000000000;
-  until.tv_nsec %= 1000000000;
+  int64_t end = now_in_nanoseconds() + POLL_NANOSECONDS;
+  struct timespec until = {end / NANOSECONDS_PER_SECOND, end % NANOSECONDS_PER_SECOND};
   int result = 0;
   while (result == 0 && !timeline->urgent_count && !timeline->is_stopping)
     result = pthread_cond_timedwait(&timeline->changed, &timeline->lock, &until);
@@ -179,9 +193,15 @@ static bool enlist(pjrt_timeline *timeline, waiter added) {
   return is_watched;
 }
 
+static void spin_for(pjrt_timeline *timeline, pjrt_ticket ticket) {
+  int64_t end = now_in_nanoseconds() + SPIN_NANOSECONDS;
+  while (!pjrt_timeline_is_done(timeline, ticket) && now_in_nanoseconds() < end) continue;
+}
+
 void pjrt_timeline_when_done(pjrt_timeline *timeline, pjrt_ticket ticket, bool is_urgent,
                              pjrt_action *action, void *state) {
   waiter added = {.ticket = ticket, .is_urgent = is_urgent, .action = action, .state = state};
+  if (is_urgent) spin_for(timeline, ticket);
   if (is_known_done(timeline, ticket) || !enlist(timeline, added))
     action(pjrt_timeline_await(timeline, ticket), state);
 }
@@ -240,7 +260,7 @@ void pjrt_timeline_destroy(pjrt_timeline *timeline) {
   LIST_REMOVE(timeline, link);
   pthread_mutex_unlock(&timelines_lock);
   stop_thread(timeline);
-  pjrt_error_free(pjrt_timeline_await(timeline, timeline->issued));
+  pjrt_timeline_drain(timeline);
   pthread_mutex_lock(&timeline->lock);
   run_due_actions(timeline);
   pthread_mutex_unlock(&timeline->lock);

@@ -18,11 +18,13 @@ PJRT_Error *pjrt_timeline_issue(pjrt_timeline *timeline, pjrt_ticket *out_ticket
 // After a fault on the device every ticket is done, and those that it may have spoiled fail.
 bool pjrt_timeline_is_done(pjrt_timeline *timeline, pjrt_ticket ticket);
 PJRT_Error *pjrt_timeline_await(pjrt_timeline *timeline, pjrt_ticket ticket);
+void pjrt_timeline_drain(pjrt_timeline *timeline);       // Waits for every ticket so far.
+bool pjrt_timeline_is_drained(pjrt_timeline *timeline);  // Every ticket is known to have succeeded.
 // Makes later work on another stream wait for the ticket.
 PJRT_Error *pjrt_timeline_order(pjrt_timeline *timeline, pjrt_ticket ticket, xg_stream stream);
 
-// The action owns the error. It runs at once if the ticket is known to be done. Otherwise it runs
-// on the timeline's thread: as soon as can be if it is urgent, or else within about a millisecond.
+// The action owns the error. It may run at once, or else on the timeline's thread: as soon as can
+// be if it is urgent, and otherwise within about a millisecond of the ticket.
 typedef void pjrt_action(PJRT_Error *error, void *state);
 void pjrt_timeline_when_done(pjrt_timeline *timeline, pjrt_ticket ticket, bool is_urgent,
                              pjrt_action *action, void *state);

@@ -139,13 +139,17 @@ static PJRT_Error *queue_on_all(const run *self, const xg_run_options *options) 
   const PJRT_Executable *executable = self->executable;
   PJRT_Client *client = executable->client;
   xg_communicator *communicator = NULL;
-  pthread_mutex_lock(&client->communicating);
+  if (!pjrt_is_in_host_call())
+    pthread_mutex_lock(&client->communicating);
+  else if (pthread_mutex_trylock(&client->communicating) != 0)
+    return pjrt_invalid("a callback cannot run a function on several devices during another");
   PJRT_Error *error = pjrt_find_communicator(client, executable->settings.assignment,
                                              pjrt_rank_count(&executable->settings), &communicator);
   if (!error)
     error = pjrt_from_status(xg_execute_on_all(executable->resident.executable, communicator,
                                                self->argument_buffers, self->argument_count,
                                                self->result_buffers, self->result_count, options));
+  if (error && communicator) pjrt_recover_communicator(client, communicator);
   pthread_mutex_unlock(&client->communicating);
   return error;
 }
