@@ -7,7 +7,7 @@ run_benchmark = CUDA_HOME='$(CUDA_TOOLKIT)' $(PYTHON) -B bench/$(1).py --build='
 
 BENCHMARKED := $(BUILD)/xla-gpu-run $(BUILD)/libxlagpu-sim.so
 
-.PHONY: bench bench-counters bench-instructions bench-growth test-bench report-picture
+.PHONY: bench bench-counters bench-instructions bench-growth bench-sharded test-bench report-picture
 bench: $(BENCHMARKED) ## Compare the fusion strategies on the workloads, and XLA where JAX is installed
 	$(call run_benchmark,fusion)
 
@@ -22,6 +22,9 @@ test-bench: $(BENCHMARKED) ## Test the drivers of those three
 
 bench-growth: $(BUILD)/xla-gpu-run ## Show how compile time and memory grow with a module's size
 	$(call run_benchmark,growth)
+
+bench-sharded: $(BENCHMARKED) ## Show how much communication a fully sharded step hides (needs JAX)
+	$(call run_benchmark,sharded)
 
 CHROMIUM ?= chromium
 report-picture: $(BUILD)/xla-gpu-run ## Remake docs/images/report.png (needs Chromium and pngquant)

@@ -271,7 +271,7 @@ static xg_status begin_run(xg_run *run, const xg_run_request *request) {
   return bind_arrays(run, request);
 }
 
-// The peers of a run that fails half way would wait for it, and so would its own clean-up.
+// The clean-up after a failure waits for what was queued, which may be waiting for a peer.
 static xg_status end_run(xg_run *run, xg_status status) {
   xg_range_pop();
   if (!status && xg_program_communicates(run->program)) status = xg_mark_end_of_collectives(run);

@@ -48,7 +48,7 @@ xg_status xg_program_run(xg_program *program, const xg_run_request *request,
 
 // Before the first run of a program with collectives: waits for the peers, splits communicators and
 // captures the collectives. Reserve on every local device first, since that may wait for a whole
-// device and deadlock with a collective. If this or a run fails, the clique is aborted.
+// device and deadlock with a collective. If this or a run fails, abort the clique.
 xg_status xg_program_connect(xg_program *program, const xg_run_request *request);
 bool xg_program_communicates(const xg_program *program);
 bool xg_program_needs_connecting(const xg_program *program);

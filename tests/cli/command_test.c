@@ -61,6 +61,21 @@ static const struct {
      "direction=NE }\n"
      "b { x = u32[] parameter(0) ROOT y = multiply(x, x) }\n"
      "ENTRY main { x = u32[] parameter(0) ROOT y = u32[] while(x), condition=c, body=b }\n"},
+    {"sharded.hlo",
+     "HloModule m, num_partitions=2\n"
+     "ENTRY main { x = f32[3] parameter(0), sharding={devices=[2]<=[2]} y = f32[3] parameter(1)\n"
+     "  r = f32[3] reverse(x), dimensions={0} ROOT z = subtract(r, y), sharding={devices=[2]<=[2]} "
+     "}"},
+    {"partitioned.hlo",
+     "HloModule m, is_scheduled=true, num_partitions=3\n"
+     "ENTRY main { x = f32[1] parameter(0), sharding={devices=[3]<=[3]}\n"
+     "  y = f32[3] parameter(1), sharding={replicated}\n"
+     "  all = f32[3] all-gather(x), dimensions={0}, channel_id=1, replica_groups={{0,1,2}}, "
+     "use_global_device_ids=true\n"
+     "  ROOT z = subtract(all, y), sharding={replicated} }"},
+    {"replicas.hlo",
+     "HloModule m, replica_count=2\n"
+     "ENTRY main { x = u32[3] parameter(0) ROOT id = u32[] replica-id() }"},
     {"old.npz", "precious"},
 };
 
@@ -135,6 +150,12 @@ static const struct {
     {"run subtract.hlo --inputs=in.npz --output=new.npz && cmp new.npz right.npz", 0, ""},
     {"run subtract.hlo --check --seed=7 --arch=sm_120", 0, "results match the reference"},
     {"for n in 87 103 110 121; do run fma.hlo --check --arch=sm_$n || exit; done", 0, "results match"},
+    {"XLA_GPU_SIM_DEVICES=2 run sharded.hlo --inputs=in.npz --check --bench", 0, " nccl "},
+    {"export XLA_GPU_SIM_DEVICES=2; run sharded.hlo --compile-only --save=s && run s --inputs=in.npz", 0, "{6, 4, 1}"},
+    {"XLA_GPU_SIM_DEVICES=3 run partitioned.hlo --inputs=in.npz --check", 0, "f32[3] {4, 4, 3}"},
+    {"XLA_GPU_SIM_DEVICES=2 run replicas.hlo --check", 0, "u32[2] {0, 1}"},
+    {"run partitioned.hlo --inputs=in.npz --device=reference", 0, "f32[3] {4, 4, 3}"},
+    {"run sharded.hlo", 2, "is for 2 devices, and the simulator has 1: set XLA_GPU_SIM_DEVICES=2"},
     {"run product.hlo --check", 0, "results match the reference"},
     {"run attention.hlo --check", 0, "match the reference\nxla-gpu-run: that rests on a second"},
     {"run attention.hlo --device=reference --output=a.npz && run attention.hlo --expect=a.npz", 0, "results match"},

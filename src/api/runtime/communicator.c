@@ -126,15 +126,24 @@ static xg_status prepare_part(xg_arena *scratch, xg_prepared_execution *part) {
   return xg_program_reserve(part->program, part->request.stream);
 }
 
+// The other devices would wait for one that failed.
+static xg_status abort_on_failure(const xg_prepared_execution *part, xg_status status) {
+  if (status && xg_program_communicates(part->program))
+    xg_clique_abort(part->run.communicator->clique, status);
+  return status;
+}
+
 static xg_status connect_part(int index, void *state) {
   const xg_prepared_execution *part = &((const joint_execution *)state)->parts[index];
-  return xg_program_connect(part->program, &part->request);
+  return abort_on_failure(part, xg_program_connect(part->program, &part->request));
 }
 
 static xg_status issue_part(int index, void *state) {
   const joint_execution *joint = state;
-  if (index == 0) return xg_issue_execution(joint->parts, joint->issue, joint->state);
-  return xg_issue_execution(&joint->parts[index], xg_issue_run, &(xg_run_options){0});
+  const xg_prepared_execution *part = &joint->parts[index];
+  return abort_on_failure(part, index == 0
+                                    ? xg_issue_execution(part, joint->issue, joint->state)
+                                    : xg_issue_execution(part, xg_issue_run, &(xg_run_options){0}));
 }
 
 // Whatever can be refused is refused for every device before any of them starts.

@@ -235,6 +235,7 @@ static bool run_fill(const xg_sim_task *task, xg_sim_execution *execution) {
   if (xg_sim.clock) xg_sim_mark_written(xg_sim.memory, fill->destination, fill->size);
   // One word is one store, as on a GPU, so the host may watch it.
   if (fill->size == sizeof fill->value && fill->element_size == fill->size) {
+    execution->is_signal = !xg_sim_is_device_address(fill->destination);
     __atomic_store_n((uint32_t *)bytes, fill->value, __ATOMIC_RELAXED);
     return true;
   }

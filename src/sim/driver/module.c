@@ -12,20 +12,41 @@
 // The simulator allocates no registers, and reports this many for a kernel with no .maxnreg.
 enum { ASSUMED_REGISTERS = 32 };
 
-typedef struct {
+// Under sampling, devices that load the same text share it, so that the clock traces a kernel once.
+typedef struct loaded_image {
+  struct loaded_image *next;
+  int references, first_device;
+  const char *text;  // NULL unless it may be shared.
   xg_sim_module *code;
+  xg_arena arena;
+  xg_map register_counts;  // By name, if the clock is on.
+  xg_sim_launch_history history;
+} loaded_image;
+
+typedef struct {
+  loaded_image *image;
   xg_arena arena;
   xg_map functions_by_name;
   XG_VECTOR(CUfunction) functions;
-  xg_map register_counts;  // By name, if the clock is on.
-  xg_sim_launch_history history;
 } loaded_module;
+
+static loaded_image *shared_images;
+
+static void release_image(loaded_image *image) {
+  if (--image->references > 0) return;
+  loaded_image **link = &shared_images;
+  while (*link && *link != image) link = &(*link)->next;
+  if (*link) *link = image->next;
+  xg_sim_module_unload(image->code);
+  xg_arena_release(&image->history.arena);
+  xg_arena_release(&image->arena);
+  free(image);
+}
 
 static void destroy_module(void *object) {
   loaded_module *module = object;
   for (int i = 0; i < module->functions.count; i++) xg_sim_close_handle(module->functions.items[i]);
-  xg_sim_module_unload(module->code);
-  xg_arena_release(&module->history.arena);
+  release_image(module->image);
   xg_arena_release(&module->arena);
   free(module);
 }
@@ -54,9 +75,9 @@ static CUresult error_of_load(xg_sim_fault_kind kind) {
   }
 }
 
-static bool count_registers(loaded_module *module, const char *ptx, xg_sim_fault *out_fault) {
-  xg_status status = xg_sim_count_registers(&module->arena, ptx, xg_sim.settings.compute_capability,
-                                            &module->register_counts);
+static bool count_registers(loaded_image *image, const char *ptx, xg_sim_fault *out_fault) {
+  xg_status status = xg_sim_count_registers(&image->arena, ptx, xg_sim.settings.compute_capability,
+                                            &image->register_counts);
   if (!status) return true;
   xg_sim_fail(out_fault, XG_SIM_FAULT_INVALID_PTX, "the clock cannot count registers: %.900s",
               xg_status_message(status));
@@ -64,19 +85,45 @@ static bool count_registers(loaded_module *module, const char *ptx, xg_sim_fault
   return false;
 }
 
-static CUresult load_module(CUmodule *out_module, const void *image, xg_sim_fault *out_fault) {
-  XG_SIM_REQUIRE(out_module && image, "the output or the image is NULL");
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_NO_BINARY_FOR_GPU, !is_machine_code(image),
-                    "the simulator runs PTX, and no machine code");
+static loaded_image *load_image(const char *text, xg_sim_fault *out_fault) {
   xg_sim_target target = {xg_sim.settings.compute_capability,
                           newest_ptx(xg_sim.settings.driver_version)};
-  loaded_module *module = xg_sim_new(sizeof *module);
-  module->code = xg_sim_module_load(xg_sim.memory, image, target, out_fault);
-  if (!module->code || (xg_sim.clock && !count_registers(module, image, out_fault))) {
-    destroy_module(module);
+  loaded_image *image = xg_sim_new(sizeof *image);
+  *image = (loaded_image){.references = 1, .first_device = xg_sim_current_device()};
+  image->code = xg_sim_module_load(xg_sim.memory, text, target, out_fault);
+  if (image->code && (!xg_sim.clock || count_registers(image, text, out_fault))) return image;
+  release_image(image);
+  return NULL;
+}
+
+static loaded_image *share_or_load_image(const char *text, xg_sim_fault *out_fault) {
+  if (!xg_sim_is_sampling() || xg_sim.settings.device_count == 1)
+    return load_image(text, out_fault);
+  loaded_image *image = shared_images;
+  while (image &&
+         (image->first_device == xg_sim_current_device() || strcmp(image->text, text) != 0))
+    image = image->next;
+  if (image) {
+    image->references++;
+  } else if ((image = load_image(text, out_fault))) {
+    image->text = xg_arena_printf(&image->arena, "%s", text);
+    image->next = shared_images;
+    shared_images = image;
+  }
+  return image;
+}
+
+static CUresult load_module(CUmodule *out_module, const void *text, xg_sim_fault *out_fault) {
+  XG_SIM_REQUIRE(out_module && text, "the output or the image is NULL");
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_NO_BINARY_FOR_GPU, !is_machine_code(text),
+                    "the simulator runs PTX, and no machine code");
+  loaded_image *image = share_or_load_image(text, out_fault);
+  if (!image) {
     if (!xg_sim.settings.quiet) fprintf(stderr, "simulator: %s\n", out_fault->message);
     return XG_SIM_REFUSE(error_of_load(out_fault->kind), "%s", out_fault->message);
   }
+  loaded_module *module = xg_sim_new(sizeof *module);
+  module->image = image;
   *out_module = xg_sim_open_handle(&module_kind, module);
   return CUDA_SUCCESS;
 }
@@ -125,7 +172,8 @@ CUresult cuModuleUnload(CUmodule handle) {
 
 static xg_sim_loaded_function *open_function(loaded_module *module, const xg_sim_kernel *kernel) {
   xg_sim_loaded_function *function = XG_NEW(&module->arena, xg_sim_loaded_function);
-  const int *registers = xg_map_find(&module->register_counts, kernel->name, strlen(kernel->name));
+  const int *registers =
+      xg_map_find(&module->image->register_counts, kernel->name, strlen(kernel->name));
   *function = (xg_sim_loaded_function){
       .handle = xg_sim_open_handle(&xg_sim_function_kind, function),
       .kernel = kernel,
@@ -134,7 +182,7 @@ static xg_sim_loaded_function *open_function(loaded_module *module, const xg_sim
           (int)xg_max(XG_SIM_DEFAULT_SHARED_BYTES - (int64_t)kernel->static_shared_bytes, 0),
       .shared_carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT,
       .registers = registers ? *registers : ASSUMED_REGISTERS,
-      .history = &module->history,
+      .history = &module->image->history,
   };
   XG_PUSH(&module->arena, &module->functions, function->handle);
   return function;
@@ -144,7 +192,7 @@ CUresult cuModuleGetFunction(CUfunction *out_function, CUmodule handle, const ch
   XG_SIM_ENTER(XG_SIM_CONTEXT);
   XG_SIM_REQUIRE(out_function && name, "the output or the name is NULL");
   XG_SIM_OBJECT(loaded_module, module, &module_kind, handle);
-  const xg_sim_kernel *kernel = xg_sim_module_find_kernel(module->code, name);
+  const xg_sim_kernel *kernel = xg_sim_module_find_kernel(module->image->code, name);
   XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_FOUND, kernel, "the module has no kernel %s", name);
   void **slot = xg_map_slot(&module->arena, &module->functions_by_name, name, strlen(name));
   if (!*slot) *slot = open_function(module, kernel)->handle;
@@ -158,7 +206,8 @@ CUresult cuModuleGetGlobal(CUdeviceptr *out_address, size_t *out_size, CUmodule 
   XG_SIM_REQUIRE_POINTER(name);
   XG_SIM_OBJECT(loaded_module, module, &module_kind, handle);
   xg_sim_range range;
-  XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_FOUND, xg_sim_module_find_variable(module->code, name, &range),
+  XG_SIM_REQUIRE_OR(CUDA_ERROR_NOT_FOUND,
+                    xg_sim_module_find_variable(module->image->code, name, &range),
                     "the module has no variable %s", name);
   if (out_address) *out_address = range.begin;
   if (out_size) *out_size = range.end - range.begin;

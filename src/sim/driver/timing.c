@@ -32,7 +32,7 @@ void xg_sim_spend_time(xg_sim_vector_clock *clock, const xg_sim_execution *execu
           ? xg_sim_place_at_once(timeline, clock->seconds, &execution->cost)
           : xg_sim_place_on_timeline(timeline, xg_sim.clock->device.dispatch_time * 1e-9,
                                      clock->seconds, &execution->cost);
-  clock->last_work = execution->cost;
+  if (!execution->is_signal) clock->last_work = execution->cost;
 }
 
 // Each quarter of a multiprocessor has its own registers, and deals them eight a thread at a time.

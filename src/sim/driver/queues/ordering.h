@@ -41,6 +41,7 @@ typedef struct {
   xg_sim_prediction cost;  // Left by the task, if the clock is on.
   bool is_kernel;          // Set by a kernel when it runs.
   bool has_priority;       // Left with the cost, if other streams' work does not hold it up.
+  bool is_signal;  // It only tells the host of the work before it, which a profile should show.
   int device;
   bool reaches_peers;  // Set by a task that may use another device's memory.
 } xg_sim_execution;
