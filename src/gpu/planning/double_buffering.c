@@ -49,12 +49,21 @@ static bool is_innermost(const xg_computation *body) {
   return !xg_contains(body, xg_is_control_flow);
 }
 
+static bool is_collective(const xg_instruction *instruction) {
+  return xg_has_trait(instruction->opcode, XG_COLLECTIVE);
+}
+
+// A trip with a collective takes that one's latency at least. To save a copy that is shorter still
+// is not worth three times the collectives in the module.
 static bool unrolling_pays(xg_planner *planner, const xg_instruction *loop) {
   const xg_computation *body = loop->called[1];
   if (loop->attributes.number < 2 || !is_innermost(body)) return false;
   const double least_saving = 0.01;  // More than rounding explains.
   double rolled = copy_seconds_per_trip(planner, body, 1);
-  return rolled > 0 && copy_seconds_per_trip(planner, body, 2) < (1 - least_saving) * rolled;
+  double negligible =
+      xg_contains(body, is_collective) ? planner->target->costs->collective_seconds : 0;
+  return rolled > negligible &&
+         copy_seconds_per_trip(planner, body, 2) < (1 - least_saving) * rolled;
 }
 
 // HLO gives every fusion a body of its own.

@@ -4,6 +4,7 @@
 // would take in, and it wins when there are none, unless it is clearly the slower.
 #include <math.h>
 
+#include "core/ir/sharding.h"
 #include "gpu/kernels/analysis/demand.h"
 #include "gpu/kernels/thin/thin.h"
 #include "gpu/passes/library/operations.h"
@@ -19,6 +20,7 @@ typedef struct {
   xg_arena arena;
   const xg_instruction_vector *users;
   method *methods;  // By id.
+  bool is_distributed;
 } chooser;
 
 static const xg_instruction *behind_views(const xg_instruction *array) {
@@ -119,6 +121,12 @@ static double seconds_to_transpose(chooser *self, const xg_instruction *dot, int
   return kernel_seconds(self->target, 2, operand);
 }
 
+// On several devices a matrix product stays a dot however small its shard is, so that the module
+// shows how the work was divided. That costs at most a launch, among collectives that take longer.
+static bool stays_a_dot(const chooser *self, xg_product_sizes sizes) {
+  return self->is_distributed && sizes.depth > SHORT_DEPTH / 4;
+}
+
 static method choose_method(chooser *self, const xg_instruction *dot) {
   const xg_target *target = self->target;
   xg_product_sizes sizes = xg_sizes_of_product(&self->arena, dot);
@@ -133,7 +141,7 @@ static method choose_method(chooser *self, const xg_instruction *dot) {
   double seconds[METHOD_COUNT] = {
       [BY_LIBRARY] = fused > 0 ? library + fused : library * clear_lead,
       [BY_THIN_KERNEL] = xg_thin_product_seconds(target, dot),
-      [BY_REDUCTION] = reduction_seconds(target, dot, sizes),
+      [BY_REDUCTION] = stays_a_dot(self, sizes) ? INFINITY : reduction_seconds(target, dot, sizes),
   };
   // Past a few rows arithmetic matters too, and there cuBLAS is the better tuned.
   if (xg_min(sizes.left, sizes.right) > FEW_ROWS) seconds[BY_THIN_KERNEL] /= sqrt(clear_lead);
@@ -158,7 +166,7 @@ static xg_instruction *apply_method(xg_computation *computation, xg_instruction 
 }
 
 static void choose_in_computation(const xg_target *target, xg_computation *computation) {
-  chooser self = {.target = target};
+  chooser self = {.target = target, .is_distributed = xg_count_devices(computation->module) > 1};
   self.methods = XG_NEW_ARRAY(&self.arena, method, computation->instructions.count);
   bool changes = false;
   XG_EACH(instruction, computation) {
