@@ -29,7 +29,7 @@ BORROWED: tuple[tuple[Any, str, dict[str, Any]], ...] = (
     (linalg.lu_pivots_to_permutation_p, "cuda", {}),
     (linalg.ormqr_p, "cuda", {}),
     (linalg.schur_p, "cpu", {}),
-    (linalg.svd_p, "cuda", {"algorithm": linalg.SvdAlgorithm.QR}),
+    (linalg.svd_p, "cpu", {"algorithm": None}),
     (linalg.tridiagonal_p, "cuda", {}),
     (linalg.tridiagonal_solve_p, "cpu", {}),
 )

@@ -131,6 +131,31 @@ class Executables(unittest.TestCase):
         np.testing.assert_allclose(actual, on_cpu(lambda x: gradient(x, "xla"), x), atol=0.1)
 
 
+class LinearAlgebra(unittest.TestCase):
+    def test_every_borrowed_rule(self) -> None:
+        def factor(a: jax.Array) -> Any:
+            linalg = jax.lax.linalg
+            packed, scales = jnp.linalg.qr(a, mode="raw")
+            return [
+                jnp.linalg.solve(a, a[..., ::-1]),
+                jnp.linalg.qr(a),
+                linalg.qr(a, pivoting=True),
+                linalg.ormqr(packed.mT, scales, a),
+                jnp.linalg.eigvals(a),
+                jnp.linalg.eigvalsh(a),
+                jnp.linalg.svd(a[:, :2], compute_uv=False),
+                linalg.schur(a),
+                linalg.hessenberg(a),
+                linalg.tridiagonal(a)[1:3],
+                linalg.tridiagonal_solve(a[:, 0].at[:, 0].set(0), a[:, 1], 0 * a[:, 2], a),
+                linalg.cholesky_update(jnp.triu(a[0]), a[1, 0]),
+            ]
+
+        matrices = np.random.default_rng(0).uniform(1, 2, (2, 3, 3)).astype(np.float32)
+        compare = functools.partial(np.testing.assert_allclose, atol=1e-3)
+        jax.tree.map(compare, jax.jit(factor)(matrices), on_cpu(factor, matrices))
+
+
 class Callbacks(unittest.TestCase):
     def test_keep_their_order_in_loops_and_branches(self) -> None:
         seen: list[int] = []

@@ -35,6 +35,7 @@ bool xg_is_batched_solver(const xg_instruction *instruction) {
                                          "lapack_*_ffi",
                                          "*tridiagonal_solve_perturbed*",
                                          "cusparse_gtsv2_ffi",
+                                         "cuhybrid_*",
                                          "cu_lu_pivots_to_permutation",
                                          "Eigh",
                                          "Qr",

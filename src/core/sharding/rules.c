@@ -1,5 +1,7 @@
 // The one table of how each operation's dimensions correspond. An operation that is not in it has
 // no factors, so it is computed whole on every device, which is always right.
+#include <string.h>
+
 #include "core/passes/toolkit.h"
 #include "core/sharding/annotations.h"
 #include "core/sharding/rule.h"
@@ -483,11 +485,14 @@ static void manual_edge(rule_builder *builder) {
 }
 
 // All but the last two dimensions of the largest array count matrices, if every array has them.
+// Pivots have only one of their own.
 static void batched_solver(rule_builder *builder) {
   int largest = 0;
   for (int i = 0; i < builder->rule.array_count; i++)
     if (shape_of(builder, i)->rank > shape_of(builder, largest)->rank) largest = i;
-  xg_list batches = {shape_of(builder, largest)->rank - 2, shape_of(builder, largest)->dimensions};
+  bool has_vectors = strstr(builder->instruction->attributes.custom_call->target, "pivots");
+  xg_list batches = {shape_of(builder, largest)->rank - (has_vectors ? 1 : 2),
+                     shape_of(builder, largest)->dimensions};
   for (int i = 0; i < builder->rule.array_count; i++) {
     const xg_shape *shape = shape_of(builder, i);
     if (batches.count <= 0 || shape->rank < batches.count ||
