@@ -59,6 +59,14 @@ START_TEST(survives_the_failure_of_each_call) {
 END_TEST
 
 // Nothing works in a lost context, but everything can be closed, and the next one is as new.
+START_TEST(factorizations_survive_the_failure_of_each_call) {
+  const xg_plan *plan = make_plan_of_factorizations();
+  int64_t ordinal = 1;
+  while (survive_failure(plan, DEFAULT_SETTING, ordinal, XG_SIM_FAIL_CALL)) ordinal++;
+  ck_assert_int_gt(ordinal, 50);
+}
+END_TEST
+
 START_TEST(survives_losing_the_device_at_each_call) {
   const xg_plan *plan = make_plan_of_everything();
   for (int64_t ordinal = 1, reached = true; reached; ordinal += 3) {
@@ -198,6 +206,7 @@ START_TEST(a_cancelled_loop_starts_afresh) {
 END_TEST
 
 XG_TEST_SUITE(faults, cases) {
+  tcase_add_test(cases, factorizations_survive_the_failure_of_each_call);
   tcase_add_loop_test(cases, survives_the_failure_of_each_call, 0, 4);
   tcase_add_test(cases, survives_losing_the_device_at_each_call);
   tcase_add_test(cases, opening_survives_the_failure_of_each_call);

@@ -179,6 +179,26 @@ xg_plan *make_plan_of_everything(void) {
                             repeat(1, SEQUENCE(loop))));
 }
 
+static xg_step idle_factorization(xg_lapack_routine routine, int first_slot) {
+  bool is_on_device = xg_lapack_routines[routine].is_on_device;
+  xg_step step = STEP(is_on_device ? XG_STEP_CUSOLVER : XG_STEP_LAPACK, temporary(first_slot),
+                      temporary(first_slot + 1), {0}, {0}, {0}, temporary(first_slot + 2));
+  *(is_on_device ? &step.cusolver : &step.lapack) =
+      (xg_factorization){routine, .batch = 1, .rows = 2, .columns = 2};
+  return step;
+}
+
+xg_plan *make_plan_of_factorizations(void) {
+  xg_plan *plan = make_plan(SEQUENCE(copy(argument(0), result(0)), copy(constant(0), temporary(0)),
+                                     copy(constant(0), temporary(3)), record(0, 0), await(1, 0),
+                                     on(1, idle_factorization(XG_LAPACK_QR, 0)), record(1, 1),
+                                     idle_factorization(XG_LAPACK_EIGH, 3),
+                                     idle_factorization(XG_LAPACK_SCHUR, 3), await(0, 1),
+                                     repeat(7, SEQUENCE(add(result(0), argument(1), result(0))))));
+  plan->temporary_bytes = (int64_t)6 * XG_BUFFER_ALIGNMENT;
+  return plan;
+}
+
 xg_plan_tensor_map map_of_vector(xg_tensor_map_mode mode, int buffer) {
   return (xg_plan_tensor_map){.mode = mode,
                               .buffer = buffer,

@@ -55,6 +55,8 @@ void set_signature(xg_plan *plan, const int64_t *argument_bytes, int count, int6
 xg_plan *make_plan_of_everything(void);
 // The same for sm_90a, with tensor maps of both modes, every launch attribute and a portable plan.
 xg_plan *make_plan_for_hopper(void);
+// Computes x + 7y too, beside calls of cuSOLVER on two streams and one of LAPACK.
+xg_plan *make_plan_of_factorizations(void);
 xg_plan_tensor_map map_of_vector(xg_tensor_map_mode mode, int buffer);
 void register_copying_call(void);  // As "copy", which those plans call.
 

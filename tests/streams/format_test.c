@@ -192,6 +192,22 @@ START_TEST(validates_steps) {
 }
 END_TEST
 
+START_TEST(saves_and_validates_factorizations) {
+  xg_plan *plan = make_plan_of_factorizations();
+  file encoded = encode_plan(plan);
+  xg_saved saved;
+  XG_ASSERT_OK(xg_saved_decode(&test_arena, encoded.bytes, encoded.size, &saved));
+  ck_assert_str_eq(listing(saved.plan), listing(plan));
+  ck_assert_ptr_nonnull(strstr(listing(plan), "cusolver sgeqrf m=2 n=2 batch=1"));
+  xg_step *step = plan->main.steps;
+  while (step->kind != XG_STEP_CUSOLVER) step++;
+  step->cusolver.batch = INT64_MAX;
+  XG_ASSERT_FAILS(xg_plan_validate(plan), "buffer 0 is too small");
+  step->cusolver.routine = XG_LAPACK_EIG;
+  XG_ASSERT_FAILS(xg_plan_validate(plan), "no such factorization");
+}
+END_TEST
+
 START_TEST(validates_forks_and_joins) {
   xg_step aside = on(1, copy(argument(0), result(0)));
   XG_ASSERT_OK(xg_plan_validate(make_plan(SEQUENCE(record(0, 0), await(1, 0), aside, record(1, 1),
@@ -218,6 +234,7 @@ START_TEST(limits_nesting) {
 END_TEST
 
 XG_TEST_SUITE(format, cases) {
+  tcase_add_test(cases, saves_and_validates_factorizations);
   tcase_add_loop_test(cases, round_trips, 0, 2);
   tcase_add_test(cases, version_1_migrates_whole);
   tcase_add_loop_test(cases, stored_files_still_run, 0, XG_LENGTH(stored_runs));

@@ -65,7 +65,7 @@ static double loop_seconds(const xg_target *target, const xg_factorization *prob
 
 // The loop for a small matrix stays in one block's shared memory, and is part of a graph.
 bool xg_prefers_cusolver(const xg_target *target, const xg_factorization *problem) {
-  enum { LARGEST_RESIDENT_ORDER = 64 };
+  enum { LARGEST_RESIDENT_ORDER = 32 };
   if (order_of(problem) <= LARGEST_RESIDENT_ORDER) return false;
   return xg_factorization_cost(target, problem).seconds / xg_factorization_parts(target, problem) <
          loop_seconds(target, problem);

@@ -141,6 +141,8 @@ START_TEST(convolution_gradients_are_adjoints) {
 }
 END_TEST
 
+#define SQUARE "s = slice(a), slice={[0:3], [0:3]} "
+
 static const struct {
   const char *call, *message;
 } refusals[] = {
@@ -160,6 +162,17 @@ static const struct {
     {"r = f32[3,4] custom-call(a), custom_call_target=\"lapack_ssyevd_ffi\"", "not square"},
     {"r = f32[3,4] custom-call(a, b), custom_call_target=\"lapack_sorgqr_ffi\"",
      "must hold a vector"},
+    {"r = f32[3] custom-call(a), custom_call_target=\"lapack_sgeev_ffi\"", "not square"},
+    {SQUARE "r = (f32[3], f32[3]) custom-call(s), custom_call_target=\"lapack_sgeev_ffi\"",
+     "result 2 should be an array"},
+    {SQUARE "r = f32[3,3] custom-call(s), custom_call_target=\"lapack_sgees_ffi\", "
+            "backend_config={sort = 83 : ui8}",
+     "cannot sort"},
+    {SQUARE "r = f32[3,3] custom-call(s), custom_call_target=\"lapack_sgehrd_ffi\", "
+            "backend_config={high = 3 : i32, low = 2 : i32}",
+     "the whole matrix"},
+    {"r = f32[3,4] custom-call(a, v), custom_call_target=\"lapack_sgeqp3_ffi\"",
+     "an integer for each column"},
     {"r = f32[3,2] custom-call(a), custom_call_target=\"SPMDFullToShardShape\"", "several devices"},
     {"r = (f32[3,9], s32[3,9]) custom-call(a), custom_call_target=\"TopK\"", "in a library call"},
 };

@@ -37,9 +37,9 @@ static const struct {
     {"f32[267,9,9]", "lower=true", NULL, 1, 0},  // The last block is not full.
     {"f64[36,36]", "lower=false", NULL, 1, 0},
     {"bf16[12,12]", "lower=true", NULL, 1, 0},
-    {"f64[65,65]", "lower=false", "block-matrices", 0, 1},
-    {"c64[3,65,65]", "lower=true", NULL, 0, 3},
-    {"c64[65,65]", "lower=true", "cusolver", 0, 0},
+    {"f64[33,33]", "lower=false", "block-matrices", 0, 1},
+    {"c64[3,33,33]", "lower=true", NULL, 0, 3},
+    {"c64[33,33]", "lower=true", "cusolver", 0, 0},
 };
 
 START_TEST(cholesky_matches_the_reference) {
@@ -49,6 +49,16 @@ START_TEST(cholesky_matches_the_reference) {
       run_text(text, (test_options){.disabled_pass = choleskys[_i].disabled_pass, .runs = 2});
   ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_CUSOLVER), choleskys[_i].calls);
   ck_assert_int_eq(count_fusions(run.module, "block_matrix"), choleskys[_i].heroes);
+}
+END_TEST
+
+START_TEST(stacks_of_several_shapes_share_a_kernel) {
+  test_run run = run_text(
+      "a = f32[10,6,5] parameter(0) lu = (f32[10,6,5], s32[10,5], s32[10]) custom-call(a), "
+      "custom_call_target=\"cusolver_getrf_ffi\" packed = get-tuple-element(lu), index=0 "
+      "pivots = get-tuple-element(lu), index=1 r = tuple(pivots, packed)",
+      (test_options){0});
+  ck_assert_int_eq(count_fusions(run.module, "stack"), 1);
 }
 END_TEST
 
@@ -71,13 +81,13 @@ static const struct {
 } failures[] = {
     {3, -1, "r = cholesky(a), lower=true"},
     {9, -1, "r = cholesky(a), lower=false"},
-    {65, -1, "r = cholesky(a), lower=true"},
-    {65, NAN, "r = cholesky(a), lower=true"},
+    {33, -1, "r = cholesky(a), lower=true"},
+    {33, NAN, "r = cholesky(a), lower=true"},
+    {3, NAN, "r = (f32[2,3,3], f32[2,3]) custom-call(a), custom_call_target=\"Eigh\""},
     {65, INFINITY, "r = (f32[2,65,65], f32[2,65]) custom-call(a), custom_call_target=\"Eigh\""},
-    {65, NAN,
-     "s = (f32[2,65,65], f32[2,65], f32[], f32[], s32[2]) custom-call(a), "
-     "custom_call_target=\"cusolver_gesvd_ffi\", backend_config={compute_uv = false} "
-     "r = get-tuple-element(s), index=1"},
+    {3, INFINITY,
+     "s = (f32[2,3,3], f32[2,3], f32[2,3,3], f32[2,3,3], s32[2]) custom-call(a), "
+     "custom_call_target=\"cusolver_gesvd_ffi\" r = get-tuple-element(s), index=3"},
 };
 
 START_TEST(only_the_matrix_that_fails_gives_nans) {
@@ -87,7 +97,7 @@ START_TEST(only_the_matrix_that_fails_gives_nans) {
   xg_literal_vector arguments = random_arguments(parse_text(text), 0);
   xg_literal_set_double(arguments.items, order + 1, failures[_i].poison);
   test_options options = {.arguments = arguments,
-                          .disabled_pass = order > 64 ? "block-matrices" : NULL};
+                          .disabled_pass = order > 32 ? "block-matrices" : NULL};
   xg_literal result = run_text(text, options).results.items[0];
   for (int64_t i = 0, count = xg_element_count(result.shape); i < count; i++)
     ck_assert((isnan(xg_literal_get_double(&result, i)) != 0) == (i < count / 2));
@@ -134,6 +144,7 @@ END_TEST
 XG_TEST_SUITE(linear_algebra, cases) {
   tcase_add_test(cases, small_systems_are_solved_in_one_kernel);
   tcase_add_loop_test(cases, cholesky_matches_the_reference, 0, XG_LENGTH(choleskys));
+  tcase_add_test(cases, stacks_of_several_shapes_share_a_kernel);
   tcase_add_test(cases, a_batch_takes_several_streams);
   tcase_add_loop_test(cases, only_the_matrix_that_fails_gives_nans, 0, XG_LENGTH(failures));
   tcase_add_test(cases, vectors_that_nothing_reads_are_not_found);

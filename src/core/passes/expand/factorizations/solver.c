@@ -102,14 +102,16 @@ static bool try_iteration(xg_solver solver, xg_lapack_routine routine, xg_lapack
     return false;
   is_bad =
       xg_build_binary(computation, XG_OPCODE_OR, is_bad, xg_build_has_failed(computation, arrays));
-  for (int i = 0; i < XG_ARRAY_STATUS; i++)
-    if (arrays->at[i]) arrays->at[i] = xg_build_nans_where(computation, is_bad, arrays->at[i]);
+  arrays->at[XG_ARRAY_VALUES] =
+      xg_build_nans_where(computation, is_bad, arrays->at[XG_ARRAY_VALUES]);
   return true;
 }
 
 // For each column, the factor that makes a weighted sum of its elements positive. Unlike a single
 // element, that sum is not zero for a vector that is sparse, or symmetric or odd about its middle.
-static xg_instruction *find_phases(xg_computation *computation, xg_instruction *vectors) {
+// The factor is a NaN where the vector's value is.
+static xg_instruction *find_phases(xg_computation *computation, xg_instruction *vectors,
+                                   xg_instruction *values) {
   xg_type type = xg_type_of(vectors);
   xg_instruction *rows =
       xg_build_iota(computation, xg_component_type(type), xg_sizes_of(vectors), XG_ROWS);
@@ -120,7 +122,8 @@ static xg_instruction *find_phases(xg_computation *computation, xg_instruction *
   xg_instruction *sums = xg_build_sum(computation, terms, XG_LIST(XG_ROWS));
   formula = xg_formula_like(computation, sums);
   xg_formula_bind(&formula, "sum", xg_build_conjugate(computation, sums));
-  return xg_formula_build(&formula, "sum == 0 ? 1 : sign(sum)");
+  xg_formula_bind(&formula, "value", xg_build_convert(computation, values, type));
+  return xg_formula_build(&formula, "value != value ? value : sum == 0 ? 1 : sign(sum)");
 }
 
 static xg_instruction *turn(xg_computation *computation, xg_instruction *vectors,
@@ -138,7 +141,8 @@ xg_spectrum xg_solve_eigensystem(xg_solver solver, xg_instruction *matrix, bool 
       try_iteration(solver, XG_LAPACK_EIGH, &arrays)
           ? (xg_spectrum){arrays.at[XG_ARRAY_MATRIX], arrays.at[XG_ARRAY_VALUES], NULL}
           : xg_build_eigensystem(computation, matrix);
-  found.left = found.right = turn(computation, found.left, find_phases(computation, found.left));
+  found.left = found.right =
+      turn(computation, found.left, find_phases(computation, found.left, found.values));
   return found;
 }
 
@@ -169,7 +173,7 @@ xg_spectrum xg_solve_svd(xg_solver solver, xg_instruction *matrix, bool is_full)
                           ? (xg_spectrum){arrays.at[XG_ARRAY_LEFT], arrays.at[XG_ARRAY_VALUES],
                                           xg_build_adjoint(computation, arrays.at[XG_ARRAY_RIGHT])}
                           : xg_build_scaled_svd(computation, matrix);
-  xg_instruction *phases = find_phases(computation, found.right);
+  xg_instruction *phases = find_phases(computation, found.right, found.values);
   found.right = turn(computation, found.right, phases);
   found.left = turn(computation, found.left, phases);
   if (!is_called || (is_full && rows > columns))
