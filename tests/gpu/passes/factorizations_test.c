@@ -116,16 +116,19 @@ static const struct {
     {"c64", "f32", 4, 4, 2e-5, SCALED(1e-42), .scale = 1e-39},
     {"c64", "f32", 3, 2, 2e-5, ANY, .scale = 1},
     {"f32", "f32", 3, 3, 2e-5, ALL_ONES, .scale = 1},
-    {"f32", "f32", 70, 66, 2e-4, ANY, .scale = 1, .is_large = true},
-    {"c128", "f64", 65, 68, 1e-12, ANY, .scale = 1, .is_large = true},
-    // The rest are only for LU and QR, in a block's shared memory and then as loops.
+    {"f32", "f32", 37, 34, 1e-4, ANY, .scale = 1, .is_large = true},
+    {"c128", "f64", 33, 35, 1e-12, ANY, .scale = 1, .is_large = true},
+    // These are only for LU and QR, in a block's shared memory and then as loops.
     {"f32", "f32", 9, 9, 2e-5, SCALED(1e37), .scale = 1e37},
     {"f32", "f32", 9, 9, 2e-5, SCALED(1e-42), .scale = 1e-39},
     {"f64", "f64", 35, 35, 1e-13, SCALED(1e-300), .scale = 1e-300},
     {"f32", "f32", 7, 18, 2e-5, ANY, .scale = 1},
     {"c64", "f32", 7, 7, 2e-5, SCALED(1e-42), .scale = 1e-39},
+    // And these only for tridiagonal solves, by cyclic reduction.
+    {"f64", "f64", 37, 2, 1e-13, ANY, .scale = 1},
+    {"c64", "f32", 34, 1, 1e-4, ANY, .scale = 1},
 };
-enum { CASES_OF_ITERATIONS = XG_LENGTH(cases) - 5 };
+enum { CASES_OF_FACTORS = XG_LENGTH(cases) - 2, CASES_OF_ITERATIONS = CASES_OF_FACTORS - 5 };
 
 static double allowed_error(int index) { return cases[index].tolerance * cases[index].scale; }
 
@@ -435,12 +438,14 @@ START_TEST(pivoted_qr_multiplies_back) {
 END_TEST
 
 XG_TEST_SUITE(factorizations, tests) {
-  tcase_add_loop_test(tests, lu_multiplies_back, 0, XG_LENGTH(cases));
-  tcase_add_loop_test(tests, qr_multiplies_back, 0, XG_LENGTH(cases));
+  tcase_add_loop_test(tests, lu_multiplies_back, 0, CASES_OF_FACTORS);
+  tcase_add_loop_test(tests, qr_multiplies_back, 0, CASES_OF_FACTORS);
   tcase_add_loop_test(tests, svd_multiplies_back, 0, CASES_OF_ITERATIONS);
   tcase_add_loop_test(tests, eigensystem_gives_the_triangle_back, 0, CASES_OF_ITERATIONS);
   tcase_add_loop_test(tests, reflections_apply_from_either_side, 1, REGULAR_CASES);
   tcase_add_loop_test(tests, a_tridiagonal_solution_multiplies_back, 1, REGULAR_CASES);
+  tcase_add_loop_test(tests, a_tridiagonal_solution_multiplies_back, CASES_OF_FACTORS,
+                      XG_LENGTH(cases));
   tcase_add_loop_test(tests, the_tridiagonal_form_is_similar, 1, REGULAR_CASES);
   tcase_add_test(tests, a_cholesky_update_adds_an_outer_product);
   tcase_add_loop_test(tests, general_eigenvectors_are_only_scaled, 1, REGULAR_CASES);

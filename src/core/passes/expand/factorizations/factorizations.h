@@ -33,6 +33,9 @@ xg_packed_factors xg_build_tridiagonal_form(xg_computation *computation, xg_inst
 xg_instruction *xg_build_tridiagonal_solve(xg_computation *computation,
                                            xg_instruction *const *diagonals, xg_instruction *sides,
                                            bool perturbs);
+// The same for at least three equations, whose diagonals are zero outside the matrix.
+xg_instruction *xg_build_cyclic_reduction(xg_computation *computation,
+                                          xg_instruction *const *diagonals, xg_instruction *sides);
 // From the real upper factor R of a matrix, that of the matrix plus the vector's outer product.
 xg_instruction *xg_build_cholesky_update(xg_computation *computation, xg_instruction *factor,
                                          xg_instruction *vector);

@@ -4,7 +4,12 @@
 
 #include "core/passes/expand/factorizations/matrices.h"
 
-enum { COEFFICIENTS = 3 };
+enum {
+  COEFFICIENTS = 3,
+  // Elimination takes two launches for each equation, and cyclic reduction about two for each
+  // halving, but far longer to compile.
+  LONGEST_ELIMINATED = 32,
+};
 
 static xg_instruction *coefficient(xg_computation *computation, xg_instruction *equation,
                                    int index) {
@@ -96,14 +101,23 @@ static xg_instruction *substitute(xg_computation *computation, xg_instruction *t
   return loop.values[0];
 }
 
+// For a diagonal's element that lies outside the matrix.
+static xg_instruction *without_element(xg_computation *computation, xg_instruction *diagonal,
+                                       int64_t position) {
+  xg_formula formula = xg_vector_formula(computation, diagonal);
+  xg_formula_bind(&formula, "outside", xg_build_integer(computation, XG_S32, position));
+  return xg_formula_build(&formula, "index == outside ? 0 : vector");
+}
+
 xg_instruction *xg_build_tridiagonal_solve(xg_computation *computation,
                                            xg_instruction *const *diagonals, xg_instruction *sides,
                                            bool perturbs) {
   int64_t count = xg_size_along(sides, XG_ROWS);
-  xg_formula formula = xg_vector_formula(computation, diagonals[2]);
-  xg_formula_bind(&formula, "last", xg_build_integer(computation, XG_S32, count - 1));
-  xg_instruction *columns[] = {diagonals[0], diagonals[1],
-                               xg_formula_build(&formula, "index == last ? 0 : vector"), sides};
+  xg_instruction *columns[] = {without_element(computation, diagonals[0], 0), diagonals[1], NULL,
+                               sides};
+  columns[2] = without_element(computation, diagonals[2], count - 1);
+  if (count > LONGEST_ELIMINATED && !perturbs)
+    return xg_build_cyclic_reduction(computation, columns, sides);
   for (int i = 0; i < COEFFICIENTS; i++)
     columns[i] =
         xg_build_reshape(computation, columns[i], XG_LIST(xg_size_along(sides, 0), count, 1));
