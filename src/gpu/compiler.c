@@ -107,6 +107,7 @@ static uint32_t find_disabled_techniques(const xg_pass_options *options) {
 
 static const xg_pass passes[] = {
     {XG_HOPPER_PASS, allow_warpgroups, .required = false},
+    {"batch-loop-products", xg_batch_loop_products, .applies = runs_all},
     {"lower-collectives", xg_lower_collectives, .required = true, .applies = is_distributed},
     {XG_SMALL_MATRICES_PASS, xg_write_out_small_matrices, .applies = runs_all},
     {XG_BLOCK_MATRICES_PASS, xg_factor_within_blocks, .applies = runs_all},
@@ -117,6 +118,7 @@ static const xg_pass passes[] = {
     {"lower-convolutions", xg_lower_convolutions, .required = false},
     {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},
     {"split-integer-products", xg_split_integer_products, .required = false},
+    {"stencil-loops", xg_tile_stencil_loops, .applies = keeps_loops_on_chip},
     {"persistent-loops", xg_make_loops_persistent, .applies = keeps_loops_on_chip},
     {"thin-products", xg_take_thin_products, .applies = runs_all},
     {"library-calls", xg_lower_library_operations, .required = true},

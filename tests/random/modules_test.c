@@ -19,7 +19,7 @@ typedef struct {
   xg_compiler_options compiler;
   test_options run;
   const char *disabled_pass;
-  bool is_miniature, favours_tiles;
+  bool is_miniature, favours_tiles, favours_loops;
 } setting;
 
 static bool one_in(xg_random *random, int64_t odds) { return xg_random_below(random, odds) == 0; }
@@ -58,6 +58,14 @@ static void favour_tiles(xg_target *target) {
   target->costs = costs;
 }
 
+// With dear launches and free barriers, small loops are spread over blocks as large ones would be.
+static void favour_loops(xg_target *target) {
+  xg_cost_table *costs = XG_COPY_ARRAY(&test_arena, target->costs, 1);
+  costs->launch_seconds *= 100;
+  costs->grid_barrier_seconds = costs->cluster_barrier_seconds = 0;
+  target->costs = costs;
+}
+
 static void draw_setting(uint64_t seed, setting *drawn) {
   static const int architectures[] = {90, 90, 90, 80, 75, 120};
   xg_random random = {~seed};
@@ -78,12 +86,14 @@ static void draw_setting(uint64_t seed, setting *drawn) {
   drawn->run.no_graphs = one_in(&random, 4);
   drawn->compiler.runs_all_passes = one_in(&random, 3);
   drawn->run.runs = 1 + one_in(&random, 6);
+  drawn->favours_loops = one_in(&random, 3);
+  if (drawn->favours_loops) favour_loops(target);
 }
 
 static const char *describe(const setting *drawn) {
   const xg_target *target = &drawn->compiler.target;
   return xg_arena_printf(
-      &test_arena, "--arch=sm_%d --fusion=%s --streams=%d --graphs=%s --repeat=%d%s%s%s%s%s%s",
+      &test_arena, "--arch=sm_%d --fusion=%s --streams=%d --graphs=%s --repeat=%d%s%s%s%s%s%s%s",
       target->architecture, drawn->compiler.fusion, target->stream_limit,
       drawn->run.no_graphs ? "off" : "on", drawn->run.runs,
       target->deterministic ? " --deterministic" : "",
@@ -91,7 +101,8 @@ static const char *describe(const setting *drawn) {
       drawn->disabled_pass ? " --disable-pass=" : "",
       drawn->disabled_pass ? drawn->disabled_pass : "",
       drawn->is_miniature ? ", for a miniature device" : "",
-      drawn->favours_tiles ? ", favouring tiled products" : "");
+      drawn->favours_tiles ? ", favouring tiled products" : "",
+      drawn->favours_loops ? ", favouring loops in one kernel" : "");
 }
 
 static void check_run(const random_program *program, const char *text, const setting *drawn,

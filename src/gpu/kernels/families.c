@@ -7,6 +7,7 @@
   X(stack)                 \
   X(resident)              \
   X(persistent)            \
+  X(stencil)               \
   X(transpose)             \
   X(window)                \
   X(row)                   \

@@ -21,6 +21,8 @@ bool xg_keeps_factorization(const xg_target *target, const xg_pass_options *opti
 // Leaves collectives along the first dimension, with only the types and reducers that NCCL has.
 xg_status xg_lower_collectives(xg_module *module, void *target);
 
+// Joins the products of all trips of a counted loop into one, before or after it, where it can.
+xg_status xg_batch_loop_products(xg_module *module, void *target);
 // Finds attention and its gradient by their dataflow, and leaves fusions that never write the
 // scores to memory (see kernels/attention/hero.h).
 xg_status xg_fuse_attention(xg_module *module, void *target);
@@ -30,6 +32,8 @@ xg_status xg_reuse_activations(xg_module *module, void *target);
 // Makes heroes of the convolutions that are worth a kernel of their own.
 xg_status xg_lower_convolutions(xg_module *module, void *target);
 xg_status xg_unroll_short_loops(xg_module *module, void *target);
+// Gives a stencil loop several steps for each pass over memory.
+xg_status xg_tile_stencil_loops(xg_module *module, void *target);
 // Wraps each loop that blocks can share out and keep on chip in a hero of the `persistent` family.
 xg_status xg_make_loops_persistent(xg_module *module, void *target);
 

@@ -51,6 +51,8 @@ static const struct {
     {add_while, 3},
     {add_recurrence, 2},
     {add_ragged_loop, 2},
+    {add_cell, 1},
+    {add_stencil, 1},
     {add_statistics, 1},
     {add_streamed_reductions, 1},
     {add_pairs, 1},

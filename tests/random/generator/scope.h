@@ -120,6 +120,7 @@ operation add_gather, add_scatter, add_row_scatter;
 operation add_chain, add_pooling, add_streamed_reductions, add_pairs;
 operation add_layer, add_wide_layer, add_attention;
 operation add_dot, add_convolution, add_fft, add_linear_solve;
+operation add_cell, add_stencil;
 operation add_while, add_recurrence, add_ragged_loop, add_conditional, add_call;
 void add_operations(scope *self, int count);
 

@@ -102,7 +102,7 @@ static xg_lanes look_up_input(void *state, const xg_node *input, xg_index index)
     case XG_PATH_FORWARDED: return state_of(runner, array)->forwarded;
     case XG_PATH_REGISTERS: return read_registers(runner, array);
     case XG_PATH_SHARED: {
-      xg_expression whole = xg_clamped_offset(runner->emitter.algebra, index, array->shape);
+      xg_expression whole = xg_wrapped_offset(runner->emitter.algebra, index, array->shape);
       return read_shared(runner, array, xg_local_offset(&runner->place, &array->partition, whole));
     }
     default: return (xg_lanes){0};

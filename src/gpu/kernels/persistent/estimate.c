@@ -31,7 +31,10 @@ static double operations_per_element(const xg_section *section) {
   double operations = 0;
   for (int i = 0; i < section->node_count; i++) {
     const xg_node *node = &section->nodes[i];
-    if (node->is_hero) continue;
+    // Scalars are the same for all elements, and mostly for all phases.
+    if (node->is_hero || (!node->is_root && xg_index_space(node->instruction).count == 0 &&
+                          !xg_is_expensive(node->instruction)))
+      continue;
     operations +=
         node->demands.count * (node->is_input ? 1 : xg_operation_weight(node->instruction));
   }
@@ -44,25 +47,29 @@ static bool reads_global_memory(const xg_phase *phase) {
   return false;
 }
 
-// One multiprocessor draws more than its even share while others are idle.
-static double fetch_seconds(const timer *self, double bytes) {
+// One multiprocessor draws more than its even share while others are idle. What other blocks wrote
+// is in L2.
+static double fetch_seconds(const timer *self, double bytes, xg_path path) {
   double multiprocessors = self->schedule->target->multiprocessors;
-  double share = fmin(self->costs->lone_bandwidth_factor / multiprocessors,
-                      1 / fmin((double)xg_grid_blocks(self->schedule), multiprocessors));
-  return bytes * self->neighbours / (xg_memory_rate(self->costs) * share);
+  double share = 1 / fmin((double)xg_grid_blocks(self->schedule), multiprocessors);
+  double rate =
+      path == XG_PATH_GLOBAL ? self->costs->l2_bytes_per_second : xg_memory_rate(self->costs);
+  double most = xg_memory_rate(self->costs) * self->costs->lone_bandwidth_factor / multiprocessors;
+  return bytes * self->neighbours / fmin(rate * share, most);
 }
 
 // A block reads no more of an input than it has, nor than its phase has positions.
-static double fetched_bytes(const xg_phase *phase, double positions) {
-  double bytes = 0;
+static double input_seconds(const timer *self, const xg_phase *phase, double positions) {
+  double seconds = 0;
   for (int i = 0; i < phase->section->inputs.count; i++) {
     const xg_node *input = phase->section->inputs.items[i];
     const xg_shape *shape = input->instruction->shape;
+    double bytes = fmin(positions, (double)xg_element_count(shape)) * xg_type_bytes(shape->type);
     if (input->demands.count > 0 &&
         (phase->paths[i] == XG_PATH_GLOBAL || phase->paths[i] == XG_PATH_OPERAND))
-      bytes += fmin(positions, (double)xg_element_count(shape)) * xg_type_bytes(shape->type);
+      seconds += fetch_seconds(self, bytes, phase->paths[i]);
   }
-  return bytes;
+  return seconds;
 }
 
 static double elements_seconds(const timer *self, const xg_phase *phase) {
@@ -70,7 +77,7 @@ static double elements_seconds(const timer *self, const xg_phase *phase) {
   double steps = ceil(vectors / threads), elements = vectors * phase->walk.lanes;
   double each = steps * (phase->walk.lanes * operations_per_element(phase->section) + ACCESS);
   return issue_seconds(self, each, phase->partition.count == 1 ? threads : fmin(vectors, threads)) +
-         fetch_seconds(self, fetched_bytes(phase, elements)) +
+         input_seconds(self, phase, elements) +
          (steps - 1) * reads_global_memory(phase) * self->costs->cache_latency_seconds;
 }
 
@@ -80,17 +87,18 @@ static double fold_seconds(const timer *self, const xg_phase *phase) {
   double sweeps = ceil(results * (double)fold->width / threads);
   double positions = results * (double)fold->length;
   double steps = ceil((double)fold->length / fold->lanes / (double)fold->width);
-  double each = ACCESS, bytes = positions * sizeof(float);
+  double each = ACCESS, fetching = fetch_seconds(self, positions * sizeof(float), XG_PATH_GLOBAL);
   if (phase->kind == XG_PHASE_FOLD) {
     each = fold->lanes * operations_per_element(phase->section);
-    bytes = fetched_bytes(phase, positions);
+    fetching = input_seconds(self, phase, positions);
     for (int i = 0; i < fold->held.count; i++)
-      bytes -= positions * xg_type_bytes(fold->held.items[i]->instruction->shape->type);
+      fetching -= fetch_seconds(
+          self, positions * xg_type_bytes(fold->held.items[i]->instruction->shape->type),
+          XG_PATH_OPERAND);
   }
   return issue_seconds(self, sweeps * (steps * each + SHUFFLE_STEP * log2((double)fold->width)),
                        threads) +
-         fetch_seconds(self, fmax(bytes, 0)) +
-         (fold->width > XG_WARP_SIZE) * self->costs->block_barrier_seconds;
+         fmax(fetching, 0) + (fold->width > XG_WARP_SIZE) * self->costs->block_barrier_seconds;
 }
 
 static double product_seconds(const timer *self, const xg_phase *phase) {
@@ -103,16 +111,20 @@ static double product_seconds(const timer *self, const xg_phase *phase) {
                  (each.vectors + (product->weights_path != XG_PATH_REGISTERS) * 2.0 * each.weights);
   double tensor_rate = self->costs->tensor_operations_per_second * self->costs->mma_share /
                        self->schedule->target->multiprocessors;
-  double line = (double)factor->dimensions[1] * xg_type_bytes(factor->type), bytes = 0;
+  double line = (double)factor->dimensions[1] * xg_type_bytes(factor->type), fetching = 0;
   for (int i = 0; i < phase->section->inputs.count; i++)
-    if (phase->paths[i] == XG_PATH_GLOBAL) bytes = line * (double)product->extents[!product->side];
+    if (phase->paths[i] == XG_PATH_GLOBAL)
+      fetching =
+          fetch_seconds(self, line * (double)product->extents[!product->side], XG_PATH_GLOBAL);
+  // With few loads in flight, weights come at about half the rate.
   if (product->weights_path == XG_PATH_OPERAND)
-    bytes += 2 * line * (double)product->extents[product->side];  // Few loads are in flight.
+    fetching +=
+        2 * fetch_seconds(self, line * (double)product->extents[product->side], XG_PATH_OPERAND);
   double operations =
       2.0 * XG_FRAGMENT_ROWS * XG_FRAGMENT_COLUMNS * 16 * mmas * threads / XG_WARP_SIZE;
   return issue_seconds(self, FRAGMENT_LOAD * loads + 4.0 * ACCESS * each.weights * each.vectors,
                        threads) +
-         operations * self->neighbours / tensor_rate + fetch_seconds(self, bytes);
+         operations * self->neighbours / tensor_rate + fetching;
 }
 
 // Clusters lie within groups of multiprocessors, which leaves about a tenth of them over.
@@ -178,7 +190,7 @@ double xg_launched_trip_seconds(const xg_target *target, const xg_loop_body *bod
     double count = (double)xg_list_product(xg_index_space(instruction));
     if (instruction->opcode == XG_OPCODE_DOT) {
       const xg_shape *factor = instruction->operands[0]->shape;
-      *end += costs->small_kernel_seconds +
+      *end += costs->small_kernel_seconds + costs->library_start_seconds / 2 +
               count * (double)factor->dimensions[1] * xg_type_bytes(factor->type) /
                   (costs->tensor_operations_per_second * costs->library_share);
     } else if (xg_is_long_reduce(instruction)) {

@@ -102,11 +102,11 @@ bool xg_is_in_tile(const xg_grid_place *place, int axis, xg_cut cut, xg_expressi
                                        tile_of(cut));
 }
 
-xg_expression xg_clamped_offset(xg_algebra *algebra, xg_index index, const xg_shape *shape) {
-  xg_index clamped = xg_new_index(algebra, index.rank);
+xg_expression xg_wrapped_offset(xg_algebra *algebra, xg_index index, const xg_shape *shape) {
+  xg_index wrapped = xg_new_index(algebra, index.rank);
   for (int i = 0; i < index.rank; i++)
-    clamped.at[i] = xg_clamp_below(algebra, xg_resolve(algebra, index.at[i]), shape->dimensions[i]);
-  return xg_linearize(algebra, clamped, xg_dimensions(shape));
+    wrapped.at[i] = xg_modulo(algebra, xg_resolve(algebra, index.at[i]), shape->dimensions[i]);
+  return xg_linearize(algebra, wrapped, xg_dimensions(shape));
 }
 
 // Lanes lie within one run, so the first speaks for all.

@@ -47,8 +47,8 @@ xg_expression xg_local_offset(const xg_grid_place *place, const xg_partition *pa
                               xg_expression whole);
 // Whether the element provably lies in the block's part of a cut along that axis.
 bool xg_is_in_tile(const xg_grid_place *place, int axis, xg_cut cut, xg_expression whole);
-// The offset of an element, or of one nearby if the index lies outside the array.
-xg_expression xg_clamped_offset(xg_algebra *algebra, xg_index index, const xg_shape *shape);
+// The offset of an element. An index outside the array wraps around, which keeps its low digits.
+xg_expression xg_wrapped_offset(xg_algebra *algebra, xg_index index, const xg_shape *shape);
 
 // For an element of the block's tile: whether no earlier block along the axes that cut has it too.
 xg_value xg_emit_is_first_with(xg_elemental *emitter, const xg_grid_place *place,

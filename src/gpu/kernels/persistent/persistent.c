@@ -18,19 +18,19 @@ static int64_t group_count(const xg_loop_schedule *schedule) {
 
 bool xg_is_stack_operand(const xg_instruction *hero, int operand) {
   const xg_stored_array *array = xg_schedule_of(hero)->arrays.items[operand];
-  return array->is_in_memory && array->writer;
+  return array->is_in_memory && array->writer &&
+         !xg_schedule_of(hero)->body->loop.is_replaced[operand];
 }
 
 // Stacks are updated in place. Legalization has given each an operand of its own.
 static bool configure_roots(xg_section *section, const xg_instruction *hero) {
-  const xg_loop_schedule *schedule = xg_schedule_of(hero);
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
     if (root->instruction->opcode != XG_OPCODE_GET_TUPLE_ELEMENT ||
         root->instruction->operands[0] != hero)
       return false;
     int64_t element = root->instruction->attributes.number;
-    if (!schedule->arrays.items[element]->is_in_memory) continue;
+    if (!xg_is_stack_operand(hero, (int)element)) continue;
     root->updates = xg_input_behind_reshapes(section, hero->operands[element]);
     if (!root->updates) return false;
   }
@@ -40,9 +40,11 @@ static bool configure_roots(xg_section *section, const xg_instruction *hero) {
 static bool demand_operands(xg_section *section, const xg_instruction *hero) {
   for (int i = 0; i < hero->operand_count; i++) {
     const xg_stored_array *array = xg_schedule_of(hero)->arrays.items[i];
-    if (array->is_in_memory && !xg_input_behind_reshapes(section, hero->operands[i])) return false;
+    bool is_stack = array->is_in_memory && array->writer;
+    bool needs_buffer = is_stack ? xg_is_stack_operand(hero, i) : array->is_in_memory;
+    if (needs_buffer && !xg_input_behind_reshapes(section, hero->operands[i])) return false;
     int64_t count = xg_element_count(array->shape);
-    if (!xg_is_stack_operand(hero, i))
+    if (!is_stack)
       xg_demand_offset(section, hero->operands[i], xg_fast_variable(section, count), (double)count);
   }
   return xg_spread_demands(section, claim_loop);

@@ -21,8 +21,9 @@ typedef struct {
   // f32[m,n] = [m,k] * [n,k], of one type that tensor cores take. An element's next value is the
   // element itself, a copy that nothing else uses, or an update that xg_is_stacked accepts.
   xg_computation *body;
-  int64_t trip_count;  // Or -1.
-  int verdict;         // Without a count, the element that says whether there is another trip.
+  int64_t trip_count;       // Or -1.
+  const bool *is_replaced;  // By element: it is a stack, of which the trips write every slice.
+  int verdict;              // Without a count, the element that says whether there is another trip.
 } xg_persistent_loop;
 
 // Whether an element's next value replaces whole slices of it, and nothing else reads either.
@@ -32,6 +33,7 @@ bool xg_is_stacked(const xg_instruction *next, int element);
 // NULL if the loop does not fit on chip, or would be faster as launches.
 const xg_backend_config *xg_configure_persistent_loop(const xg_target *target,
                                                       xg_persistent_loop loop);
+// Whether the kernel updates that operand in place.
 bool xg_is_stack_operand(const xg_instruction *hero, int operand);
 
 #endif

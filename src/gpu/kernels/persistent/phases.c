@@ -53,7 +53,7 @@ static xg_partition usual_partition(const xg_loop_grid *grid, xg_list sizes) {
 static bool suits_reader(xg_reader reader, int axis, xg_cut cut) {
   const xg_node *input = reader.input;
   for (int i = 0; i < input->demands.count; i++) {
-    xg_expression offset = xg_clamped_offset(
+    xg_expression offset = xg_wrapped_offset(
         reader.phase->place.algebra, input->demands.items[i].index, input->instruction->shape);
     if (!xg_is_in_tile(&reader.phase->place, axis, cut, offset)) return false;
   }

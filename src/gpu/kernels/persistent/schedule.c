@@ -45,7 +45,7 @@ static void choose_walks(xg_loop_schedule *schedule) {
 
 static bool is_within_block(xg_reader reader, const xg_stored_array *array, int axis) {
   for (int i = 0; i < reader.input->demands.count; i++) {
-    xg_expression offset = xg_clamped_offset(reader.phase->place.algebra,
+    xg_expression offset = xg_wrapped_offset(reader.phase->place.algebra,
                                              reader.input->demands.items[i].index, array->shape);
     if (!xg_is_in_tile(&reader.phase->place, axis, array->partition.cuts[axis], offset))
       return false;

@@ -7,7 +7,6 @@
 #include "gpu/passes/passes.h"
 
 enum {
-  MAX_INSTRUCTIONS = 2000,           // More would pass the limit on a resident loop's code anyway.
   LARGEST_COMPUTED_ARRAY = 1 << 14,  // Elements. Even as bytes, more do not fit shared memory.
   // A multiprocessor's shared memory over its share of memory's rate: 250 and 30 GB/s on an H100.
   SHARED_MEMORY_GAIN = 8,
@@ -21,7 +20,7 @@ static bool is_promising(const xg_computation *part, int64_t largest_array) {
     if (xg_is_array(instruction->shape) && xg_element_count(instruction->shape) > largest_array)
       return false;
   }
-  return part->instructions.count <= MAX_INSTRUCTIONS;
+  return part->instructions.count <= XG_MAX_RESIDENT_INSTRUCTIONS;
 }
 
 static bool fuse_a_copy(xg_computation **part, const xg_target *target) {
