@@ -192,7 +192,7 @@ static void slice(rule_builder *builder) {
     bool is_cut = size_of(builder, 0, i) != size_of(builder, 1, i);
     if (is_cut && size_of(builder, 1, i) == 1)
       add_searched(builder, i);
-    else
+    else if (builder->instruction->attributes.slice[i].stride <= INT32_MAX)
       add_maybe_shifted(builder, i, is_cut);
   }
 }
@@ -200,6 +200,12 @@ static void slice(rule_builder *builder) {
 // With holes between the input's elements, all devices must meet them in the same phase.
 static int64_t phase_period(int64_t step, int64_t dilation) {
   return dilation / xg_gcd(step, dilation);
+}
+
+// Positions in halos are worked out in 64 bits, which such a window could overflow.
+static bool is_extreme(const xg_window_dimension *window) {
+  return window->stride > INT32_MAX || window->window_dilation > INT32_MAX ||
+         window->base_dilation > INT32_MAX;
 }
 
 static void pad(rule_builder *builder) {
@@ -238,7 +244,7 @@ static void reduce_window(rule_builder *builder) {
     xg_factor *factor = &builder->rule.factors.items[i];
     factor->tile_multiple = phase_period(window->stride, window->base_dilation);
     bool pads = window->padding_low > 0 || window->padding_high > 0 || window->base_dilation > 1;
-    if ((pads && !starts_from_identity(builder->instruction)) ||
+    if (is_extreme(window) || (pads && !starts_from_identity(builder->instruction)) ||
         (moving > 1 && xg_is_cumulative_window(window, size_of(builder, 0, i))))
       factor->kind = XG_FACTOR_WHOLE;
   }
@@ -327,6 +333,7 @@ static void add_spatial(rule_builder *builder, int spatial) {
   const xg_convolution_attributes *numbers = builder->instruction->attributes.convolution;
   const xg_window_dimension *window = &numbers->window[spatial];
   int64_t input = numbers->input_spatial.items[spatial];
+  if (is_extreme(window)) return;
   if (!xg_cuts_kernel(builder->instruction, spatial)) {
     add_pair(builder, xg_is_trivial_window(window) ? XG_FACTOR_PARALLEL : XG_FACTOR_SHIFTED, 0,
              input, 2, numbers->output_spatial.items[spatial])

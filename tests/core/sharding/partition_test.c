@@ -79,6 +79,9 @@ static const struct {
   {MODULE("x = f32[64] parameter(0)" LINE "r = topk(x), k=2"), "all-gather f32[8] all-gather s32[8]"},
   // A dimension that is needed whole gives its axes to another.
   {MODULE(X ROWS "r = c64[8,8] fft(c64[8,8] convert(x)), fft_type=FFT, fft_length={8,8}"), "all-gather c64[8,8]"},
+  // Scores are cut by queries, although here the keys come first.
+  {MODULE(X ROWS W ROWS "s = f32[8,8] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={1} "
+          "r = reduce(exponential(s), f32[] constant(0)), dimensions={0}, to_apply=sum"), "all-gather f32[8,8]"},
   // Constants are made where they are needed, and loops keep their state's shardings.
   {MODULE(X ROWS W COLUMNS "i = f32[8,8] iota(), iota_dimension=0 r = tuple(add(x, i), add(w, i))"), ""},
   {HEADER("4") "c { s = (s32[], f32[8,8]) parameter(0) i = get-tuple-element(s), index=0 r = compare(i, s32[] constant(3)), direction=LT }\n"
@@ -87,14 +90,18 @@ static const struct {
 };
 // clang-format on
 
-START_TEST(uses_these_collectives) {
-  const xg_module *partitioned = partition_text(plans[_i].text);
-  ck_assert_str_eq(list_collectives(partitioned), plans[_i].collectives);
-  xg_module *alone = parse_text(plans[_i].text);
+static void assert_equals_one_device(const xg_module *partitioned, const char *text) {
+  xg_module *alone = parse_text(text);
   alone->distribution = NULL;
   xg_literal_vector arguments = random_arguments(alone, 0);
   assert_results_agree(evaluate_partitioned(partitioned, arguments),
-                       evaluate_module(alone, arguments), 1e-5, plans[_i].text);
+                       evaluate_module(alone, arguments), 1e-5, text);
+}
+
+START_TEST(uses_these_collectives) {
+  const xg_module *partitioned = partition_text(plans[_i].text);
+  ck_assert_str_eq(list_collectives(partitioned), plans[_i].collectives);
+  assert_equals_one_device(partitioned, plans[_i].text);
 }
 END_TEST
 
@@ -138,10 +145,7 @@ static const struct {
 START_TEST(crosses_manual_regions) {
   const xg_module *partitioned = partition_text(regions[_i].text);
   ck_assert_str_eq(list_collectives(partitioned), regions[_i].collectives);
-  const xg_module *same = parse_text(regions[_i].same);
-  xg_literal_vector arguments = random_arguments(same, 0);
-  assert_results_agree(evaluate_partitioned(partitioned, arguments),
-                       evaluate_module(same, arguments), 1e-5, regions[_i].text);
+  assert_equals_one_device(partitioned, regions[_i].same);
 }
 END_TEST
 
@@ -186,6 +190,25 @@ START_TEST(lists_what_it_computes_whole) {
       MODULE(X ROWS "\nunknown = f32[8,8] custom-call(x), custom_call_target=\"mine\"")));
   ck_assert_ptr_nonnull(strstr(
       printed, "// gathered and computed whole: \"line 5: custom-call 'unknown': f32[8,8]\""));
+}
+END_TEST
+
+#define STATE "s = (s32[], f32[8,8], f32[8,8]) parameter(0) i = get-tuple-element(s), index=0 "
+
+START_TEST(a_loop_accumulates_partial_sums) {
+  const char *text =
+      HEADER("4") "c { " STATE
+                  "r = compare(i, s32[] constant(3)), direction=LT }\n"
+                  "b { " STATE
+                  "t = get-tuple-element(s), index=1 x = get-tuple-element(s), index=2 "
+                  "p = dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0} "
+                  "r = tuple(add(i, s32[] constant(1)), add(t, p), sine(x)) }\n"
+                  "ENTRY e { " X ROWS W
+                  " r = while(tuple(s32[] constant(0), w, x)), condition=c, body=b }";
+  const xg_module *partitioned = partition_text(text);
+  ck_assert_str_eq(list_collectives(partitioned), "all-reduce f32[8,8]");
+  ck_assert_int_eq(xg_output(partitioned->entry, 1)->opcode, XG_OPCODE_ALL_REDUCE);
+  assert_equals_one_device(partitioned, text);
 }
 END_TEST
 
@@ -247,6 +270,7 @@ XG_TEST_SUITE(partitioner, cases) {
   tcase_add_loop_test(cases, crosses_manual_regions, 0, XG_LENGTH(regions));
   tcase_add_loop_test(cases, chooses_free_shardings, 0, XG_LENGTH(choices));
   tcase_add_test(cases, lists_what_it_computes_whole);
+  tcase_add_test(cases, a_loop_accumulates_partial_sums);
   tcase_add_test(cases, one_device_makes_a_maximal_call);
   tcase_add_test(cases, its_text_says_that_it_is_partitioned);
   tcase_add_test(cases, its_result_does_not_grow_with_the_devices);

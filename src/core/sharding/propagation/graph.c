@@ -25,7 +25,14 @@ static int add_arrays(graph_builder *builder, const xg_shape *shape) {
   return first;
 }
 
+static bool passes_everything(const xg_sharding_rule *rule) {
+  for (int i = 0; i < rule->array_count; i++)
+    if (rule->shapes[i]->rank > 0 && rule->uses[i].count < rule->factors.count) return false;
+  return true;
+}
+
 static void add_link(graph_builder *builder, xg_graph_link link) {
+  link.is_direct = passes_everything(&link.rule);
   for (int i = 0; i < link.rule.array_count && link.rule.factors.count; i++)
     XG_PUSH(builder->arena, &array_at(builder, link.arrays[i])->links, builder->graph.links.count);
   XG_PUSH(builder->arena, &builder->graph.links, link);
@@ -35,8 +42,8 @@ static void equate(graph_builder *builder, int first, int second) {
   const xg_shape *shape = array_at(builder, first)->shape;
   if (first == second || shape->rank == 0 || xg_is_empty_array(shape)) return;
   int pair[] = {first, second};
-  add_link(builder, (xg_graph_link){xg_identity_rule(builder->arena, shape),
-                                    xg_arena_copy(builder->arena, pair, sizeof pair)});
+  add_link(builder, (xg_graph_link){.rule = xg_identity_rule(builder->arena, shape),
+                                    .arrays = xg_arena_copy(builder->arena, pair, sizeof pair)});
 }
 
 // With each element of a tuple instruction.
@@ -113,13 +120,15 @@ static int add_operation(graph_builder *builder, const xg_computation *computati
                          const xg_instruction *instruction) {
   xg_sharding_graph *graph = &builder->graph;
   int first = add_arrays(builder, instruction->shape), count = instruction->operand_count;
-  xg_graph_link link = {xg_sharding_rule_of(builder->arena, &graph->mesh, instruction), NULL};
+  xg_graph_link link = {.rule = xg_sharding_rule_of(builder->arena, &graph->mesh, instruction)};
   link.arrays = XG_NEW_ARRAY(builder->arena, int, link.rule.array_count);
   for (int i = 0; i < link.rule.array_count; i++)
     link.arrays[i] = i < count ? graph->first_arrays[computation->id][instruction->operands[i]->id]
                                : first + i - count;
   graph->link_numbers[computation->id][instruction->id] = graph->links.count;
   add_link(builder, link);
+  for (int i = 0; instruction->opcode == XG_OPCODE_REDUCE && i < instruction->dimensions.count; i++)
+    array_at(builder, link.arrays[0])->reduced |= 1U << instruction->dimensions.items[i];
   if (xg_is_constraint(instruction) || xg_is_manual_edge(instruction))
     state_annotation(builder, instruction, link.arrays[0], first);
   else if (xg_is_array(instruction->shape))
@@ -175,6 +184,17 @@ static int add_entry_arrays(graph_builder *builder, xg_sharded_array_vector arra
   return first;
 }
 
+// In a direct link, every array uses the factors in one order.
+static void pass_reductions_back(const graph_builder *builder, const xg_graph_link *link) {
+  int result = link->rule.array_count - 1;
+  if (!link->is_direct || result < link->rule.operand_count) return;
+  uint32_t reduced = array_at(builder, link->arrays[result])->reduced;
+  for (int i = 0; i < link->rule.operand_count; i++)
+    for (int j = 0; j < xg_min(link->rule.uses[i].count, link->rule.uses[result].count); j++)
+      if (reduced >> link->rule.uses[result].items[j].dimension & 1)
+        array_at(builder, link->arrays[i])->reduced |= 1U << link->rule.uses[i].items[j].dimension;
+}
+
 xg_sharding_graph xg_build_sharding_graph(xg_arena *arena, const xg_module *module, xg_mesh mesh) {
   graph_builder builder = {.arena = arena, .graph = {.module = module, .mesh = mesh}};
   xg_sharding_graph *graph = &builder.graph;
@@ -184,5 +204,7 @@ xg_sharding_graph xg_build_sharding_graph(xg_arena *arena, const xg_module *modu
                   add_entry_arrays(&builder, module->distribution->arguments));
   graph->first_result = add_entry_arrays(&builder, module->distribution->results);
   equate_elements(&builder, module->entry, module->entry->root, graph->first_result);
+  for (int i = graph->links.count - 1; i >= 0; i--)
+    pass_reductions_back(&builder, &graph->links.items[i]);
   return *graph;
 }

@@ -10,6 +10,7 @@ typedef struct {
   xg_mesh_sharding stated;
   xg_mesh_sharding sharding;  // What propagation found. It extends the stated one.
   uint32_t closed;            // The dimensions that may get no more axes, as bits.
+  uint32_t reduced;           // Those that a reduce takes, at once or after elementwise operations.
   xg_axis_set manual;         // Axes that it may not get.
   // Of an array that is made from constants and scalars alone, by how many operations in a row;
   // otherwise zero. Each user makes its own shard of such an array, so it carries no axes.
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
   xg_sharding_rule rule;
   int *arrays;
+  bool is_direct;  // Every array has every factor, as in an elementwise operation.
 } xg_graph_link;
 
 typedef struct {
@@ -35,9 +37,9 @@ typedef struct {
 // For a module whose tuples are flat, and whose annotations are collected.
 xg_sharding_graph xg_build_sharding_graph(xg_arena *arena, const xg_module *module, xg_mesh mesh);
 
-static inline const xg_graph_array *xg_array_of(const xg_sharding_graph *graph,
-                                                const xg_computation *computation,
-                                                const xg_instruction *instruction) {
+static inline xg_graph_array *xg_array_of(const xg_sharding_graph *graph,
+                                          const xg_computation *computation,
+                                          const xg_instruction *instruction) {
   return &graph->arrays.items[graph->first_arrays[computation->id][instruction->id]];
 }
 

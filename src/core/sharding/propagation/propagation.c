@@ -1,12 +1,19 @@
 // Carries axes along the factors of links until nothing changes. An array only ever gains axes at
 // the minor end of a dimension, so this ends after a bounded number of visits to each link.
 //
-// Links whose arrays all have all the factors, as elementwise operations' do, go first: disagreeing
-// across one of them always costs communication, whereas a product often resolves it for free.
+// Where two dimensions of an array are offered one axis, the first offer stands, so the offers that
+// are least likely to cost communication are made first:
+//  1. Across direct links, where any disagreement means resharding.
+//  2. Across the others, and there to dimensions that nothing reduces before those that something
+//     does. This cuts attention's scores by queries and not by keys, which keeps its softmax whole.
+//  3. From one operand to another along a factor that is summed.
 #include "core/sharding/propagation/graph.h"
+
+typedef enum { DIRECT, INDIRECT, ALONG_SUMS, PRIORITY_COUNT } priority;
 
 typedef struct {
   xg_int_vector links;
+  bool *is_queued;  // By link.
   int next;
 } link_queue;
 
@@ -14,26 +21,22 @@ typedef struct {
   xg_arena arena;
   xg_sharding_graph *graph;
   uint32_t *waiting;  // By array: the stated dimensions that have not set out yet, as bits.
-  bool *is_queued;    // By link.
-  link_queue queues[2];
+  link_queue queues[PRIORITY_COUNT];
+  bool spares_reduced, crosses_sums;  // For the visit at hand.
   bool has_conflict;
 } propagation;
 
-static bool passes_everything(const xg_sharding_rule *rule) {
-  for (int i = 0; i < rule->array_count; i++)
-    if (rule->shapes[i]->rank > 0 && rule->uses[i].count < rule->factors.count) return false;
-  return true;
+static void queue_link(propagation *state, int link, priority level) {
+  link_queue *queue = &state->queues[level];
+  if (!queue->is_queued[link]) XG_PUSH(&state->arena, &queue->links, link);
+  queue->is_queued[link] = true;
 }
 
 static void queue_links(propagation *state, int array) {
   xg_int_vector links = state->graph->arrays.items[array].links;
-  for (int i = 0; i < links.count; i++) {
-    int link = links.items[i];
-    if (state->is_queued[link]) continue;
-    state->is_queued[link] = true;
-    bool can_wait = !passes_everything(&state->graph->links.items[link].rule);
-    XG_PUSH(&state->arena, &state->queues[can_wait].links, link);
-  }
+  for (int i = 0; i < links.count; i++)
+    queue_link(state, links.items[i],
+               state->graph->links.items[links.items[i]].is_direct ? DIRECT : INDIRECT);
 }
 
 // A dimension is not cut into more tiles than it has elements.
@@ -62,7 +65,8 @@ static void extend(propagation *state, const xg_graph_link *link, int target,
   if (xg_same_sharding(&offered, &array->sharding)) return;
   bool has_grown = false;
   for (int i = 0; i < array->shape->rank; i++)
-    has_grown |= extend_dimension(state, array, i, xg_get_axes(&offered, i));
+    if (!state->spares_reduced || !(array->reduced >> i & 1))
+      has_grown |= extend_dimension(state, array, i, xg_get_axes(&offered, i));
   if (has_grown) queue_links(state, link->arrays[target]);
 }
 
@@ -77,6 +81,9 @@ static void spread_from(propagation *state, const xg_graph_link *link, int sourc
   if (!xg_cutting_axes(&sharding)) return;
   xg_mesh_sharding factors =
       xg_project_to_factors(&state->graph->mesh, &link->rule, source, &sharding);
+  for (int i = 0; i < link->rule.factors.count && !state->crosses_sums; i++)
+    if (link->rule.factors.items[i].kind == XG_FACTOR_REDUCED)
+      xg_put_axes(&factors, i, (xg_mesh_axes){0});
   int last = link->rule.array_count - 1;
   for (int i = last < MOST_RELATED_DIRECTLY || source == last ? 0 : last; i <= last; i++)
     if (i != source) extend(state, link, i, &factors);
@@ -93,14 +100,26 @@ static void visit(propagation *state, const xg_graph_link *link) {
     if (i != largest) spread_from(state, link, i);
 }
 
+static void visit_next(propagation *state, priority level) {
+  link_queue *queue = &state->queues[level];
+  int number = queue->links.items[queue->next++];
+  if (queue->next == queue->links.count) queue->next = queue->links.count = 0;
+  queue->is_queued[number] = false;
+  const xg_graph_link *link = &state->graph->links.items[number];
+  state->crosses_sums = level == ALONG_SUMS;
+  state->spares_reduced = level == INDIRECT;
+  visit(state, link);
+  if (level != INDIRECT) return;
+  state->spares_reduced = false;
+  visit(state, link);
+  if (link->rule.operand_count > 1) queue_link(state, number, ALONG_SUMS);
+}
+
 static void settle(propagation *state) {
-  for (;;) {
-    link_queue *queue = &state->queues[state->queues[0].next == state->queues[0].links.count];
-    if (queue->next == queue->links.count) return;
-    int link = queue->links.items[queue->next++];
-    if (queue->next == queue->links.count) queue->next = queue->links.count = 0;
-    state->is_queued[link] = false;
-    visit(state, &state->graph->links.items[link]);
+  for (int level = DIRECT; level < PRIORITY_COUNT;) {
+    bool is_empty = state->queues[level].links.count == 0;
+    if (!is_empty) visit_next(state, (priority)level);
+    level = is_empty ? level + 1 : DIRECT;
   }
 }
 
@@ -199,7 +218,8 @@ static seed_vector reset_arrays(propagation *state) {
 bool xg_propagate_shardings(xg_sharding_graph *graph, xg_propagation_order order) {
   propagation state = {.graph = graph};
   state.waiting = XG_NEW_ARRAY(&state.arena, uint32_t, graph->arrays.count);
-  state.is_queued = XG_NEW_ARRAY(&state.arena, bool, graph->links.count);
+  for (int i = 0; i < PRIORITY_COUNT; i++)
+    state.queues[i].is_queued = XG_NEW_ARRAY(&state.arena, bool, graph->links.count);
   seed_vector seeds = reset_arrays(&state);
   if (order != XG_ALL_AT_ONCE && seeds.count) order_seeds(&state, seeds, order == XG_WIDEST_LAST);
   for (int i = 0; i < seeds.count; i++) {

@@ -22,8 +22,9 @@ typedef struct {
   xg_device_cost cost;
 } xg_rewritten_module;
 
-// Builds new computations in the module, and leaves its entry as it is (walk.c).
-xg_rewritten_module xg_rewrite_for_one_device(xg_module *module, const xg_sharding_graph *graph);
+// Builds new computations in the module, and leaves its entry as it is. It may find that some of
+// the graph's arrays are better kept partial (walk.c).
+xg_rewritten_module xg_rewrite_for_one_device(xg_module *module, xg_sharding_graph *graph);
 
 // ---- The rest is for this folder
 
@@ -36,7 +37,7 @@ typedef XG_VECTOR(xg_shard) xg_shard_vector;
 // For one computation.
 typedef struct {
   xg_arena *scratch;
-  const xg_sharding_graph *graph;
+  xg_sharding_graph *graph;
   xg_distribution *distribution;
   const xg_computation *original;
   xg_mesh_builder builder;

@@ -1,10 +1,11 @@
 // The walk over computations, and what happens at their edges: control flow, and the entry's
 // arguments and results.
+#include "core/passes/control/control.h"
 #include "core/sharding/annotations.h"
 #include "core/sharding/rewriting/rewriter.h"
 
-static const xg_graph_array *arrays_of(const xg_shard_rewriter *rewriter,
-                                       const xg_instruction *instruction) {
+static xg_graph_array *arrays_of(const xg_shard_rewriter *rewriter,
+                                 const xg_instruction *instruction) {
   return xg_array_of(rewriter->graph, rewriter->original, instruction);
 }
 
@@ -43,8 +44,9 @@ static xg_shard_rewriter begin_computation(xg_shard_rewriter outer, xg_module *m
 static void rewrite_instructions(xg_shard_rewriter *rewriter);
 
 // `results` is NULL for a loop's condition.
-static xg_computation *rewrite_callee(const xg_shard_rewriter *caller, const xg_computation *callee,
-                                      const xg_shape *argument, const xg_graph_array *results) {
+static xg_shard_rewriter rewrite_callee(const xg_shard_rewriter *caller,
+                                        const xg_computation *callee, const xg_shape *argument,
+                                        const xg_graph_array *results) {
   xg_shard_rewriter rewriter =
       begin_computation(*caller, caller->builder.computation->module, callee);
   xg_computation *computation = rewriter.builder.computation;
@@ -55,27 +57,76 @@ static xg_computation *rewrite_callee(const xg_shard_rewriter *caller, const xg_
   computation->root = results ? fetch_tuple(&rewriter, callee->root, results)
                               : xg_fetch_shard(&rewriter, callee->root, &(xg_mesh_sharding){0});
   xg_remove_dead_instructions(computation);
-  return computation;
+  return rewriter;
 }
 
-static void rewrite_control_flow(xg_shard_rewriter *rewriter, const xg_instruction *original) {
-  bool is_loop = original->opcode == XG_OPCODE_WHILE;
-  xg_instruction **operands =
-      XG_NEW_ARRAY(rewriter->scratch, xg_instruction *, original->operand_count);
-  if (!is_loop)
-    operands[0] = xg_fetch_shard(rewriter, original->operands[0], &(xg_mesh_sharding){0});
-  for (int i = !is_loop; i < original->operand_count; i++) {
-    const xg_computation *callee = original->called[i - !is_loop];
-    operands[i] = fetch_tuple(rewriter, original->operands[i],
-                              xg_array_of(rewriter->graph, callee, callee->parameters.items[0]));
+// How often a loop's condition and body read each element of its state.
+static int *count_reads(xg_arena *scratch, const xg_instruction *loop) {
+  int *reads = XG_NEW_ARRAY(scratch, int, loop->shape->tuple_count);
+  for (int i = 0; i < loop->called_count; i++) {
+    XG_EACH(instruction, loop->called[i]) {
+      if (xg_element_read(instruction) >= 0)
+        reads[xg_element_read(instruction)] += instruction->use_count;
+    }
   }
-  xg_instruction *local = xg_append_clone(rewriter->builder.computation, original, operands);
+  return reads;
+}
+
+// An element to which each trip only adds a partial sum can itself stay partial, and be reduced
+// once after the loop. Returns whether there is a new one, in a body that was just rewritten.
+static bool find_accumulators(const xg_shard_rewriter *body, const xg_instruction *loop,
+                              xg_graph_array *state) {
+  const int *reads = count_reads(body->scratch, loop);
+  bool has_found = false;
+  for (int i = 0; i < loop->shape->tuple_count; i++) {
+    const xg_instruction *sum = body->original->root->operands[i];
+    if (sum->opcode != XG_OPCODE_ADD || sum->use_count > 1 || reads[i] != 1 ||
+        state[i].sharding.partial)
+      continue;
+    int own = xg_element_read(sum->operands[1]) == i;
+    if (xg_element_read(sum->operands[own]) != i || sum->operands[!own]->use_count > 1) continue;
+    xg_axis_set partial = xg_computed_sharding(body, sum->operands[!own]).partial;
+    state[i].sharding.partial = partial & ~xg_cutting_axes(&state[i].sharding);
+    has_found |= state[i].sharding.partial != 0;
+  }
+  return has_found;
+}
+
+static void rewrite_loop(xg_shard_rewriter *rewriter, const xg_instruction *loop) {
+  xg_graph_array *state = arrays_of(rewriter, loop);
+  xg_instruction *initial = NULL;
+  xg_shard_rewriter body;
+  int gathered_count = rewriter->distribution->gathered.count;
+  do {
+    rewriter->distribution->gathered.count = gathered_count;
+    initial = fetch_tuple(rewriter, loop->operands[0], state);
+    body = rewrite_callee(rewriter, loop->called[1], initial->shape, state);
+  } while (find_accumulators(&body, loop, state));
+  xg_instruction *local = xg_append_clone(rewriter->builder.computation, loop, &initial);
+  local->shape = initial->shape;
+  local->called[0] =
+      rewrite_callee(rewriter, loop->called[0], initial->shape, NULL).builder.computation;
+  local->called[1] = body.builder.computation;
+  record_elements(rewriter, loop, local);
+}
+
+static void rewrite_conditional(xg_shard_rewriter *rewriter, const xg_instruction *conditional) {
+  xg_instruction **operands =
+      XG_NEW_ARRAY(rewriter->scratch, xg_instruction *, conditional->operand_count);
+  operands[0] = xg_fetch_shard(rewriter, conditional->operands[0], &(xg_mesh_sharding){0});
+  for (int i = 0; i < conditional->called_count; i++) {
+    const xg_computation *branch = conditional->called[i];
+    operands[i + 1] =
+        fetch_tuple(rewriter, conditional->operands[i + 1],
+                    xg_array_of(rewriter->graph, branch, branch->parameters.items[0]));
+  }
+  xg_instruction *local = xg_append_clone(rewriter->builder.computation, conditional, operands);
   for (int i = 0; i < local->called_count; i++)
-    local->called[i] =
-        rewrite_callee(rewriter, original->called[i], operands[is_loop ? 0 : i + 1]->shape,
-                       is_loop && i == 0 ? NULL : arrays_of(rewriter, original));
-  local->shape = local->called[is_loop]->root->shape;
-  record_elements(rewriter, original, local);
+    local->called[i] = rewrite_callee(rewriter, conditional->called[i], operands[i + 1]->shape,
+                                      arrays_of(rewriter, conditional))
+                           .builder.computation;
+  local->shape = local->called[0]->root->shape;
+  record_elements(rewriter, conditional, local);
 }
 
 // Whether an operand is cut in a way that the operation can do nothing with.
@@ -120,8 +171,10 @@ static void rewrite_instructions(xg_shard_rewriter *rewriter) {
     if (instruction->opcode == XG_OPCODE_GET_TUPLE_ELEMENT)
       rewriter->shards[instruction->id] =
           &rewriter->shards[instruction->operands[0]->id][instruction->attributes.number];
-    else if (xg_is_control_flow(instruction))
-      rewrite_control_flow(rewriter, instruction);
+    else if (instruction->opcode == XG_OPCODE_WHILE)
+      rewrite_loop(rewriter, instruction);
+    else if (instruction->opcode == XG_OPCODE_CONDITIONAL)
+      rewrite_conditional(rewriter, instruction);
     else if (instruction->opcode != XG_OPCODE_PARAMETER && instruction->opcode != XG_OPCODE_TUPLE)
       rewrite_operation(rewriter, instruction);
   }
@@ -203,7 +256,7 @@ static void unshare(xg_arena *arena, xg_sharded_array_vector *arrays) {
   arrays->capacity = arrays->count;
 }
 
-xg_rewritten_module xg_rewrite_for_one_device(xg_module *module, const xg_sharding_graph *graph) {
+xg_rewritten_module xg_rewrite_for_one_device(xg_module *module, xg_sharding_graph *graph) {
   xg_arena scratch = {0};
   xg_rewritten_module rewritten = {.distribution = *module->distribution};
   xg_distribution *distribution = &rewritten.distribution;
