@@ -5,6 +5,7 @@
 #include "core/sharding/annotations.h"
 #include "core/sharding/collectives.h"
 #include "core/sharding/rewriting/rewriter.h"
+#include "core/sharding/transforms.h"
 
 // What has a rule of its own stays whole, for the target to keep or expand on each shard.
 static bool has_rule(const xg_instruction *instruction, const void *target) {
@@ -56,12 +57,17 @@ static bool is_cheaper(xg_device_cost left, xg_device_cost right) {
 static xg_rewritten_module find_cheapest_rewrite(xg_module *module, xg_mesh mesh) {
   xg_arena scratch = {0};
   xg_sharding_graph graph = xg_build_sharding_graph(&scratch, module, mesh);
-  xg_rewritten_module best = {0};
-  bool has_conflict = true;
-  for (int order = 0; order < XG_PROPAGATION_ORDER_COUNT && has_conflict; order++) {
-    has_conflict = xg_propagate_shardings(&graph, (xg_propagation_order)order) || order > 0;
+  bool has_conflict = xg_propagate_shardings(&graph, XG_ALL_AT_ONCE);
+  if (xg_split_cut_transforms(module, &graph)) {
+    graph = xg_build_sharding_graph(&scratch, module, mesh);
+    has_conflict = xg_propagate_shardings(&graph, XG_ALL_AT_ONCE);
+  }
+  xg_rewritten_module best = xg_rewrite_for_one_device(module, &graph);
+  for (int order = XG_ALL_AT_ONCE + 1; has_conflict && order < XG_PROPAGATION_ORDER_COUNT;
+       order++) {
+    xg_propagate_shardings(&graph, (xg_propagation_order)order);
     xg_rewritten_module next = xg_rewrite_for_one_device(module, &graph);
-    if (!best.entry || is_cheaper(next.cost, best.cost)) best = next;
+    if (is_cheaper(next.cost, best.cost)) best = next;
   }
   xg_arena_release(&scratch);
   return best;

@@ -78,7 +78,9 @@ static const struct {
   {MODULE(X ROWS "u = f32[3,8] parameter(1) i = s32[] parameter(2) r = dynamic-update-slice(x, u, i, i)"), ""},
   {MODULE("x = f32[64] parameter(0)" LINE "r = topk(x), k=2"), "all-gather f32[8] all-gather s32[8]"},
   // A dimension that is needed whole gives its axes to another.
-  {MODULE(X ROWS "r = c64[8,8] fft(c64[8,8] convert(x)), fft_type=FFT, fft_length={8,8}"), "all-gather c64[8,8]"},
+  {MODULE(X COLUMNS "r = c64[8,8] fft(c64[8,8] convert(x)), fft_type=FFT, fft_length={8}"), "all-to-all c64[4,2,2] all-to-all c64[2,4,2]"},
+  {MODULE("x = f32[8,14] parameter(0)" ROWS "f = c64[8,8] fft(x), fft_type=RFFT, fft_length={8,14} r = f32[8,14] fft(f), fft_type=IRFFT, fft_length={8,14}"),
+   "all-to-all c64[4,2,2] all-to-all c64[4,2,2]"},
   // Scores are cut by queries, although here the keys come first.
   {MODULE(X ROWS W ROWS "s = f32[8,8] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={1} "
           "r = reduce(exponential(s), f32[] constant(0)), dimensions={0}, to_apply=sum"), "all-gather f32[8,8]"},

@@ -138,6 +138,15 @@ static void suggest(chooser *state, int array, xg_mesh_sharding sharding) {
     state->suggestions[state->suggestion_count++] = factors;
 }
 
+static void suggest_from_operands(chooser *state) {
+  for (int i = 0; i < state->instruction->operand_count; i++) {
+    const xg_instruction *operand = state->instruction->operands[i];
+    xg_mesh_sharding computed = xg_computed_sharding(state->rewriter, operand);
+    state->operand_axes |= xg_cutting_axes(&computed);
+    if (operand->shape->rank > 0) suggest(state, i, computed);
+  }
+}
+
 static void add_candidate(chooser *state, xg_mesh_sharding factors) {
   xg_make_feasible(state->mesh, state->rule, &factors);
   factors.partial = state->partial;
@@ -219,13 +228,12 @@ xg_mesh_sharding xg_choose_factor_axes(const xg_shard_rewriter *rewriter,
   if (state.rule->array_count == instruction->operand_count) return (xg_mesh_sharding){0};
   state.results = xg_array_of(rewriter->graph, rewriter->original, instruction);
   state.partial = passing_axes(rewriter, instruction, state.results->sharding.partial);
+  // Ties go to the first. With one user, resharding can wait, and may then not be needed. Several
+  // users would each do it.
+  if (instruction->use_count == 1) suggest_from_operands(&state);
   for (int i = instruction->operand_count; i < state.rule->array_count; i++)
     suggest(&state, i, state.results[i - instruction->operand_count].sharding);
-  for (int i = 0; i < instruction->operand_count; i++) {
-    xg_mesh_sharding computed = xg_computed_sharding(rewriter, instruction->operands[i]);
-    state.operand_axes |= xg_cutting_axes(&computed);
-    if (instruction->operands[i]->shape->rank > 0) suggest(&state, i, computed);
-  }
+  if (instruction->use_count != 1) suggest_from_operands(&state);
   list_candidates(&state);
   int best = 0;
   double least = INFINITY;
