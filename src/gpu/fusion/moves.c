@@ -1,5 +1,7 @@
 #include "gpu/fusion/moves.h"
 
+#include "gpu/fusion/samplers.h"
+
 enum {
   MAX_MEMBERS = 800,    // Bounds the work of one trial, and ptxas is slow on larger kernels.
   MAX_BUFFERS = 400,    // So that five such sections fit one horizontal fusion.
@@ -86,7 +88,9 @@ static const char *obstacle_to_absorption(const xg_group *producer, xg_group_vec
 bool xg_propose_absorption(xg_fusion_graph *graph, xg_group *producer, xg_absorption *out_move) {
   if (!producer->is_fusible || producer->is_dead) return false;
   xg_absorption move = {.producer = producer, .readers = xg_readers_of(graph, producer)};
-  const char *obstacle = obstacle_to_absorption(producer, move.readers);
+  const char *obstacle = xg_is_sampler(graph, producer)
+                             ? "it would keep a large array alive that can otherwise be overwritten"
+                             : obstacle_to_absorption(producer, move.readers);
   if (obstacle) return xg_refuse(graph, producer, obstacle);
   move.summaries = XG_NEW_ARRAY(&graph->trials, xg_group_summary, move.readers.count);
   move.seconds_saved = producer->summary.cost.seconds;
@@ -201,6 +205,9 @@ bool xg_propose_merger(xg_fusion_graph *graph, xg_group *one, xg_group *other,
   if (!one->is_fusible || !other->is_fusible || is_too_large(one, other)) return false;
   xg_merger move = {.earlier = one->position < other->position ? one : other,
                     .later = one->position < other->position ? other : one};
+  if (xg_is_sampler(graph, move.earlier) || xg_holds_up_sampler(graph, one, other) ||
+      xg_holds_up_sampler(graph, other, one))
+    return false;
   xg_group_vector between;
   if (!find_between(graph, move.earlier, move.later, true, &between)) return false;
   xg_instruction_vector outputs = {0};

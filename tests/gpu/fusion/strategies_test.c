@@ -145,7 +145,7 @@ START_TEST(a_remark_says_why_an_array_stays_in_memory) {
   const char *text = xg_arena_printf(
       &test_arena, "x = f32[512,512] parameter(0) y = f32[8,64,512] parameter(1)\n%s",
       remarks[_i].text);
-  test_run run = compile_text(text, (test_options){0}, XG_STAGE_PLAN);
+  test_run run = compile_text(text, (test_options){.keeps_cublas = true}, XG_STAGE_PLAN);
   int found = 0;
   XG_EACH(step, run.module->entry) {
     for (int i = 0; step->opcode == XG_OPCODE_FUSION && i < xg_output_count(step->called[0]); i++) {

@@ -95,6 +95,56 @@ START_TEST(a_long_row_takes_each_exponential_once) {
 }
 END_TEST
 
+static bool holds(const xg_instruction *fusion, xg_opcode opcode) {
+  XG_EACH(member, fusion->called[0]) {
+    if (member->opcode == opcode) return true;
+  }
+  return false;
+}
+
+// As a loss does between two padded products: the rows, their length, and their padded length.
+static const char padded_softmax[] = REDUCERS
+    "input = f32[%1$d,64] parameter(0) labels = s32[%1$d,1] parameter(1)\n"
+    "weights = f32[64,%3$d] parameter(2)\n"
+    "logits = dot(input, weights), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n"
+    "x = slice(logits), slice={[0:%1$d], [0:%2$d]}\n"
+    "top = f32[%1$d] reduce(x, lowest), dimensions={1}, to_apply=max\n"
+    "e = exponential(subtract(x, f32[%1$d,%2$d] broadcast(top), dimensions={0}))\n"
+    "total = f32[%1$d] reduce(e, zero), dimensions={1}, to_apply=sum\n"
+    "p = divide(e, f32[%1$d,%2$d] broadcast(total), dimensions={0})\n"
+    "y = f32[%1$d,%3$d] pad(p, lowest), padding=0_0x0_%4$d\n"
+    "picked = f32[%1$d] gather(logits, labels), offset_dims={}, collapsed_slice_dims={1},"
+    " start_index_map={1}, operand_batching_dims={0}, start_indices_batching_dims={0},"
+    " index_vector_dim=1, slice_sizes={1,1}\n"
+    "ROOT both = tuple(y, subtract(picked, log(total))) }";
+
+static const char *padded_softmax_of(int rows, int length, int pitch) {
+  return xg_arena_printf(&test_arena, padded_softmax, rows, length, pitch, pitch - length);
+}
+
+START_TEST(a_row_is_padded_as_it_is_written) {
+  static const int lengths[][2] = {{2051, 2052}, {2048, 2080}, {2049, 2054}};
+  test_run run = run_text(padded_softmax_of(3, lengths[_i][0], lengths[_i][1]),
+                          (test_options){.disabled_pass = "thin-products", .keeps_cublas = true});
+  XG_EACH(step, run.module->entry) {
+    if (step->opcode == XG_OPCODE_FUSION && holds(step, XG_OPCODE_PAD))
+      ck_assert(holds(step, XG_OPCODE_REDUCE));
+  }
+}
+END_TEST
+
+START_TEST(a_sparse_gather_lets_a_large_array_be_overwritten) {
+  const char *text = padded_softmax_of(2048, 30001, 30004);
+  const xg_module *module = compile_text(text, (test_options){0}, XG_STAGE_PLAN).module;
+  bool has_gathered = false;
+  XG_EACH(step, module->entry) {
+    if (step->opcode != XG_OPCODE_FUSION) continue;
+    if (holds(step, XG_OPCODE_PAD)) ck_assert(has_gathered);
+    has_gathered |= holds(step, XG_OPCODE_GATHER);
+  }
+}
+END_TEST
+
 START_TEST(variadic_reductions_keep_their_results_together) {
   static const char text[] =
       "pick { a = f32[] parameter(0) i = s32[] parameter(1) b = f32[] parameter(2) j = s32[] "
@@ -129,6 +179,8 @@ XG_TEST_SUITE(reduction, cases) {
   tcase_add_loop_test(cases, is_one_kernel_and_right_twice, 0, XG_LENGTH(shapes));
   tcase_add_test(cases, a_long_row_is_read_once_in_whole_sectors);
   tcase_add_loop_test(cases, a_long_row_takes_each_exponential_once, 0, 2);
+  tcase_add_loop_test(cases, a_row_is_padded_as_it_is_written, 0, 3);
+  tcase_add_test(cases, a_sparse_gather_lets_a_large_array_be_overwritten);
   tcase_add_loop_test(cases, variadic_reductions_keep_their_results_together, 0, 2);
   tcase_add_loop_test(cases, scattered_dimensions_reduce, 0, 4);
 }

@@ -146,7 +146,23 @@ value softmax_of(scope *self, value scores, int dimension) {
   return approximated(xg_build_binary(body, XG_OPCODE_DIVIDE, weights, total), 1, 0, 12);
 }
 
+// Long rows that are lengthened a little, as for a product that is padded.
+static void add_padded_softmax(scope *self) {
+  xg_computation *body = self->computation;
+  value scores =
+      limited(self, new_parameter(self, XG_F32, XG_LIST(2, between(self, 2048, 2056))), 8);
+  value weights = softmax_of(self, scores, 1);
+  xg_padding_dimension padding[] = {{0}, {.high = between(self, 1, 7)}};
+  offer(self,
+        moved(xg_build_pad(body, weights.instruction, xg_build_scalar(body, XG_F32, 0), padding),
+              weights));
+}
+
 void add_softmax(scope *self) {
+  if (self->depth == 0 && one_in(self, 8)) {
+    add_padded_softmax(self);
+    return;
+  }
   value scores = as_float(self, any_array(self));
   if (!is_exact(scores) || xg_list_product(sizes_of(scores)) > 1 << 15) return;
   scores = limited(self, scores, 64);

@@ -198,7 +198,10 @@ void xg_demand_root(xg_section *section, xg_node *root, xg_expression offset) {
   add_demand(section, value, demand);
   root->offset = offset;
   if (value == root->instruction) return;
-  xg_index place = demand_shifted(section, root->instruction, demand, 1);
+  if (root->leaves_padding)
+    demand_for(section, demand, root->instruction->operands[1], XG_SCALAR_INDEX);
+  xg_index place =
+      root->leaves_padding ? demand.index : demand_shifted(section, root->instruction, demand, 1);
   root->offset = xg_linearize(&section->algebra, place, xg_index_space(root->instruction));
 }
 

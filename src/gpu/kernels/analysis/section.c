@@ -84,6 +84,7 @@ static xg_section *copy_blank_section(const xg_section *blank) {
 }
 
 const xg_instruction *xg_stored_value(const xg_node *root) {
+  if (root->leaves_padding) return root->instruction->operands[0];
   bool is_update = root->updates && root->instruction->opcode == XG_OPCODE_DYNAMIC_UPDATE_SLICE;
   return is_update ? root->instruction->operands[1] : root->instruction;
 }

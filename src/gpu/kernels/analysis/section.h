@@ -47,6 +47,7 @@ struct xg_node {
   bool is_writable;  // Of an input: updating it in place would not force a copy.
   // The rest is for roots.
   xg_node *updates;      // The input whose buffer it changes in place, or NULL.
+  bool leaves_padding;   // It is a pad, whose padding the family stores apart.
   xg_expression offset;  // Where it is stored, in the variables of the analysis.
   // Each element is stored by the one thread that reads inputs at `offset`, after those reads.
   bool may_overwrite;
@@ -134,7 +135,8 @@ static inline xg_node *xg_operand_node(const xg_section *section, const xg_node 
                                        int operand) {
   return xg_node_of(section, node->instruction->operands[operand]);
 }
-// What a thread computes of a root: the root itself, or the update of one that is in place.
+// What a thread computes of a root: the root itself, the update of one that is in place, or the
+// operand of one that leaves its padding.
 const xg_instruction *xg_stored_value(const xg_node *root);
 static inline int64_t xg_stored_count(const xg_node *root) {
   return xg_element_count(xg_stored_value(root)->shape);

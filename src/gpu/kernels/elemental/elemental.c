@@ -122,7 +122,7 @@ static xg_lanes emit_elementwise(xg_elemental *emitter, const xg_instruction *in
   bool is_sum = instruction->opcode == XG_OPCODE_ADD || instruction->opcode == XG_OPCODE_SUBTRACT;
   if (is_sum && instruction->attributes.contraction != XG_CONTRACT_NEITHER)
     return emit_contracted(emitter, instruction, index);
-  xg_lanes operands[3];
+  xg_lanes operands[3] = {0};
   for (int i = 0; i < instruction->operand_count; i++)
     operands[i] = xg_value_at(emitter, instruction->operands[i], index);
   if (instruction->opcode == XG_OPCODE_COMPARE)
@@ -224,10 +224,9 @@ void xg_emit_roots(xg_elemental *emitter, xg_node_vector roots, xg_expression of
                          *value = xg_stored_value(roots.items[i]);
     xg_index index = xg_delinearize(algebra, offset, xg_index_space(value));
     values[i] = xg_value_at(emitter, value, index);
-    places[i] = value == root
-                    ? offset
-                    : xg_linearize(algebra, xg_emit_shifted_index(emitter, root, index, 1),
-                                   xg_index_space(root));
+    if (value != root && !roots.items[i]->leaves_padding)
+      index = xg_emit_shifted_index(emitter, root, index, 1);
+    places[i] = value == root ? offset : xg_linearize(algebra, index, xg_index_space(root));
   }
   for (int i = 0; i < roots.count; i++)
     xg_store_lanes(emitter, emitter->buffers[roots.items[i]->buffer], places[i], values[i]);

@@ -273,6 +273,22 @@ static void emit_column_roots(xg_elemental *emitter, xg_expression group, xg_exp
   xg_emit_roots(emitter, ((const xg_row_config *)emitter->section->config)->column_roots, column);
 }
 
+static void store_padding(const row_thread *self, const xg_node *root) {
+  xg_elemental *emitter = self->emitter;
+  xg_algebra *algebra = emitter->algebra;
+  const xg_instruction *pad = root->instruction;
+  int64_t columns = self->config->domain.positions,
+          pitch = pad->shape->dimensions[pad->shape->rank - 1];
+  xg_value is_needed = xg_emit_is_within(emitter, self->member, pitch - columns).values[0];
+  XG_IF(emitter->kernel, xg_and(emitter->kernel, is_needed, self->has_row)) {
+    xg_expression column =
+        xg_affine(algebra, xg_define(algebra, self->member, pitch - columns, 0), 1, columns);
+    xg_store_lanes(emitter, xg_buffer_of(emitter, pad),
+                   xg_scale_add(algebra, self->row, pitch, column),
+                   xg_value_at(emitter, pad->operands[1], XG_SCALAR_INDEX));
+  }
+}
+
 // Returns the folds of the last pass, which are not provided yet.
 static xg_accumulators walk_passes(row_thread *self, xg_expression row) {
   xg_elemental *emitter = self->emitter;
@@ -289,6 +305,9 @@ static xg_accumulators walk_passes(row_thread *self, xg_expression row) {
     (config->chunks ? walk_registers : walk_loop)(self, &config->passes[i], folds);
     xg_combine_threads(emitter, folds, config->row_threads);
   }
+  for (int i = 0; i < config->element_roots.count; i++)
+    if (config->element_roots.items[i]->leaves_padding)
+      store_padding(self, config->element_roots.items[i]);
   return folds;
 }
 

@@ -42,7 +42,8 @@ typedef struct {
   bool has_ragged_ends;   // Rows do not start on a vector, so their ends go element by element.
   int64_t pitch;          // Then, the elements from one row to the next in memory.
   xg_node_vector cached;  // Inputs that a loop keeps in shared memory between passes.
-  xg_node_vector row_inputs;  // With such a cache, those that have one element for each row.
+  xg_node_vector
+      row_inputs;  // With such a cache, those, or their views, with an element for each row.
   xg_kept_value kept;
   // Its cache leaves a block alone on its multiprocessor. So it stays for many rows, and fetches
   // the next into the places that its last pass has done with.

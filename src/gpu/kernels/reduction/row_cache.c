@@ -23,7 +23,13 @@ static bool follows_the_row(xg_section *section, const xg_row_config *config, co
 }
 
 int64_t xg_common_row_pitch(xg_section *section, const xg_row_config *config) {
-  int64_t pitch = config->element_roots.count > 0 ? config->domain.positions : 0;
+  int64_t pitch = 0;
+  for (int i = 0; i < config->element_roots.count; i++) {
+    const xg_node *root = config->element_roots.items[i];
+    int64_t own = root->leaves_padding ? pitch_of(config, root) : config->domain.positions;
+    if (pitch && pitch != own) return 0;
+    pitch = own;
+  }
   for (int i = 0; i < section->inputs.count; i++) {
     const xg_node *input = section->inputs.items[i];
     if (!follows_the_row(section, config, input)) continue;
@@ -95,12 +101,20 @@ static void keep_repeated_work(xg_section *section, xg_row_config *config, int64
   }
 }
 
+static void find_row_inputs(xg_section *section, xg_row_config *config) {
+  for (int i = 0; i < section->node_count; i++) {
+    xg_node *node = &section->nodes[i];
+    bool is_loaded = node->is_input || xg_input_behind_views(section, node->instruction);
+    if (is_loaded && node->demands.count > 0 && xg_is_demanded_only_at(section, node, config->row))
+      XG_PUSH(section->arena, &config->row_inputs, node);
+  }
+}
+
 bool xg_choose_row_cache(xg_section *section, xg_row_config *config) {
+  find_row_inputs(section, config);
   int64_t room = section->target->shared_bytes_per_block - RESERVED_BYTES;
   for (int i = 0; i < section->inputs.count; i++) {
     xg_node *input = section->inputs.items[i];
-    if (input->demands.count > 0 && xg_is_demanded_only_at(section, input, config->row))
-      XG_PUSH(section->arena, &config->row_inputs, input);
     if (!follows_the_row(section, config, input)) continue;
     bool is_aligned = config->has_ragged_ends || pitch_of(config, input) % config->lanes == 0;
     if (!is_aligned || section->shared_bytes + row_bytes(config, input) > room) {

@@ -67,12 +67,34 @@ static const bool *find_column_dependents(xg_section *section, const xg_row_conf
   return depends;
 }
 
+// Whether it only lengthens the rows, by less than a warp can store. A padded product asks for
+// that.
+static bool pads_rows(const xg_row_config *config, const xg_instruction *root) {
+  if (root->opcode != XG_OPCODE_PAD || config->domain.positions < LONG_ROW ||
+      root->operands[1]->opcode != XG_OPCODE_CONSTANT ||
+      xg_same_dimensions(root->shape, root->operands[0]->shape))
+    return false;
+  const xg_shape *rows = root->operands[0]->shape;
+  int last = rows->rank - 1;
+  for (int i = 0; i <= last; i++) {
+    xg_padding_dimension padding = root->attributes.padding[i];
+    if (padding.low || padding.interior || padding.high < 0 ||
+        padding.high > (i == last) * XG_WARP_SIZE)
+      return false;
+  }
+  return last >= 0 && rows->dimensions[last] == config->domain.positions &&
+         xg_minor_run(config->domain.representative, true) == config->domain.positions &&
+         xg_element_count(rows) == config->domain.results * config->domain.positions;
+}
+
 static bool demand_roots(xg_section *section, xg_row_config *config) {
   const bool *depends_on_columns = find_column_dependents(section, config);
   for (int i = 0; i < section->roots.count; i++) {
     xg_node *root = section->roots.items[i];
+    root->leaves_padding = pads_rows(config, root->instruction);
     int64_t count = xg_stored_count(root);
     if (count == config->domain.positions && depends_on_columns[root->position]) {
+      if (root->leaves_padding) return false;
       xg_demand_root(section, root, config->kept_column);
       XG_PUSH(section->arena, &config->column_roots, root);
     } else if (count == config->domain.results) {
