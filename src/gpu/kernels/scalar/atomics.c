@@ -111,10 +111,17 @@ void xg_store_relaxed(xg_kernel *kernel, xg_pointer pointer, xg_value offset, xg
   access_memory(kernel, text, NULL, 2, operands);
 }
 
-xg_value xg_count_arrival_at(xg_kernel *kernel, xg_value address, xg_value total) {
+static xg_value increment(xg_kernel *kernel, const char *text, xg_value address, xg_value total) {
   xg_value operands[] = {address, xg_add_integer(kernel, total, -1)};
-  return access_memory(kernel, "atom.relaxed.gpu.global.inc.u32 $0, [$1], $2;", &operands[1].type,
-                       2, operands);
+  return access_memory(kernel, text, &operands[1].type, 2, operands);
+}
+
+xg_value xg_count_arrival_at(xg_kernel *kernel, xg_value address, xg_value total) {
+  return increment(kernel, "atom.relaxed.gpu.global.inc.u32 $0, [$1], $2;", address, total);
+}
+
+xg_value xg_count_arrival_and_acquire(xg_kernel *kernel, xg_value address, xg_value total) {
+  return increment(kernel, "atom.acquire.gpu.global.inc.u32 $0, [$1], $2;", address, total);
 }
 
 xg_value xg_count_arrival(xg_kernel *kernel, xg_pointer counters, xg_value offset, int64_t total) {

@@ -19,6 +19,8 @@ void xg_atomic_update(xg_kernel *kernel, xg_opcode opcode, xg_pointer pointer, x
 xg_value xg_count_arrival(xg_kernel *kernel, xg_pointer counters, xg_value offset, int64_t total);
 // The same, for a counter's address and an s32 total that the kernel works out.
 xg_value xg_count_arrival_at(xg_kernel *kernel, xg_value address, xg_value total);
+// Also sees what earlier arrivals fenced. A fence after it would wait for L2 once more.
+xg_value xg_count_arrival_and_acquire(xg_kernel *kernel, xg_value address, xg_value total);
 // The block's place among `total` in the order in which they started, for all of its threads. A
 // block may wait for one with an earlier ticket, which is sure to be running.
 xg_value xg_take_ticket(xg_kernel *kernel, xg_pointer counter, int64_t total);

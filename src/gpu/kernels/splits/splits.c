@@ -81,8 +81,8 @@ static void exit_unless(xg_kernel *kernel, xg_value condition) {
   }
 }
 
-// The barriers and the one thread's fences order every thread's stores before the ticket, and the
-// last block's loads after it. The counter wraps to zero with the last ticket.
+// The barriers and the one thread's fence and atomic order every thread's stores before the ticket,
+// and the last block's loads after it. The counter wraps to zero with the last ticket.
 static xg_value takes_last_ticket(xg_elemental *emitter, xg_expression counter, xg_value count) {
   xg_kernel *kernel = emitter->kernel;
   xg_pointer is_last = xg_shared_array(kernel, XG_PRED, 1);
@@ -90,8 +90,8 @@ static xg_value takes_last_ticket(xg_elemental *emitter, xg_expression counter, 
   XG_IF(kernel, xg_emit_is_zero(emitter, emitter->thread)) {
     xg_value address = counter_address(emitter, counter);
     xg_fence(kernel);
-    xg_value taken = xg_add_integer(kernel, xg_count_arrival_at(kernel, address, count), 1);
-    xg_fence(kernel);
+    xg_value taken =
+        xg_add_integer(kernel, xg_count_arrival_and_acquire(kernel, address, count), 1);
     xg_store(kernel, is_last, xg_s32(kernel, 0), xg_compare(kernel, XG_EQ, taken, count));
   }
   xg_barrier(kernel);
