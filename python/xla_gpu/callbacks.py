@@ -19,6 +19,7 @@ import numpy as np
 from jax._src import callback as jax_callback
 
 from xla_gpu import PLATFORM, library
+from xla_gpu.lowering import ModuleForCuda
 
 TARGETS = (b"xla_ffi_python_gpu_callback", b"xla_ffi_partitioned_python_gpu_callback")
 # In the order of xg_element_type, which starts at one.
@@ -48,18 +49,11 @@ class _Numbering:
         return self.index + 1
 
 
-class _ModuleForCuda:
-    """A module's lowering context, as JAX's rule has to see it for one callback."""
-
-    platforms = ("cuda",)
-
+class _ModuleForOneCallback(ModuleForCuda):
     def __init__(self, module: Any) -> None:
-        self._module = module
+        super().__init__(module)
         self.host_callbacks = _Numbering(module.host_callbacks)
         self.add_host_callback = self.host_callbacks.append
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._module, name)
 
 
 def _read(buffer: int, stream: int) -> np.ndarray[Any, Any]:
@@ -105,7 +99,7 @@ def install() -> None:
 
     def emit_here_too(ctx: Any, *arguments: Any, **options: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (PLATFORM,):
-            ctx = ctx.replace(module_context=_ModuleForCuda(ctx.module_context))
+            ctx = ctx.replace(module_context=_ModuleForOneCallback(ctx.module_context))
         return emit(ctx, *arguments, **options)
 
     jax_callback.emit_python_callback = jax.interpreters.mlir.emit_python_callback = emit_here_too

@@ -1,4 +1,4 @@
-"""DLPack, which JAX knows only for the platforms that it names."""
+"""DLPack and the CUDA array interface, which JAX has only for the platforms that it names."""
 
 import ctypes
 from typing import Any
@@ -36,7 +36,8 @@ _DESTRUCTOR = Destructor(_destroy_capsule)
 
 
 def _is_ours(x: Any) -> bool:
-    return len(x.devices()) == 1 and all(device.platform == PLATFORM for device in x.devices())
+    devices = x.sharding.device_set
+    return len(devices) == 1 and all(device.platform == PLATFORM for device in devices)
 
 
 def _device_of(x: Any) -> tuple[Any, int]:
@@ -55,6 +56,14 @@ def _export(x: Any, stream: int | None) -> Any:
     except RuntimeError as problem:
         raise BufferError(str(problem)) from None
     return _new_capsule(tensor, CAPSULE_NAME, _DESTRUCTOR)
+
+
+def _array_interface(x: Any) -> dict[str, Any]:
+    if x.dtype.isbuiltin != 1 or x.sharding.memory_kind != "device":
+        raise AttributeError("__cuda_array_interface__ is for NumPy's own types, on the device")
+    is_read_only = True
+    data = x.block_until_ready().unsafe_buffer_pointer(), is_read_only
+    return {"shape": x.shape, "typestr": x.dtype.str, "data": data, "version": 2}
 
 
 class _Platforms(dict[Any, str]):
@@ -76,3 +85,7 @@ def install() -> None:
     array.ArrayImpl.__dlpack__ = export_here_too
     array.ArrayImpl.__dlpack_device__ = lambda x: _device_of(x) if _is_ours(x) else find_device(x)
     dlpack._DL_DEVICE_TO_PLATFORM = _Platforms(dlpack._DL_DEVICE_TO_PLATFORM)
+    interface = array.ArrayImpl.__cuda_array_interface__
+    array.ArrayImpl.__cuda_array_interface__ = property(
+        lambda x: _array_interface(x) if _is_ours(x) else interface.__get__(x)
+    )

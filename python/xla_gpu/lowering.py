@@ -7,6 +7,7 @@ the platform takes CUDA's rule only where there is no generic one, or where CUDA
 from typing import Any
 
 from jax._src import core, custom_partitioning
+from jax._src.export import _export
 from jax._src.interpreters import mlir
 
 from xla_gpu import PLATFORM
@@ -32,6 +33,28 @@ class _Rules(dict[Any, Any]):
         return self[primitive] if primitive in self else default  # noqa: SIM401
 
 
+class ModuleForCuda:
+    """A module's lowering context, as a rule that checks for CUDA has to see it."""
+
+    platforms = ("cuda",)
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+
+def _call_exported(context: Any, *values: Any, exported: Any, **parameters: Any) -> Any:
+    """What was exported for CUDA runs too, since the compiler knows that platform's calls."""
+    if PLATFORM not in exported.platforms and "cuda" in exported.platforms:
+        context = context.replace(
+            module_context=ModuleForCuda(context.module_context), platforms=None
+        )
+    rule = mlir._lowerings[context.primitive].rule
+    return rule(context, *values, exported=exported, **parameters)
+
+
 def _inline_custom_partitioning(context: Any, *values: Any, call: Any, **_: Any) -> Any:
     """The function says what is computed, and the compiler partitions it as it does any other."""
     return mlir.lower_fun(core.jaxpr_as_fun(call), multiple_results=True)(context, *values)
@@ -44,3 +67,4 @@ def install() -> None:
     mlir.register_lowering(
         custom_partitioning.custom_partitioning_p, _inline_custom_partitioning, platform=PLATFORM
     )
+    mlir.register_lowering(_export.call_exported_p, _call_exported, platform=PLATFORM)

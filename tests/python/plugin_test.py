@@ -102,6 +102,8 @@ class Arrays(unittest.TestCase):
     def test_shares_memory_by_dlpack(self) -> None:
         x = jnp.asarray(VALUES)
         address = x.unsafe_buffer_pointer()
+        self.assertEqual(x.__cuda_array_interface__["data"], (address, True))
+        self.assertFalse(hasattr(on_cpu(jnp.sin, VALUES), "__cuda_array_interface__"))
         x.__dlpack__()  # A capsule that nobody takes.
         view = jax.dlpack.from_dlpack(x)
         x.delete()
@@ -120,6 +122,10 @@ class Executables(unittest.TestCase):
         self.assertGreater(
             lowered.compile({"xlagpu_fusion": "none"}).cost_analysis()["launches"], 1
         )
+
+    def test_calls_what_was_exported_for_cuda(self) -> None:
+        exported = jax.export.export(jax.jit(jnp.cumsum), platforms=("cpu", "cuda"))(VALUES)
+        np.testing.assert_allclose(exported.call(VALUES), VALUES.cumsum(), atol=1e-6)
 
     def test_cudnn_attention_and_its_gradient(self) -> None:
         def gradient(x: Any, implementation: str) -> Any:
