@@ -1,5 +1,6 @@
-"""Gives compiled functions their text, their results' memories, and a place in JAX's compilation cache."""
+"""Gives compiled functions their text, their layouts and memories, and JAX's compilation cache."""
 
+import re
 import types
 from typing import Any
 
@@ -23,17 +24,25 @@ def _parse(text: bytes, deliver: Any, state: int) -> int | None:
 _PARSER = library.HloParser(_parse)
 
 
-def _name_host_results(module: Any, options: Any) -> None:
-    attributes = ir.SymbolTable(module.operation)["main"].attributes
-    results = attributes["res_attrs"] if "res_attrs" in attributes else ()  # noqa: SIM401
-    on_host = [
-        str(index)
-        for index, result in enumerate(results)
-        if "mhlo.memory_kind" in result and result["mhlo.memory_kind"].value == "pinned_host"
-    ]
-    if on_host:
-        override = ("xlagpu_host_results", ",".join(on_host))
-        options.env_option_overrides = [*options.env_option_overrides, override]
+def _stated(function: Any, arrays: str, name: str) -> dict[int, str]:
+    """An attribute of the arguments or of the results, by the index of those that have it."""
+    listed = function.attributes[arrays] if arrays in function.attributes else ()  # noqa: SIM401
+    return {index: each[name].value for index, each in enumerate(listed) if name in each}
+
+
+def _require_row_major(function: Any) -> None:
+    for arrays in ("arg_attrs", "res_attrs"):
+        for layout in _stated(function, arrays, "mhlo.layout_mode").values():
+            order = [int(axis) for axis in re.findall(r"\d+", layout.partition(":")[0])]
+            if order != sorted(order, reverse=True):
+                raise NotImplementedError(f"arrays on {PLATFORM} are row-major, and not {layout}")
+
+
+def _name_host_results(function: Any, options: Any) -> None:
+    kinds = _stated(function, "res_attrs", "mhlo.memory_kind")
+    if on_host := ",".join(str(index) for index, kind in kinds.items() if kind == "pinned_host"):
+        overrides = options.env_option_overrides
+        options.env_option_overrides = [*overrides, ("xlagpu_host_results", on_host)]
 
 
 def install() -> None:
@@ -44,7 +53,9 @@ def install() -> None:
         backend: Any, computation: Any, devices: Any, compile_options: Any, *more: Any, **named: Any
     ) -> Any:
         if backend.platform == PLATFORM:
-            _name_host_results(computation, compile_options)
+            main = ir.SymbolTable(computation.operation)["main"]
+            _require_row_major(main)
+            _name_host_results(main, compile_options)
         return compile_module(backend, computation, devices, compile_options, *more, **named)
 
     # JAX caches only for the platforms on a list of its own.

@@ -61,12 +61,17 @@ def _client_options() -> dict[str, Any]:
     if (visible := xla_bridge.CUDA_VISIBLE_DEVICES.value) != "all":
         options["visible_devices"] = [int(ordinal) for ordinal in visible.split(",")]
     if jax.distributed.is_initialized():
+        if not _is_named():
+            raise RuntimeError("it would wait for every process, so JAX_PLATFORMS has to name it")
         options["generation"] = next(_generations)
     return options
 
 
 def _keep_the_cpu() -> None:
     """JAX hands a callback its arguments on a CPU device."""
-    platforms = (jax.config.jax_platforms or "").split(",")
-    if PLATFORM in platforms and "cpu" not in platforms:
-        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))
+    if _is_named() and not _is_named("cpu"):
+        jax.config.update("jax_platforms", f"{jax.config.jax_platforms},cpu")
+
+
+def _is_named(platform: str = PLATFORM) -> bool:
+    return platform in (jax.config.jax_platforms or "").split(",")

@@ -25,6 +25,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify, io_callback
+from jax.experimental.layout import Format, Layout
 from xla_gpu import callbacks
 
 VALUES = np.linspace(-1, 1, 8, dtype=np.float32)
@@ -93,6 +94,12 @@ class Arrays(unittest.TestCase):
         self.assertEqual(y.sharding.memory_kind, "pinned_host")
         self.assertLessEqual(jax.devices()[0].memory_stats()["bytes_in_use"], before)
         np.testing.assert_array_equal(y, VALUES * 2)
+
+    def test_has_only_the_row_major_layout(self) -> None:
+        x = jnp.asarray(VALUES.reshape(2, 4))
+        np.testing.assert_array_equal(jax.device_put(x, Format(Layout((0, 1)), x.sharding)), x)
+        with self.assertRaisesRegex(NotImplementedError, "row-major"):
+            jax.device_put(x, Format(Layout((1, 0)), x.sharding))
 
     def test_goes_on_after_running_out_of_memory(self) -> None:
         with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "RESOURCE_EXHAUSTED"):

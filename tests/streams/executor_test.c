@@ -141,7 +141,22 @@ START_TEST(leaves_the_current_context_alone) {
 }
 END_TEST
 
+START_TEST(clean_up_keeps_the_kind_of_the_last_failure) {
+  open_device(DEFAULT_SETTING);
+  xg_scope scope;
+  XG_ASSERT_OK(xg_scope_enter(executor, NULL, &scope));
+  xg_status refusal = xg_refusal(&scope, "not this way");
+  xg_executor_simulator(executor)->fail_call(1, XG_SIM_FAIL_CALL);
+  XG_RELEASE(&scope, cuStreamSynchronize, executor->stream);
+  bool refused = false;
+  XG_ASSERT_OK(xg_scope_leave(&scope, xg_catch_refusal(&scope, refusal, &refused)));
+  ck_assert(refused && xg_executor_simulator(executor)->failed_call());
+  close_device();
+}
+END_TEST
+
 XG_TEST_SUITE(executor, cases) {
+  tcase_add_test(cases, clean_up_keeps_the_kind_of_the_last_failure);
   tcase_add_loop_test(cases, describes_its_device, 0, 2);
   tcase_add_test(cases, pooled_memory_counts_as_free);
   tcase_add_test(cases, works_without_a_pool);

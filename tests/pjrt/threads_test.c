@@ -1,0 +1,63 @@
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "pjrt/framework.h"
+
+enum { THREADS = 4, STEPS = 100 };
+
+typedef struct {
+  PJRT_Client *client;
+  PJRT_LoadedExecutable *executable;
+  PJRT_Buffer *increment;
+} shared_work;
+
+static void post(PJRT_Error *error, void *semaphore) {
+  assert_success(error);
+  sem_post(semaphore);
+}
+
+// Each read may still be pending when its array is donated to the next step.
+static void *count_up(void *argument) {
+  const shared_work *work = argument;
+  PJRT_Buffer *total = make_vector(work->client, 0, 0, 0);
+  float seen[STEPS][4];
+  sem_t reads;
+  sem_init(&reads, false, 0);
+  for (int step = 0; step < STEPS; step++) {
+    PJRT_Buffer *next = NULL;
+    PJRT_Event *read =
+        CALL(Buffer_ToHostBuffer, .src = total, .dst = seen[step], .dst_size = sizeof *seen).event;
+    CALL(Event_OnReady, .event = read, .callback = post, .user_arg = &reads);
+    CALL(Event_Destroy, .event = read);
+    assert_success(
+        try_execute(work->executable, (PJRT_Buffer *[]){total, work->increment}, 2, &next));
+    destroy_buffer(total);
+    total = next;
+  }
+  for (int step = 0; step < STEPS; step++) sem_wait(&reads);
+  for (int step = 0; step < STEPS; step++) ck_assert_float_eq(seen[step][3], (float)(4 * step));
+  destroy_buffer(total);
+  return NULL;
+}
+
+START_TEST(threads_share_a_device_and_an_executable) {
+  PJRT_Client *client = create_client();
+  shared_work work = {
+      client,
+      compile(client,
+              "HloModule m, input_output_alias={ {}: (0, {}, may-alias) }\n"
+              "ENTRY main { x = f32[4] parameter(0) y = f32[4] parameter(1) ROOT z = add(x, y) }"),
+      make_vector(client, 0, 1, 1)};
+  pthread_t threads[THREADS];
+  for (int i = 0; i < THREADS; i++)
+    ck_assert_int_eq(pthread_create(&threads[i], NULL, count_up, &work), 0);
+  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+  destroy_buffer(work.increment);
+  destroy_executable(work.executable);
+  destroy_client(client);
+}
+END_TEST
+
+XG_TEST_SUITE(pjrt_threads, cases) {
+  tcase_add_test(cases, threads_share_a_device_and_an_executable);
+}
