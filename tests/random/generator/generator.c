@@ -55,7 +55,7 @@ static const struct {
     {add_stencil, 1},
     {add_statistics, 1},
     {add_streamed_reductions, 1},
-    {add_pairs, 1},
+    {add_pairs, 2},
     {add_conditional, 1},
     {add_call, 1},
 };

@@ -113,8 +113,9 @@ void add_streamed_reductions(scope *self) {
 // Each row of one matrix with each of another, as distances and forces take them.
 void add_pairs(scope *self) {
   xg_computation *body = self->computation;
-  int64_t rows = 4 * between(self, 4, 16), columns = 4 * between(self, 4, 16);
-  int64_t depth = between(self, 1, 12);
+  bool keeps_pairs = !one_in(self, 3);
+  int64_t rows = 4 * between(self, 12, 18), columns = between(self, 50, 64);
+  int64_t depth = keeps_pairs ? between(self, 5, 20) : between(self, 1, 4);
   xg_list sizes = xg_list_copy(self->arena, XG_LIST(rows, columns, depth));
   if (self->depth > 0) return;
   xg_type type = one_in(self, 2) ? XG_F32 : XG_S32;
@@ -124,7 +125,7 @@ void add_pairs(scope *self) {
   xg_instruction *across = xg_build_broadcast(body, right.instruction, sizes, XG_LIST(1, 2));
   value terms = computed(xg_build_binary(body, XG_OPCODE_SUBTRACT, down, across),
                          left.bound + right.bound, 0);
-  offer(self, reduced(self, &terms, XG_LIST(below(self, 3))));
+  offer(self, reduced(self, &terms, XG_LIST(keeps_pairs ? 2 : below(self, 2))));
 }
 
 static xg_instruction *shifted_exponentials(scope *self, value scores, xg_list along) {
