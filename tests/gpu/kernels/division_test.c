@@ -144,7 +144,23 @@ START_TEST(integers_divide_by_constants_without_high_products) {
 }
 END_TEST
 
+// Estimates that flush subnormal values may serve only where that changes nothing.
+START_TEST(inverse_powers_keep_their_extremes) {
+  float values[] = {0,     -0.0F, 1e-40F,   -1e-40F,   1e-20F, 4,
+                    3e38F, -1,    INFINITY, -INFINITY, NAN,    1e25F};
+  xg_literal argument = {xg_array_shape(&test_arena, XG_F32, XG_LIST(XG_LENGTH(values))), values};
+  test_run run = run_text(
+      "x = f32[12] parameter(0) e = f32[12] broadcast(f32[] constant(-1.5)), dimensions={}"
+      " soft = f32[12] broadcast(f32[] constant(0.01)), dimensions={}"
+      " tiny = f32[12] broadcast(f32[] constant(1e-42)), dimensions={} s = multiply(x, x)"
+      " ROOT all = tuple(power(x, e), rsqrt(add(s, soft)), rsqrt(add(s, tiny)))",
+      (test_options){.arguments = {&argument, 1, 1}});
+  ck_assert_ptr_nonnull(strstr(run.plan->modules[0].ptx, "rsqrt.approx.ftz"));
+}
+END_TEST
+
 XG_TEST_SUITE(division, cases) {
+  tcase_add_test(cases, inverse_powers_keep_their_extremes);
   tcase_add_test(cases, is_rounded_before_it_is_used);
   tcase_add_loop_test(cases, by_a_variable_is_exact_where_it_can_be, 0, XG_LENGTH(by_variables));
   tcase_add_loop_test(cases, by_a_constant_is_exact_where_it_can_be, 0, XG_LENGTH(constants));

@@ -100,6 +100,18 @@ START_TEST(depthwise_gradients_read_their_arrays_as_they_lie) {
 }
 END_TEST
 
+// Along one dimension the window has one element, and its stride skips others.
+START_TEST(a_pool_gradient_reaches_only_what_was_selected) {
+  run_text(
+      "ge { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = compare(a, b), direction=GE }"
+      " add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = add(a, b) }"
+      " ENTRY main { x = f32[7,9,4] parameter(0) g = f32[3,3,4] parameter(1)"
+      " z = f32[] constant(0) ROOT y = f32[7,9,4] select-and-scatter(x, g, z),"
+      " window={size=3x1x1 stride=2x3x1}, select=ge, scatter=add }",
+      (test_options){0});
+}
+END_TEST
+
 START_TEST(tiles_and_separation_can_be_disabled) {
   const char *text = POOL("f32", "maximum", "-inf", "16,32", "16,32", "size=11x11 pad=5_5x5_5");
   test_run run = run_on_slow_device(text, "window-tiles");
@@ -127,5 +139,6 @@ XG_TEST_SUITE(window, cases) {
   tcase_add_loop_test(cases, depthwise_gradients_read_their_arrays_as_they_lie, 0,
                       XG_LENGTH(gradients));
   tcase_add_test(cases, a_reducer_of_the_programs_own_never_sees_padding);
+  tcase_add_test(cases, a_pool_gradient_reaches_only_what_was_selected);
   tcase_add_test(cases, tiles_and_separation_can_be_disabled);
 }

@@ -6,7 +6,8 @@
 // Past this many windows over one element, a scatter is less code and less work.
 enum { MAX_COVERING_WINDOWS = 32 };
 
-// Keeps one of two (value, offset) pairs. An offset of -1 stands for padding.
+// Keeps one of two (value, offset) pairs. An offset of -1 stands for padding. A window takes its
+// elements in order, so the first pair is the earlier.
 static xg_computation *build_selector(const xg_computation *select, xg_type offset_type) {
   static const char *const names[] = {"a", "i", "b", "j"};
   xg_computation *selector = xg_computation_create(select->module, "select_in_window");
@@ -16,12 +17,10 @@ static xg_computation *build_selector(const xg_computation *select, xg_type offs
   xg_formula formula = xg_formula_like(selector, selector->parameters.items[1]);
   for (int i = 0; i < XG_LENGTH(names); i++)
     xg_formula_bind(&formula, names[i], selector->parameters.items[i]);
-  xg_instruction *in_order[2], *kept[2];
-  in_order[0] = xg_formula_build(&formula, "ordered = i < j; ordered ? a : b");
-  in_order[1] = xg_formula_build(&formula, "ordered ? b : a");
-  xg_formula_bind(&formula, "earlier_wins", xg_append_body(selector, select, in_order));
-  kept[0] =
-      xg_formula_build(&formula, "keeps = j < 0 | i >= 0 & earlier_wins == ordered; keeps ? a : b");
+  xg_instruction *values[] = {selector->parameters.items[0], selector->parameters.items[2]};
+  xg_formula_bind(&formula, "earlier_wins", xg_append_body(selector, select, values));
+  xg_instruction *kept[2];
+  kept[0] = xg_formula_build(&formula, "keeps = j < 0 | i >= 0 & earlier_wins; keeps ? a : b");
   kept[1] = xg_formula_build(&formula, "keeps ? i : j");
   selector->root = xg_build_tuple(selector, 2, kept);
   return selector;
@@ -131,19 +130,38 @@ static xg_instruction *scatter(xg_computation *computation, const xg_instruction
   return xg_build_reshape(computation, flat, xg_sizes_of(result));
 }
 
+// Offsets need only tell the elements of a window and its stride apart, unless a scatter takes
+// them. Counted along the window's dimensions alone, they are narrower, and the same for
+// neighbouring channels.
+static xg_instruction *build_offsets(xg_computation *computation, const xg_instruction *original,
+                                     bool are_scattered) {
+  xg_arena *arena = xg_arena_of(computation);
+  xg_list sizes = xg_sizes_of(original);
+  int64_t counted[XG_MAX_RANK];
+  xg_list dimensions = {0, counted};
+  const xg_window_dimension *window = original->attributes.window;
+  for (int i = 0; i < sizes.count; i++)
+    if (are_scattered || window[i].size > 1 || window[i].stride > 1)
+      counted[dimensions.count++] = i;
+  xg_list part = xg_list_gather(arena, sizes.items, dimensions);
+  int64_t count = xg_list_product(part);
+  xg_type type = count > INT32_MAX ? XG_S64 : count > INT16_MAX || are_scattered ? XG_S32 : XG_S16;
+  xg_instruction *offsets = xg_build_iota(computation, type, XG_LIST(count), 0);
+  return xg_build_broadcast(computation, xg_build_reshape(computation, offsets, part), sizes,
+                            dimensions);
+}
+
 xg_instruction *xg_expand_select_and_scatter(xg_computation *computation,
                                              const xg_instruction *original) {
   xg_list sizes = xg_sizes_of(original);
   int64_t count = xg_list_product(sizes);
   xg_instruction *result = xg_build_fill(computation, original->operands[2], sizes);
   if (count > 0 && !xg_is_empty_array(original->operands[1]->shape)) {
-    xg_instruction *offsets =
-        xg_build_iota(computation, count <= INT32_MAX ? XG_S32 : XG_S64, XG_LIST(count), 0);
-    offsets = xg_build_reshape(computation, offsets, sizes);
+    bool is_collected = total_covering_count(original) > 0;
+    xg_instruction *offsets = build_offsets(computation, original, !is_collected);
     xg_instruction *selected = select_offsets(computation, original, offsets);
-    result = total_covering_count(original) > 0
-                 ? collect(computation, original, result, offsets, selected)
-                 : scatter(computation, original, result, selected);
+    result = is_collected ? collect(computation, original, result, offsets, selected)
+                          : scatter(computation, original, result, selected);
   }
   return xg_build_convert(computation, result, xg_type_of(original));
 }

@@ -93,6 +93,7 @@ static void choose_tiles(xg_section *section, xg_pairs_config *config) {
   xg_pair_axis *down = &config->axes[XG_DOWN], *across = &config->axes[XG_ACROSS];
   across->threads =
       xg_min(xg_ceil_power_of_two(across->size) / XG_SQUARE_EDGE, MOST_ACROSS_THREADS);
+  assert(across->threads > 0);
   down->threads = XG_BLOCK_THREADS / across->threads;
   across->tile = across->threads * XG_SQUARE_EDGE;
   down->tile = down->threads * XG_SQUARE_EDGE * config->squares;

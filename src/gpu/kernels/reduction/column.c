@@ -128,6 +128,7 @@ static bool choose_geometry(xg_section *section, column_config *config) {
   assert(vectors * lanes == config->domain.results);
   config->lanes = section->copies = lanes;
   config->line_threads = choose_line_threads(section, vectors, lanes);
+  assert(config->line_threads > 0);
   config->lines = xg_min(section->threads / config->line_threads, positions);
   int64_t tiles = xg_ceil_divide(vectors, config->line_threads),
           trips = xg_ceil_divide(positions, config->lines);

@@ -1,6 +1,9 @@
 // HLO's operations on f32 and f64, in which every narrower float is computed too.
+#include <float.h>
 #include <math.h>
 
+#include "core/literal/literal.h"
+#include "core/passes/toolkit.h"
 #include "gpu/kernels/scalar/operations.h"
 
 static const char *const library_names[XG_OPCODE_COUNT] = {
@@ -64,6 +67,25 @@ static xg_value sign(xg_kernel *kernel, xg_value value) {
   xg_value unit = xg_copy_sign(kernel, xg_float(kernel, value.type, 1), value);
   xg_value magnitude = xg_apply(kernel, XG_PRIMITIVE_ABS, value);
   return xg_select(kernel, xg_compare_integer(kernel, XG_GT, magnitude, 0), unit, value);
+}
+
+// What no element is below, NaNs apart, as far as constants, squares and sums of those show.
+static double lower_bound(const xg_instruction *value, int depth) {
+  const xg_literal *splat = xg_splat_of(value);
+  if (splat) return xg_literal_get_double(splat, 0);
+  if (value->opcode == XG_OPCODE_MULTIPLY && value->operands[0] == value->operands[1]) return 0;
+  if (value->opcode != XG_OPCODE_ADD || depth == 0) return -INFINITY;
+  double left = lower_bound(value->operands[0], depth - 1);
+  double right = lower_bound(value->operands[1], depth - 1);
+  return left >= 0 && right >= 0 ? fmax(left, right) : -INFINITY;
+}
+
+// Three of its four instructions are for subnormal values, and a softened distance is never one.
+xg_value xg_emit_rsqrt(xg_kernel *kernel, const xg_instruction *rsqrt, xg_value value) {
+  enum { SEARCH_DEPTH = 5 };  // Four coordinates and a constant.
+  return value.type == XG_F32 && lower_bound(rsqrt->operands[0], SEARCH_DEPTH) >= FLT_MIN
+             ? estimate(kernel, "rsqrt.approx.ftz.f32", value)
+             : xg_emit_unary(kernel, XG_OPCODE_RSQRT, value);
 }
 
 xg_value xg_emit_float_operation(xg_kernel *kernel, xg_opcode opcode, xg_type final_type,

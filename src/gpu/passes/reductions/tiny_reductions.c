@@ -22,7 +22,9 @@ static xg_instruction *term_at(xg_computation *computation, const xg_instruction
   if (input->opcode != XG_OPCODE_MULTIPLY || input->use_count > 1)
     return slice_at(computation, reduce, input, position);
   xg_instruction *left = slice_at(computation, reduce, input->operands[0], position);
-  xg_instruction *right = slice_at(computation, reduce, input->operands[1], position);
+  xg_instruction *right = input->operands[1] == input->operands[0]
+                              ? left
+                              : slice_at(computation, reduce, input->operands[1], position);
   return xg_build_binary(computation, XG_OPCODE_MULTIPLY, left, right);
 }
 
