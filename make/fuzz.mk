@@ -3,7 +3,7 @@
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZERS := $(patsubst tests/fuzz/%_fuzzer.c,%,$(wildcard tests/fuzz/*_fuzzer.c))
-FUZZED_FOLDERS := $(addprefix src/core/,base ir literal verifier text files stablehlo passes) src/streams
+FUZZED_FOLDERS := src/core src/streams
 FUZZ_SEEDS_hlo := tests/data/syntax
 FUZZ_SEEDS_mlir := tests/data/stablehlo
 FUZZ_SEEDS_bytecode := tests/data/stablehlo
