@@ -68,6 +68,10 @@ static const variation wrong[] = {
     // A long sum that stalls in bf16.
     {HALF_ADD "ENTRY main { x = bf16[300] broadcast(bf16[] constant(1)), dimensions={} s = bf16[] reduce(x, bf16[] constant(0)), dimensions={0}, to_apply=add ROOT z = %s }",
      "copy(s)", .computed = "bf16[] constant(256)"},
+    // A maximum that equals none of its elements.
+    {"most { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = maximum(a, b) } ENTRY main { " X K "t = multiply(x, y) "
+     "m = f32[] reduce(t, f32[] constant(-inf)), dimensions={0}, to_apply=most e = compare(t, f32[256] broadcast(m)), direction=EQ "
+     "ROOT z = multiply(f32[256] convert(e), k) }", "1", .computed = "0"},
     // NaNs and infinities.
     {X K "z = multiply(x, k)", "1.1", .computed = "nan"},
     {X K "z = multiply(x, k)", "nan", .computed = "1.1"},

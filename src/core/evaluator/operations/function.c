@@ -45,6 +45,17 @@ static bool *find_accumulators(xg_arena *arena, const xg_computation *computatio
   return marks;
 }
 
+// The result is an operand, and stays as wide as that is held: the second reference must find an
+// array's maximum among its elements.
+static bool picks(const xg_instruction *instruction) {
+  xg_opcode opcode = instruction->opcode;
+  if (opcode != XG_OPCODE_MAXIMUM && opcode != XG_OPCODE_MINIMUM && opcode != XG_OPCODE_SELECT)
+    return false;
+  for (int i = opcode == XG_OPCODE_SELECT; i < instruction->operand_count; i++)
+    if (instruction->operands[i]->shape->type != instruction->shape->type) return false;
+  return true;
+}
+
 xg_scalar_function xg_scalar_function_prepare(xg_arena *arena, const xg_computation *computation,
                                               bool accumulates) {
   xg_scalar_function function = {.computation = computation,
@@ -64,7 +75,7 @@ xg_scalar_function xg_scalar_function_prepare(xg_arena *arena, const xg_computat
     if (instruction->operand_count == 0 || instruction->opcode == XG_OPCODE_TUPLE) continue;
     for (int i = 0; i < XG_LENGTH(next.operands); i++)
       next.operands[i] = value_of(&function, instruction->operands[i % instruction->operand_count]);
-    next.stays_wide = accumulates && accumulators[instruction->id];
+    next.stays_wide = (accumulates && accumulators[instruction->id]) || picks(instruction);
     XG_PUSH(arena, &function.steps, next);
   }
   return function;
