@@ -6,6 +6,7 @@
 #include "core/sharding/collectives.h"
 #include "core/sharding/rewriting/rewriter.h"
 #include "core/sharding/transforms.h"
+#include "core/verifier/verifier.h"
 
 // What has a rule of its own stays whole, for the target to keep or expand on each shard.
 static bool has_rule(const xg_instruction *instruction, const void *target) {
@@ -109,6 +110,8 @@ xg_status xg_partition(xg_module *module) {
   xg_distribution *distribution = module->distribution;
   if (xg_count_devices(module) == 1 || distribution->arguments.count || distribution->results.count)
     return XG_OK;
+  // The number of devices may have been set after the shardings were read.
+  XG_TRY(xg_module_verify(module));
   if (distribution->is_partitioned || distribution->partition_count == 1) {
     xg_describe_partitioned_entry(module);
     XG_TRY(prepare(module));

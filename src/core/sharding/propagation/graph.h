@@ -3,7 +3,7 @@
 #ifndef XG_CORE_SHARDING_PROPAGATION_GRAPH_H
 #define XG_CORE_SHARDING_PROPAGATION_GRAPH_H
 
-#include "core/sharding/rule.h"
+#include "core/sharding/rules/rule.h"
 
 typedef struct {
   const xg_shape *shape;

@@ -124,7 +124,7 @@ static void gather(resharding *state, int dimension, int kept) {
 static xg_instruction *exchange(const resharding *state, int from, int to, xg_mesh_axes axes) {
   xg_computation *computation = state->builder.computation;
   int rank = state->whole->rank;
-  int64_t count = count_of(state, axes), split[XG_MAX_RANK], joined[XG_MAX_RANK];
+  int64_t count = count_of(state, axes), split[XG_MAX_RANK], joined[XG_MAX_RANK] = {0};
   int64_t order[XG_MAX_RANK];
   for (int i = 0; i < rank; i++) {
     joined[i] = state->shard->shape->dimensions[i] / (i == to ? count : 1);

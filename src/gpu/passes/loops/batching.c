@@ -5,6 +5,7 @@
 //
 // The first is a recurrent cell's input, and the second the gradient of its weights. What is left
 // in the loop then has fewer weights to hold, and no sum over its batch.
+#include "core/ir/sharding.h"
 #include "core/passes/pipeline.h"
 #include "gpu/indexing/matrices.h"
 #include "gpu/kernels/analysis/section.h"
@@ -367,7 +368,10 @@ static int64_t room_for_arrays(const xg_target *target, xg_computation_vector co
                                                         : 0;
 }
 
+// On several devices products stay in their loops. There they hide a trip's collectives, as in a
+// ring, and a loop over microbatches is there to bound the memory that stacking would take.
 xg_status xg_batch_loop_products(xg_module *module, void *target) {
+  if (xg_count_devices(module) > 1) return XG_OK;
   xg_computation_vector computations = xg_module_control_computations(module->arena, module);
   batcher self = {.target = target, .room = room_for_arrays(target, computations)};
   bool changed = false;

@@ -1,6 +1,6 @@
 // In a dimension of several factors, tiles are contiguous only if each factor that has axes comes
 // after factors that are cut all the way down to single elements.
-#include "core/sharding/rule.h"
+#include "core/sharding/rules/rule.h"
 
 static bool begins_dimension(xg_factor_use_vector uses, int index) {
   return index == 0 || uses.items[index - 1].dimension != uses.items[index].dimension;

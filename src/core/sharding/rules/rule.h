@@ -4,8 +4,8 @@
 // dimension of each array is one factor, or for a reshape a product of several, major first. One
 // with no factor is never cut while the operation runs. Propagation carries axes along factors,
 // and the rewrite gives each factor axes and has each device run its part of those loops.
-#ifndef XG_CORE_SHARDING_RULE_H
-#define XG_CORE_SHARDING_RULE_H
+#ifndef XG_CORE_SHARDING_RULES_RULE_H
+#define XG_CORE_SHARDING_RULES_RULE_H
 
 #include "core/sharding/mesh.h"
 
@@ -40,7 +40,7 @@ typedef struct {
   xg_axis_set manual;
 } xg_sharding_rule;
 
-// For an instruction that computes arrays from arrays (rules.c).
+// For an instruction that computes arrays from arrays (table.c).
 xg_sharding_rule xg_sharding_rule_of(xg_arena *arena, const xg_mesh *mesh,
                                      const xg_instruction *instruction);
 // Between two arrays that are the same value.
