@@ -61,6 +61,29 @@ START_TEST(pools_are_tiled) {
 }
 END_TEST
 
+static const char *const long_pools[] = {
+    POOL("s32", "add", "0", "1000", "601", "size=400"),
+    POOL("f32", "maximum", "-inf", "700,3", "700,3", "size=350x1 pad=100_249x0_0"),
+    POOL("u8", "minimum", "200", "2,300", "2,300", "size=1x599 pad=0_0x299_299"),
+};
+
+// The last has windows that all reach both ends, which no piece would shorten.
+START_TEST(long_windows_are_two_scans) {
+  test_run run = run_on_slow_device(long_pools[_i], "window-tiles");
+  ck_assert_int_eq(count_windows(&run), _i < 2 ? 2 : 1);
+}
+END_TEST
+
+START_TEST(colours_become_planes) {
+  test_run run = run_on_slow_device(
+      "ENTRY main { x = f32[1,16,32,3] parameter(0) k = f32[7,7,1,3] parameter(1)"
+      " ROOT y = f32[1,16,32,3] convolution(x, k), window={size=7x7 pad=3_3x3_3},"
+      " dim_labels=b01f_01io->b01f, feature_group_count=3 }",
+      NULL);
+  ck_assert_int_eq(count_fusions(run.module, "window"), 1);
+}
+END_TEST
+
 #define FILTER(type, input, kernel, results, attributes)                   \
   "ENTRY main { x = " type "[" input "] parameter(0) k = " type "[" kernel \
   "] parameter(1) "                                                        \
@@ -140,5 +163,7 @@ XG_TEST_SUITE(window, cases) {
                       XG_LENGTH(gradients));
   tcase_add_test(cases, a_reducer_of_the_programs_own_never_sees_padding);
   tcase_add_test(cases, a_pool_gradient_reaches_only_what_was_selected);
+  tcase_add_loop_test(cases, long_windows_are_two_scans, 0, XG_LENGTH(long_pools));
+  tcase_add_test(cases, colours_become_planes);
   tcase_add_test(cases, tiles_and_separation_can_be_disabled);
 }

@@ -1,7 +1,7 @@
 // Wide windows over planes of their own: poolings, filters and their weight gradients.
 #include "random/generator/scope.h"
 
-enum { MOST_TERMS = 1 << 18 };  // The reference takes them one by one.
+enum { MOST_TERMS = 1 << 19 };  // The reference takes them one by one.
 
 static xg_window_dimension any_wide_window(scope *self, int64_t most) {
   xg_window_dimension window = any_window(self, false);
@@ -21,7 +21,7 @@ void add_pooling(scope *self) {
     int64_t room = MOST_TERMS / terms / xg_max(1, xg_list_product(sizes));
     window[i] = (xg_window_dimension){1, 1, .base_dilation = 1, .window_dilation = 1};
     if (room > 1 && sizes.items[i] > 2 && !one_in(self, 3))
-      window[i] = any_wide_window(self, xg_min(room, xg_min(sizes.items[i], 70)));
+      window[i] = any_wide_window(self, xg_min(room, xg_min(sizes.items[i], 300)));
     results[i] = windowed_size(sizes.items[i], window[i]);
     terms *= window[i].size;
   }

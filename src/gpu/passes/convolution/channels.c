@@ -119,6 +119,34 @@ xg_instruction *xg_build_channels_last(xg_computation *computation,
   return xg_build_transpose(computation, result, xg_list_invert_permutation(arena, order));
 }
 
+// Renumbers the labels as for [other, channel, positions...], and returns that permutation.
+static xg_list move_positions_last(xg_arena *arena, labels array) {
+  xg_list order = xg_list_concatenate(arena, XG_LIST(*array.other, *array.channel), *array.spatial);
+  *array.other = 0;
+  *array.channel = 1;
+  *array.spatial = xg_list_range(arena, 2, order.count);
+  return order;
+}
+
+xg_instruction *xg_build_positions_last(xg_computation *computation,
+                                        const xg_instruction *convolution) {
+  xg_arena *arena = xg_arena_of(computation);
+  xg_convolution_attributes *numbers = XG_COPY_ARRAY(arena, convolution->attributes.convolution, 1);
+  xg_list input = move_positions_last(
+      arena,
+      (labels){NULL, &numbers->input_spatial, &numbers->input_feature, &numbers->input_batch});
+  xg_list output = move_positions_last(
+      arena,
+      (labels){NULL, &numbers->output_spatial, &numbers->output_feature, &numbers->output_batch});
+  xg_instruction *operands[] = {xg_build_transpose(computation, convolution->operands[0], input),
+                                convolution->operands[1]};
+  xg_instruction *result =
+      xg_build_resized(computation, convolution, operands,
+                       xg_list_gather(arena, convolution->shape->dimensions, output));
+  result->attributes.convolution = numbers;
+  return xg_build_transpose(computation, result, xg_list_invert_permutation(arena, output));
+}
+
 // For attributes that have one entry for each dimension.
 static const void *permute_entries(xg_arena *arena, const void *entries, size_t size,
                                    xg_list order) {

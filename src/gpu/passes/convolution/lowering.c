@@ -17,7 +17,8 @@ enum {
   LEAST_MULTIPLICATIONS = 1 << 14,         // Less is over before a kernel of its own has started.
   LEAST_PADDED_MULTIPLICATIONS = 1 << 20,  // Less does not repay a launch that pads.
   LEAST_FOLDED_MULTIPLICATIONS = 1 << 27,  // Nor this one that gathers the whole input.
-  MOST_PHASES = 1 << 10,                   // Each takes blocks of its own.
+  MOST_PAIRS = 9,  // Of a channel and a feature, as from colours to colours, in a window kernel.
+  MOST_PHASES = 1 << 10,  // Each takes blocks of its own.
 };
 
 static bool is_machine_float(xg_type type) {
@@ -44,9 +45,19 @@ static bool fills_fragments(const xg_convolution_problem *problem) {
 // the window family does not, and that competes with the loop family for whatever stays elemental.
 static bool suits_window_tiles(const xg_target *target, const xg_instruction *convolution,
                                const xg_convolution_problem *problem) {
-  enum { MOST_PAIRS = 9 };  // Colours to colours. Each feature's tile stages the channels anew.
   return problem->columns * xg_channel_count(problem) <= MOST_PAIRS &&
          !xg_is_weight_gradient(problem) && isfinite(xg_tiled_window_seconds(target, convolution));
+}
+
+// A wide filter over an image's few channels, which are too few for the direct kernel's vectors.
+static bool filters_colours(const xg_target *target, const xg_instruction *convolution) {
+  xg_convolution_problem problem = xg_describe_convolution(convolution, true);
+  int64_t channels = xg_channel_count(&problem);
+  return problem.groups * problem.columns < XG_FEW_CHANNELS &&
+         problem.columns * channels <= MOST_PAIRS && problem.depth.count > SHORT_DEPTH * channels &&
+         problem.phases == 1 && !xg_is_weight_gradient(&problem) &&
+         xg_fastest_dimension(problem.input) == problem.numbers->input_feature &&
+         xg_allows(target, XG_TECHNIQUE_WINDOW_TILES);
 }
 
 // NULL for one that stays elemental.
@@ -157,6 +168,8 @@ static xg_instruction *rearrange(xg_computation *computation, xg_instruction *in
       xg_allows(self->target, XG_TECHNIQUE_WINDOW_TILES))
     return xg_build_gradient_as_sums(computation, instruction);
   self->has_convolutions = true;
+  if (family == &xg_direct_convolution_family && filters_colours(self->target, instruction))
+    return xg_build_positions_last(computation, instruction);
   bool folds = family == &xg_tiled_convolution_family && folds_taps(self->target, instruction);
   xg_instruction *result =
       lay_out(computation, self->target,

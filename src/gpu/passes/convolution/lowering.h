@@ -25,6 +25,9 @@ typedef enum {
 xg_instruction *xg_build_channels_last(xg_computation *computation,
                                        const xg_instruction *convolution, xg_convolution_form form,
                                        bool needs_depth_last);
+// The other way: each channel becomes a plane.
+xg_instruction *xg_build_positions_last(xg_computation *computation,
+                                        const xg_instruction *convolution);
 // In a weight gradient the input's batch and feature have changed places.
 bool xg_is_weight_gradient(const xg_convolution_problem *problem);
 

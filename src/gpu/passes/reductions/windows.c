@@ -3,13 +3,12 @@
 //
 // A narrow last dimension that a window does not slide along, such as a pixel's colours, joins the
 // one before it, so that threads have long lines to lie along.
-#include <math.h>
+#include "gpu/passes/reductions/windows.h"
+
 #include <string.h>
 
-#include "core/passes/toolkit.h"
 #include "gpu/cost/operations.h"
 #include "gpu/kernels/window/tiling.h"
-#include "gpu/passes/passes.h"
 
 static const xg_window_dimension unit_window = {
     .size = 1, .stride = 1, .base_dilation = 1, .window_dilation = 1};
@@ -43,13 +42,21 @@ static void separate(xg_arena *arena, const xg_instruction *whole, int dimension
 }
 
 // Without tiles, a tap is a load with its index and bounds, and the fold.
-static double window_seconds(const xg_target *target, const xg_instruction *fold) {
+static double sliding_seconds(const xg_target *target, const xg_instruction *fold) {
   double bytes =
       (double)xg_shape_bytes(fold->shape) + (double)xg_shape_bytes(fold->operands[0]->shape);
   double operations = xg_operation_weight(fold) * (double)xg_element_count(fold->shape);
   return fmin(xg_tiled_window_seconds(target, fold),
               xg_overlapped_seconds(target, xg_streaming_seconds(target, bytes),
                                     operations / target->costs->operations_per_second));
+}
+
+static double window_seconds(xg_arena *arena, const xg_target *target, const xg_instruction *fold) {
+  return fmin(sliding_seconds(target, fold), xg_scanned_window_seconds(arena, target, fold));
+}
+
+static bool prefers_scans(xg_arena *arena, const xg_target *target, const xg_instruction *fold) {
+  return xg_scanned_window_seconds(arena, target, fold) < sliding_seconds(target, fold);
 }
 
 // The dimension with the most taps, if another has several too. Otherwise -1.
@@ -63,24 +70,24 @@ static int widest_dimension(const xg_instruction *fold) {
 // For the fold as it is, or in as many parts as are best.
 static double least_seconds(xg_arena *arena, const xg_target *target, const xg_instruction *fold) {
   int dimension = widest_dimension(fold);
-  double whole = window_seconds(target, fold);
+  double whole = window_seconds(arena, target, fold);
   if (dimension < 0) return whole;
   draft first, second;
   separate(arena, fold, dimension, &first, &second);
-  return fmin(whole, window_seconds(target, &first.instruction) +
+  return fmin(whole, window_seconds(arena, target, &first.instruction) +
                          least_seconds(arena, target, &second.instruction));
 }
 
 static bool gains(xg_arena *arena, const xg_target *target, const xg_instruction *fold) {
   return widest_dimension(fold) >= 0 &&
-         least_seconds(arena, target, fold) < window_seconds(target, fold);
+         least_seconds(arena, target, fold) < window_seconds(arena, target, fold);
 }
 
 static bool has_narrow_end(const xg_target *target, const xg_instruction *fold) {
   int last = fold->shape->rank - 1;
   const xg_window_dimension *window = fold->attributes.window;
   const xg_shape *input = fold->operands[0]->shape;
-  return memcmp(&window[last], &unit_window, sizeof unit_window) == 0 &&
+  return last > 0 && memcmp(&window[last], &unit_window, sizeof unit_window) == 0 &&
          input->dimensions[last] > 1 &&
          input->dimensions[last] * xg_type_bytes(input->type) < XG_SECTOR_BYTES &&
          window[last - 1].stride == 1 && window[last - 1].size < input->dimensions[last - 1] &&
@@ -95,8 +102,9 @@ static xg_list with_joined_end(xg_arena *arena, const xg_shape *shape) {
 
 static xg_instruction *build_part(xg_computation *computation, const xg_target *target,
                                   const xg_instruction *fold) {
-  if (!has_narrow_end(target, fold)) return xg_append_clone(computation, fold, fold->operands);
   xg_arena *arena = xg_arena_of(computation);
+  if (prefers_scans(arena, target, fold)) return xg_build_window_of_scans(computation, fold);
+  if (!has_narrow_end(target, fold)) return xg_append_clone(computation, fold, fold->operands);
   int last = fold->shape->rank - 1;
   xg_window_dimension *window = XG_COPY_ARRAY(arena, fold->attributes.window, last);
   int64_t width = fold->shape->dimensions[last];
@@ -123,7 +131,8 @@ static xg_instruction *build_parts(xg_computation *computation, const xg_target 
 }
 
 static bool is_separable(const xg_instruction *fold) {
-  if (fold->opcode != XG_OPCODE_REDUCE_WINDOW || !xg_is_array(fold->shape) || fold->shape->rank < 2)
+  if (fold->opcode != XG_OPCODE_REDUCE_WINDOW || !xg_is_array(fold->shape) ||
+      fold->shape->rank == 0)
     return false;
   xg_opcode combiner = xg_combiner_opcode(fold->called[0]);
   return combiner != XG_OPCODE_COUNT && xg_has_trait(combiner, XG_COMMUTATIVE) &&
@@ -132,8 +141,10 @@ static bool is_separable(const xg_instruction *fold) {
 
 static xg_instruction *separate_window(xg_computation *computation, xg_instruction *fold,
                                        void *target) {
-  bool changes = is_separable(fold) &&
-                 (gains(xg_arena_of(computation), target, fold) || has_narrow_end(target, fold));
+  xg_arena *arena = xg_arena_of(computation);
+  bool changes =
+      is_separable(fold) && (gains(arena, target, fold) || has_narrow_end(target, fold) ||
+                             prefers_scans(arena, target, fold));
   return changes ? build_parts(computation, target, fold) : NULL;
 }
 
