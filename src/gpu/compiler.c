@@ -117,6 +117,7 @@ static const xg_pass passes[] = {
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},
     {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},
+    {"pipeline-gathers", xg_pipeline_gathers, .applies = is_distributed},
     {"split-integer-products", xg_split_integer_products, .required = false},
     {"stencil-loops", xg_tile_stencil_loops, .applies = keeps_loops_on_chip},
     {"persistent-loops", xg_make_loops_persistent, .applies = keeps_loops_on_chip},

@@ -55,6 +55,8 @@ static xg_status make_arguments(search *self, xg_arena *scratch) {
   const xg_compile_job *job = &self->job;
   xg_module *module = NULL;
   XG_TRY(xg_read_source(scratch, job->text, job->size, &job->options, &module));
+  if (xg_count_devices(module) > 1)
+    return xg_unsupported("autotuning runs a module on one device, and this one is for several");
   XG_TRY(xg_expand_opaque_operations(module, NULL));
   self->tolerances =
       xg_result_tolerances(&self->arena, module, !job->compiler.target.highest_precision);

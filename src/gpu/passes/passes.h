@@ -34,6 +34,8 @@ xg_status xg_lower_convolutions(xg_module *module, void *target);
 xg_status xg_unroll_short_loops(xg_module *module, void *target);
 // Gives a stencil loop several steps for each pass over memory.
 xg_status xg_tile_stencil_loops(xg_module *module, void *target);
+// Moves the first large gather of a loop's weights into the trip before.
+xg_status xg_pipeline_gathers(xg_module *module, void *target);
 // Wraps each loop that blocks can share out and keep on chip in a hero of the `persistent` family.
 xg_status xg_make_loops_persistent(xg_module *module, void *target);
 

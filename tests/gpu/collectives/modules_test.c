@@ -220,11 +220,39 @@ START_TEST(overlapped_collectives_do_not_race) {
 }
 END_TEST
 
+// A link this slow makes even these weights worth fetching a trip early.
+START_TEST(a_loop_gathers_the_next_trips_weights) {
+  xg_compiler_options options = {0};
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &options.target));
+  xg_cost_table costs = *options.target.costs;
+  if (_i) costs.link_bytes_per_second = 1e6;
+  options.target.costs = &costs;
+  const xg_plan *plan = run_in_lock_step(
+      2,
+      "cond { s = (s32[], f32[40,4], f32[8]) parameter(0) i = get-tuple-element(s), index=0\n"
+      "  ROOT c = pred[] compare(i, s32[] constant(40)), direction=LT }\n"
+      "body { s = (s32[], f32[40,4], f32[8]) parameter(0) i = get-tuple-element(s), index=0\n"
+      "  all = get-tuple-element(s), index=1 x = get-tuple-element(s), index=2\n"
+      "  row = f32[1,4] dynamic-slice(all, i, s32[] constant(0)), dynamic_slice_sizes={1,4}\n"
+      "  w = f32[8] all-gather(f32[4] reshape(row)), dimensions={0}\n"
+      "  ROOT t = tuple(add(i, s32[] constant(1)), all, add(x, w)) }\n"
+      "ENTRY e { first = tuple(s32[] constant(0), f32[40,4] parameter(0), f32[8] parameter(1))\n"
+      "  w = (s32[], f32[40,4], f32[8]) while(first), condition=cond, body=body\n"
+      "  ROOT y = get-tuple-element(w), index=2 }",
+      (test_options){.compiler = &options});
+  int before_the_loop = 0;
+  for (int i = 0; i < plan->main.step_count; i++)
+    before_the_loop += plan->main.steps[i].kind == XG_STEP_COLLECTIVE;
+  ck_assert_int_eq(before_the_loop, _i);
+}
+END_TEST
+
 XG_TEST_SUITE(collectives, cases) {
   tcase_add_loop_test(cases, collectives_match_the_reference, 0, 2 * XG_LENGTH(modules));
   tcase_add_test(cases, extremes_keep_nans_and_signed_zeros);
   tcase_add_loop_test(cases, small_independent_collectives_are_combined, 0, 2);
   tcase_add_test(cases, a_loop_with_a_collective_is_never_one_kernel);
   tcase_add_test(cases, weights_are_fetched_ahead_within_the_memory_limit);
+  tcase_add_loop_test(cases, a_loop_gathers_the_next_trips_weights, 0, 2);
   tcase_add_test(cases, overlapped_collectives_do_not_race);
 }

@@ -48,6 +48,10 @@ int64_t xg_offset_of_sliced_operand(xg_arena *arena, const xg_instruction *dot, 
 static inline bool xg_is_collective(const xg_instruction *instruction) {
   return xg_has_trait(instruction->opcode, XG_COLLECTIVE);
 }
+// What a link moves in the time of the least collective. A smaller one's time is mostly latency.
+static inline double xg_collective_latency_bytes(const xg_target *target) {
+  return target->costs->collective_seconds * target->costs->link_bytes_per_second;
+}
 // False if NCCL lacks this reduction. It has the minimum and maximum of floats, but loses NaNs.
 bool xg_find_nccl_reduction(xg_opcode combiner, xg_type type,
                             xg_collective_reduction *out_reduction);

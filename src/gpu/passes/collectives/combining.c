@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
   xg_arena arena;
   xg_computation *computation;
-  double latency_bytes;  // That the link moves in the time of the least collective.
+  double latency_bytes;
   xg_map open_batches;
   XG_VECTOR(batch *) batches;
 } combiner;
@@ -99,10 +99,10 @@ static void combine(combiner *self, xg_instruction_vector members, xg_instructio
   computation->origin = NULL;
 }
 
-static void combine_by_depth(xg_computation *computation, const xg_cost_table *costs,
+static void combine_by_depth(xg_computation *computation, const xg_target *target,
                              __typeof__(count_from_start) *count_depths) {
   combiner self = {.computation = computation,
-                   .latency_bytes = costs->collective_seconds * costs->link_bytes_per_second};
+                   .latency_bytes = xg_collective_latency_bytes(target)};
   const int *depths = count_depths(&self.arena, computation);
   int count = computation->instructions.count, effects = 0;
   XG_EACH(instruction, computation) {
@@ -125,8 +125,8 @@ static void combine_by_depth(xg_computation *computation, const xg_cost_table *c
 xg_status xg_combine_collectives(xg_module *module, void *target) {
   xg_computation_vector computations = xg_module_control_computations(module->arena, module);
   for (int i = 0; i < computations.count; i++) {
-    combine_by_depth(computations.items[i], ((const xg_target *)target)->costs, count_from_start);
-    combine_by_depth(computations.items[i], ((const xg_target *)target)->costs, count_from_end);
+    combine_by_depth(computations.items[i], target, count_from_start);
+    combine_by_depth(computations.items[i], target, count_from_end);
   }
   return XG_OK;
 }
