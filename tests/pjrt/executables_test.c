@@ -47,6 +47,31 @@ START_TEST(settles_into_runs_that_make_nothing) {
 }
 END_TEST
 
+// The batch has the type of the state, and each is made while its forerunner is still there.
+START_TEST(alternates_between_two_sets_of_addresses) {
+  enum { STEPS = 8, SETTLED = 4 };
+  PJRT_Client *client = create_client();
+  PJRT_LoadedExecutable *executable = compile(client, step);
+  PJRT_Buffer *state = make_vector(client, 0, 0, 0), *batch = NULL;
+  void *addresses[STEPS][3];
+  for (int i = 0; i < STEPS; i++) {
+    PJRT_Buffer *next = make_vector(client, 0, 1, 1), *results[2] = {0};
+    destroy_buffer(batch);
+    batch = next;
+    assert_success(try_execute(executable, (PJRT_Buffer *[]){state, batch}, 2, results));
+    memcpy(addresses[i],
+           (void *[]){address_of(batch), address_of(results[0]), address_of(results[1])},
+           sizeof addresses[i]);
+    destroy_pair((PJRT_Buffer *[]){state, results[1]});
+    state = results[0];
+    if (i >= SETTLED) ck_assert_mem_eq(addresses[i], addresses[i - 2], sizeof addresses[i]);
+  }
+  destroy_pair((PJRT_Buffer *[]){state, batch});
+  destroy_executable(executable);
+  destroy_client(client);
+}
+END_TEST
+
 START_TEST(donates_in_place_unless_the_array_is_in_use) {
   PJRT_Client *client = create_client();
   PJRT_LoadedExecutable *executable = compile(client, donating_step);
@@ -227,6 +252,7 @@ END_TEST
 
 XG_TEST_SUITE(pjrt_executables, cases) {
   tcase_add_loop_test(cases, settles_into_runs_that_make_nothing, 0, 2);
+  tcase_add_test(cases, alternates_between_two_sets_of_addresses);
   tcase_add_loop_test(cases, donates_in_place_unless_the_array_is_in_use, 0, 2);
   tcase_add_loop_test(cases, tells_of_the_end_of_a_run, 0, 2);
   tcase_add_test(cases, frees_what_is_idle_and_goes_on_when_memory_runs_out);

@@ -1,4 +1,6 @@
-// An idle array is on three lists: its last user's, its type's, and that of all by age.
+// An idle array is on two lists: its user's, and that of all by age. It never goes to another user
+// but by way of the library's pool. Users of one type would otherwise take each other's arrays in
+// every step, and their addresses would repeat only after many.
 #include "pjrt/client/allocator.h"
 
 #include <inttypes.h>
@@ -7,7 +9,7 @@
 enum {
   BUCKET_COUNT = 2048,  // A large model's step has about so many results.
   // Idle arrays may take the device's total past its peak of use by this, and a quarter of that
-  // peak. A loop whose phases use different types needs some room, or nothing would repeat.
+  // peak. A loop of several executables needs some room, or nothing would repeat.
   SPARE_BYTES = 16 << 20,
   LEAST_IDLE_BYTES = 512,  // What a tiny array counts as, so that their number is bounded too.
 };
@@ -17,7 +19,7 @@ typedef LIST_HEAD(array_list, pjrt_array) array_list;
 struct pjrt_allocator {
   xg_device *device;
   pthread_mutex_t lock;  // Guards what follows.
-  array_list by_user[BUCKET_COUNT], by_type[BUCKET_COUNT];
+  array_list by_user[BUCKET_COUNT];
   TAILQ_HEAD(, pjrt_array) by_age;
   pjrt_memory_statistics statistics;
 };
@@ -28,22 +30,15 @@ static array_list *list_of_user(pjrt_allocator *allocator, uint64_t user) {
   return &allocator->by_user[(user * 0x9e3779b97f4a7c15 >> 32) % BUCKET_COUNT];
 }
 
-static array_list *list_of_type(pjrt_allocator *allocator, xg_array_type type) {
-  return &allocator->by_type[(pjrt_hash_type(type) >> 32) % BUCKET_COUNT];
-}
-
 static void add_idle(pjrt_allocator *allocator, pjrt_array *array) {
   array_list *of_user = list_of_user(allocator, array->user);
-  array_list *of_type = list_of_type(allocator, xg_buffer_type(array->buffer));
   LIST_INSERT_HEAD(of_user, array, of_user);
-  LIST_INSERT_HEAD(of_type, array, of_type);
   TAILQ_INSERT_TAIL(&allocator->by_age, array, by_age);
   allocator->statistics.idle_bytes += larger(array->bytes, LEAST_IDLE_BYTES);
 }
 
 static pjrt_array *remove_idle(pjrt_allocator *allocator, pjrt_array *array) {
   LIST_REMOVE(array, of_user);
-  LIST_REMOVE(array, of_type);
   TAILQ_REMOVE(&allocator->by_age, array, by_age);
   allocator->statistics.idle_bytes -= larger(array->bytes, LEAST_IDLE_BYTES);
   return array;
@@ -53,10 +48,6 @@ static pjrt_array *take_idle(pjrt_allocator *allocator, xg_array_type type, uint
   pjrt_array *array = LIST_FIRST(list_of_user(allocator, user));
   while (array && (array->user != user || !pjrt_same_type(xg_buffer_type(array->buffer), type)))
     array = LIST_NEXT(array, of_user);
-  if (array) return remove_idle(allocator, array);
-  array = LIST_FIRST(list_of_type(allocator, type));
-  while (array && !pjrt_same_type(xg_buffer_type(array->buffer), type))
-    array = LIST_NEXT(array, of_type);
   return array ? remove_idle(allocator, array) : NULL;
 }
 

@@ -24,7 +24,7 @@ typedef struct pjrt_array {
   bool is_reusable;
   uint64_t user;
   int64_t bytes;
-  LIST_ENTRY(pjrt_array) of_user, of_type;
+  LIST_ENTRY(pjrt_array) of_user;
   TAILQ_ENTRY(pjrt_array) by_age;
 } pjrt_array;
 
