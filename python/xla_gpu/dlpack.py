@@ -47,9 +47,9 @@ def _device_of(x: Any) -> tuple[Any, int]:
 
 def _export(x: Any, stream: int | None) -> Any:
     tensor = ctypes.c_void_p()
-    if stream is None:
+    if not stream:  # Zero names no one stream, so the host waits as it does for None.
         x.block_until_ready()
-    waiting = None if stream in (None, NO_SYNCHRONIZATION) else stream
+    waiting = None if stream == NO_SYNCHRONIZATION else stream
     address = x.unsafe_buffer_pointer()
     try:
         library.check(library.load().xg_pjrt_export_dlpack(address, waiting, ctypes.byref(tensor)))
