@@ -1,6 +1,7 @@
 // A routine of LAPACK's as an instruction: a custom call such as "__lapack$getrf". It takes the
 // arrays that the routine reads and gives a tuple of those that it writes, each behind one batch
 // dimension. Since they are row-major, a matrix is the transpose of the one that is factored.
+// A kernel that takes a call's place leaves its status zero, and a failure shows in the factors.
 #ifndef XG_CORE_IR_LAPACK_CALL_H
 #define XG_CORE_IR_LAPACK_CALL_H
 

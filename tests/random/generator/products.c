@@ -208,6 +208,19 @@ static xg_instruction *near_identity(scope *self, xg_type type, xg_list sizes) {
   return xg_build_select(body, is_diagonal, xg_build_like(body, noise, 1), noise);
 }
 
+// Both triangles of an LU, which near the identity are well conditioned too. A QR's signs would
+// turn on whether a rounding left a zero.
+static xg_instruction *packed_factors(scope *self, xg_instruction *matrix) {
+  xg_list steps = {matrix->shape->rank - 1, matrix->shape->dimensions};
+  const xg_shape *shapes[] = {matrix->shape, xg_array_shape(self->arena, XG_S32, steps)};
+  xg_instruction *call =
+      xg_append(self->computation, XG_OPCODE_CUSTOM_CALL,
+                xg_tuple_shape(self->arena, XG_LENGTH(shapes), shapes), 1, &matrix);
+  xg_custom_call_attributes attributes = {.target = "cusolver_getrf_ffi", .backend_config = ""};
+  call->attributes.custom_call = XG_COPY_ARRAY(self->arena, &attributes, 1);
+  return xg_build_get_tuple_element(self->computation, call, 0);
+}
+
 void add_linear_solve(scope *self) {
   value right = any_array(self);
   int rank = rank_of(right);
@@ -227,6 +240,8 @@ void add_linear_solve(scope *self) {
   if (one_in(self, 3)) {
     matrix = xg_append(self->computation, XG_OPCODE_CHOLESKY, matrix->shape, 1, &matrix);
     matrix->attributes.triangular.lower = form.lower;
+  } else if (one_in(self, 2)) {
+    matrix = packed_factors(self, matrix);
   }
   xg_instruction *solve =
       xg_append(self->computation, XG_OPCODE_TRIANGULAR_SOLVE, right.instruction->shape,
