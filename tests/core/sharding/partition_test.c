@@ -64,6 +64,7 @@ static const struct {
   {MODULE("x = f32[64,8] parameter(0)" ROWS W COLUMNS "p = f32[64,8] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}"), "all-gather f32[8,8]"},
   // Halos.
   {MODULE(X ROWS "a = slice(x), slice={[7:8],[0:8]} b = slice(x), slice={[0:7],[0:8]} r = concatenate(a, b), dimensions={0}"), "collective-permute f32[1,8]"},
+  {MODULE(X " " W " c = concatenate(x, w), dimensions={0} r = negate(c)" ROWS), ""},
   {MODULE(X ROWS "r = reverse(x), dimensions={0}"), "collective-permute f32[2,8]"},
   {MODULE(X ROWS "r = slice(x), slice={[5:6],[0:8]}"), "all-reduce f32[1,8]"},
   {MODULE(IMAGE "w = f32[3,2,2] parameter(1) r = convolution(x, w), window={size=3 pad=1_1}, dim_labels=b0f_0io->b0f"),

@@ -132,10 +132,14 @@ typedef struct {
   double *bytes;  // At a class's root: of the arrays that have a dimension in it.
 } dimension_classes;
 
-static int class_of(const dimension_classes *classes, int array, int dimension) {
-  int place = classes->first_places[array] + dimension, *parents = classes->parents;
-  while (parents[place] != place) place = parents[place] = parents[parents[place]];
+static int root_of(const dimension_classes *classes, int place) {
+  int *parents = classes->parents;
+  for (; parents[place] != place; place = parents[place]) parents[place] = parents[parents[place]];
   return place;
+}
+
+static int class_of(const dimension_classes *classes, int array, int dimension) {
+  return root_of(classes, classes->first_places[array] + dimension);
 }
 
 static void unite_by_factors(const dimension_classes *classes, const xg_sharding_graph *graph,
@@ -148,7 +152,7 @@ static void unite_by_factors(const dimension_classes *classes, const xg_sharding
       if (j > 0 && uses.items[j].dimension == uses.items[j - 1].dimension) continue;
       int own = class_of(classes, link->arrays[i], uses.items[j].dimension);
       int *root = &roots[uses.items[j].factor];
-      if (*root >= 0) classes->parents[class_of(classes, 0, *root)] = own;
+      if (*root >= 0) classes->parents[root_of(classes, *root)] = own;
       *root = own;
     }
   }

@@ -249,12 +249,36 @@ static xg_halo_source concatenated_source(const xg_local_operation *operation, i
   return source_of(operation, operand, xg_fetch_shard(rewriter, part, sharding), dimension);
 }
 
+static bool has_cut_operand(const xg_local_operation *operation, int dimension) {
+  for (int i = 0; i < operation->original->operand_count; i++) {
+    xg_mesh_sharding computed =
+        xg_computed_sharding(operation->rewriter, operation->original->operands[i]);
+    if (computed.partial || xg_get_axes(&computed, dimension).count) return true;
+  }
+  return false;
+}
+
+// Joins the operands whole, and then takes this device's tile.
+static xg_instruction *concatenate_whole(xg_local_operation *operation, xg_halo_windows windows) {
+  int count = operation->original->operand_count;
+  for (int i = 0; i < count; i++)
+    xg_put_axes(&operation->shardings[i], windows.dimension, (xg_mesh_axes){0});
+  xg_halo_source whole = {.end = operation->original->shape->dimensions[windows.dimension]};
+  whole.shard = xg_build_concatenate(operation->builder.computation, count,
+                                     xg_fetch_operands(operation), windows.dimension);
+  return xg_build_halo_exchange(operation->builder, windows, &whole, 1);
+}
+
+// Each source costs a select over the whole tile, so many of them would take quadratic work.
 xg_instruction *xg_partition_concatenate(xg_local_operation *operation) {
+  enum { MOST_SOURCES = 16 };
   int dimension = (int)operation->original->dimensions.items[0];
   int count = operation->original->operand_count;
   xg_halo_windows windows = result_tiles(operation, dimension);
   if (!windows.axes.count) return xg_build_on_shards(operation, xg_fetch_operands(operation));
-  xg_halo_source *sources = XG_NEW_ARRAY(operation->rewriter->scratch, xg_halo_source, count);
+  if (count > MOST_SOURCES || !has_cut_operand(operation, dimension))
+    return concatenate_whole(operation, windows);
+  xg_halo_source sources[MOST_SOURCES];
   int64_t position = 0;
   for (int i = 0; i < count; i++) {
     sources[i] = concatenated_source(operation, i, dimension);

@@ -192,9 +192,8 @@ typedef struct {
 } named_mesh;
 
 // ['x'=2,'y'=4], and perhaps `, device_ids=(...)`.
-static named_mesh read_mesh(xg_reader *reader) {
+static named_mesh read_mesh(xg_reader *reader, xg_arena *scratch) {
   xg_scanner *scanner = reader->scanner;
-  xg_arena *scratch = &reader->scope->scratch;
   const char *where = scanner->at;
   named_mesh mesh = {0};
   xg_scan_expect(scanner, '[');
@@ -237,11 +236,10 @@ static void read_axis(xg_reader *reader, const named_mesh *mesh, int64_t *out_st
 }
 
 // A mesh, and then {'x','y'}: a group's members differ along these axes alone.
-static xg_device_array read_mesh_groups(xg_reader *reader) {
+static xg_device_array read_mesh_groups(xg_reader *reader, xg_arena *scratch) {
   xg_scanner *scanner = reader->scanner;
-  xg_arena *scratch = &reader->scope->scratch;
   const char *where = scanner->at;
-  named_mesh mesh = read_mesh(reader);
+  named_mesh mesh = read_mesh(reader, scratch);
   int64_t total = xg_devices_in(&mesh.devices), size = 1, stride = 0, count = 0;
   int64_t *members = XG_NEW_ARRAY(scratch, int64_t, total);
   xg_scan_expect(scanner, '{');
@@ -273,7 +271,9 @@ const xg_device_array *xg_read_groups(xg_reader *reader) {
   const char *where = scanner->at;
   xg_device_array groups = {0};
   if (xg_scan_accept_word(scanner, "mesh")) {
-    groups = read_mesh_groups(reader);
+    xg_arena scratch = {0};
+    groups = read_mesh_groups(reader, &scratch);
+    xg_arena_release(&scratch);
   } else if (xg_scan_peek(scanner) == '[') {
     groups = scan_device_array(scanner, reader->arena);
   } else {
