@@ -198,6 +198,13 @@ END_TEST
 
 #define STATE "s = (s32[], f32[8,8], f32[8,8]) parameter(0) i = get-tuple-element(s), index=0 "
 
+static void assert_reduces_after_loop(const char *text) {
+  const xg_module *partitioned = partition_text(text);
+  ck_assert_str_eq(list_collectives(partitioned), "all-reduce f32[8,8]");
+  ck_assert_int_eq(xg_output(partitioned->entry, 1)->opcode, XG_OPCODE_ALL_REDUCE);
+  assert_equals_one_device(partitioned, text);
+}
+
 START_TEST(a_loop_accumulates_partial_sums) {
   const char *text =
       HEADER("4") "c { " STATE
@@ -208,10 +215,22 @@ START_TEST(a_loop_accumulates_partial_sums) {
                   "r = tuple(add(i, s32[] constant(1)), add(t, p), sine(x)) }\n"
                   "ENTRY e { " X ROWS W
                   " r = while(tuple(s32[] constant(0), w, x)), condition=c, body=b }";
-  const xg_module *partitioned = partition_text(text);
-  ck_assert_str_eq(list_collectives(partitioned), "all-reduce f32[8,8]");
-  ck_assert_int_eq(xg_output(partitioned->entry, 1)->opcode, XG_OPCODE_ALL_REDUCE);
-  assert_equals_one_device(partitioned, text);
+  assert_reduces_after_loop(text);
+}
+END_TEST
+
+START_TEST(a_loop_carries_what_is_stated_to_be_unreduced) {
+  const char *text =
+      HEADER("4") "c { " STATE
+                  "r = compare(i, s32[] constant(3)), direction=LT }\n"
+                  "b { " STATE
+                  "x = get-tuple-element(s), index=2 "
+                  "p = dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}, "
+                  "sharding={unreduced} "
+                  "r = tuple(add(i, s32[] constant(1)), p, sine(x)) }\n"
+                  "ENTRY e { " X ROWS W
+                  " r = while(tuple(s32[] constant(0), w, x)), condition=c, body=b }";
+  assert_reduces_after_loop(text);
 }
 END_TEST
 
@@ -274,6 +293,7 @@ XG_TEST_SUITE(partitioner, cases) {
   tcase_add_loop_test(cases, chooses_free_shardings, 0, XG_LENGTH(choices));
   tcase_add_test(cases, lists_what_it_computes_whole);
   tcase_add_test(cases, a_loop_accumulates_partial_sums);
+  tcase_add_test(cases, a_loop_carries_what_is_stated_to_be_unreduced);
   tcase_add_test(cases, one_device_makes_a_maximal_call);
   tcase_add_test(cases, its_text_says_that_it_is_partitioned);
   tcase_add_test(cases, its_result_does_not_grow_with_the_devices);

@@ -139,6 +139,13 @@ static int add_operation(graph_builder *builder, const xg_computation *computati
 static void add_computation(graph_builder *builder, const xg_computation *computation,
                             int first_argument);
 
+// What a body or a branch states to be unreduced comes out of it so.
+static void pass_partial_sums(graph_builder *builder, const xg_computation *callee, int first) {
+  for (int i = 0; i < callee->root->operand_count; i++)
+    array_at(builder, first + i)->stated.partial |=
+        xg_array_of(&builder->graph, callee, callee->root->operands[i])->stated.partial;
+}
+
 static int add_control_flow(graph_builder *builder, const xg_computation *computation,
                             const xg_instruction *control) {
   bool is_loop = control->opcode == XG_OPCODE_WHILE;
@@ -151,6 +158,7 @@ static int add_control_flow(graph_builder *builder, const xg_computation *comput
     if (is_loop && i == 0) continue;
     equate_elements(builder, computation, argument, parameter);
     equate_elements(builder, callee, callee->root, first);
+    pass_partial_sums(builder, callee, first);
   }
   return first;
 }
