@@ -5,6 +5,7 @@
 
 #include "api/compiler/cache.h"
 #include "api/compiler/tuning.h"
+#include "core/base/monotonic.h"
 #include "core/files/file.h"
 #include "core/ir/lapack_call.h"
 #include "core/ir/sharding.h"

@@ -1,7 +1,6 @@
 // What every part of the API has in common: versions, statuses, sized structs and array types.
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
 #include "api/runtime/handles.h"
 
@@ -61,12 +60,6 @@ char *xg_hand_over_text(xg_text *text) {
   char *data = text->data ? text->data : xg_allocate_handle(1);
   *text = (xg_text){0};
   return data;
-}
-
-double xg_monotonic_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 // The public numbers are fixed, while the internal table may be reordered.

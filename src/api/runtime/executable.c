@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/runtime/handles.h"
+#include "core/base/monotonic.h"
 #include "core/files/file.h"
 #include "streams/reports/statistics.h"
 

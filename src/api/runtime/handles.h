@@ -75,7 +75,6 @@ xg_status xg_write_versioned(void *out_theirs, const void *ours, size_t our_size
 
 void *xg_allocate_handle(size_t size) __attribute__((returns_nonnull));  // Zeroed.
 char *xg_hand_over_text(xg_text *text);                                  // As memory for xg_free.
-double xg_monotonic_seconds(void);
 
 xg_array_type xg_public_type(const xg_shape *shape);
 // The shape refers to the type's dimensions.

@@ -3,6 +3,7 @@
 
 #include "api/compiler/tuning.h"
 #include "api/tools/tools.h"
+#include "core/base/monotonic.h"
 #include "core/text/graphviz.h"
 #include "core/text/printer.h"
 #include "streams/reports/listing.h"

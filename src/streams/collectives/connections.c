@@ -3,6 +3,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "core/base/monotonic.h"
 #include "streams/collectives/member.h"
 
 // How long a communicator may take to end before it is aborted, and then before it is given up. It
@@ -35,9 +36,9 @@ static ncclResult_t poll_state(const xg_connection *connection) {
 xg_status xg_member_await(xg_clique_member *member, const xg_connection *connection,
                           ncclResult_t result) {
   xg_clique *clique = member->clique;
-  double start = xg_steady_seconds();
+  double start = xg_monotonic_seconds();
   for (bool is_first = true; result == ncclInProgress; is_first = false) {
-    double waited = xg_steady_seconds() - start;
+    double waited = xg_monotonic_seconds() - start;
     if (waited > clique->timeout_seconds)
       return xg_fail(XG_CAUSE_DEVICE, "a peer did not answer within the time limit of %g s",
                      clique->timeout_seconds);
@@ -112,12 +113,12 @@ xg_status xg_member_split(xg_scope *scope, xg_clique_member *member,
 }
 
 static bool finalize(const xg_connection *connection) {
-  double start = xg_steady_seconds();
+  double start = xg_monotonic_seconds();
   ncclResult_t result = as_started(connection->clique->nccl->ncclCommFinalize(connection->handle));
   for (double waited = 0; result == ncclInProgress && waited < grace_seconds;) {
     pause_after(waited);
     result = poll_state(connection);
-    waited = xg_steady_seconds() - start;
+    waited = xg_monotonic_seconds() - start;
   }
   return result == ncclSuccess;
 }

@@ -82,7 +82,6 @@ xg_status xg_watchdog_start(xg_clique *clique);
 void xg_watchdog_stop(xg_clique *clique);
 // What the device is to write when a collective starts. Call it with the member's lock.
 unsigned xg_watchdog_code(xg_clique_member *member, const char *description);
-double xg_steady_seconds(void);
 struct timespec xg_time_after(double seconds);  // For the timed waits of POSIX threads.
 
 #endif

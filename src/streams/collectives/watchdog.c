@@ -7,17 +7,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "core/base/monotonic.h"
 #include "streams/collectives/member.h"
 
 static const double longest_interval_seconds = 0.05;
 // Cancelled devices leave their loops at different trips, so a collective may never find its peers.
 static const double cancelled_limit_seconds = 1;
-
-double xg_steady_seconds(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 struct timespec xg_time_after(double seconds) {
   enum { NANOSECONDS = 1000000000 };
@@ -52,7 +47,7 @@ static xg_status ask_nccl(const xg_clique_member *member) {
 }
 
 static xg_status check_time(const xg_clique_member *member) {
-  double seconds = xg_steady_seconds() - member->running_since,
+  double seconds = xg_monotonic_seconds() - member->running_since,
          limit = member->clique->timeout_seconds;
   if (seconds > cancelled_limit_seconds && atomic_load(member->executor->cancelled))
     return xg_fail(XG_CAUSE_CANCELLED, "the run was cancelled");
@@ -68,7 +63,7 @@ static xg_status inspect(xg_clique_member *member) {
   unsigned news = atomic_exchange(member->progress, XG_NO_NEWS);
   if (news != XG_NO_NEWS) {
     member->running = news;
-    member->running_since = xg_steady_seconds();
+    member->running_since = xg_monotonic_seconds();
   }
   if (news != XG_NO_NEWS || member->running < XG_FIRST_COLLECTIVE) return XG_OK;
   if (pthread_mutex_trylock(&member->lock) != 0)

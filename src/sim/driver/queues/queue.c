@@ -2,8 +2,8 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <time.h>
 
+#include "core/base/monotonic.h"
 #include "sim/driver/graphs/replay.h"
 #include "sim/driver/handles.h"
 #include "sim/driver/timing.h"
@@ -42,12 +42,6 @@ static struct {
 
 xg_random *xg_sim_order(void) { return &device.order; }
 void xg_sim_seed_order(uint64_t seed) { device.order.state = seed; }
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 // Streams and markers.
 
@@ -114,7 +108,7 @@ static entry *push(xg_sim_stream *stream) {
 static void reach(xg_sim_marker *marker, const xg_sim_stream *stream, double queued_at) {
   marker->stream = NULL;
   marker->clock = stream->clock;
-  marker->seconds = xg_sim.clock ? fmax(stream->clock.seconds, queued_at) : now();
+  marker->seconds = xg_sim.clock ? fmax(stream->clock.seconds, queued_at) : xg_monotonic_seconds();
 }
 
 static void pop(xg_sim_stream *stream) {
@@ -265,8 +259,8 @@ bool xg_sim_run_ahead(void) {
 // Runs toward a marker for one turn. False if another thread's host function is in the way, or a
 // collective that another thread or process has yet to join.
 static bool take_turn(const xg_sim_marker *marker) {
-  double end = now() + turn_seconds;
-  while (marker->stream && xg_sim.sticky_error == CUDA_SUCCESS && now() < end) {
+  double end = xg_monotonic_seconds() + turn_seconds;
+  while (marker->stream && xg_sim.sticky_error == CUDA_SUCCESS && xg_monotonic_seconds() < end) {
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a marker leaves its stream before that drains.
     xg_sim_stream *stream = pick_stream(marker->stream);
     if (!stream) return false;
