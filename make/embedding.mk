@@ -4,7 +4,8 @@
 test-threads: ## Run the tests that use threads under ThreadSanitizer
 	@$(MAKE) BUILD=$(BUILD)/threads SANITIZE=thread $(BUILD)/threads/tests/api $(BUILD)/threads/tests/streams \
 	  $(if $(PJRT_HEADERS),$(BUILD)/threads/tests/pjrt)
-	@set -e; for suite in api:threads api:cache streams:program $(if $(PJRT_HEADERS),pjrt:pjrt_threads); do \
+	@set -e; for suite in api:threads api:cache api:devices streams:program \
+	  $(if $(PJRT_HEADERS),pjrt:pjrt_threads); do \
 	  CK_RUN_SUITE=$${suite#*:} TSAN_OPTIONS=halt_on_error=1 $(BUILD)/threads/tests/$${suite%:*}; \
 	done
 

@@ -191,7 +191,8 @@ static int count_prefetches(const xg_plan *plan) {
 START_TEST(weights_are_fetched_ahead_within_the_memory_limit) {
   enum { LAYERS = 6, WIDTH = 4096, ROWS = 4096, MATRIX_BYTES = 4 * WIDTH * WIDTH };
   const char *text = module_of(2, layers_of(LAYERS, WIDTH, ROWS));
-  xg_compiler_options options = {.passes = {(const char *[]){"tiled-products"}, 1}};
+  xg_compiler_options options = {
+      .passes = {.disabled = (const char *[]){"tiled-products"}, .disabled_count = 1}};
   XG_ASSERT_OK(xg_target_describe(90, &options.target));
   const xg_plan *unlimited =
       compile_text(text, (test_options){.compiler = &options}, XG_STAGE_PLAN).plan;
