@@ -143,6 +143,7 @@ static const xg_pass passes[] = {
     {"hoist-gathers", xg_hoist_gathers, .required = false},
     {resident_loops, xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
+    {"speculate-iterations", xg_speculate_iterations, .applies = runs_all},
     {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
     XG_TECHNIQUES(XG_AS_PASS)  // These say what the kernels that fusion weighs may do.
     {"fuse", fuse, .required = true},

@@ -86,6 +86,8 @@ xg_status xg_hoist_gathers(xg_module *module, void *target);
 xg_status xg_make_loops_resident(xg_module *module, void *target);
 // Computes a loop's condition at the end of its body, where it fuses, and carries it in the state.
 xg_status xg_rotate_loops(xg_module *module, void *target);
+// Gives a short loop that depends on its data several iterations for each test of its condition.
+xg_status xg_speculate_iterations(xg_module *module, void *target);
 
 // Makes heroes of the dots that a kernel of ours could tile, so that fusion can weigh it against
 // cuBLAS. After fusion, the second turns those that it left to cuBLAS back into dots.

@@ -181,10 +181,32 @@ START_TEST(a_condition_takes_no_launch_of_its_own) {
 }
 END_TEST
 
+// Its data ends it after so many iterations, and a sort keeps it from being one kernel.
+START_TEST(iterations_past_the_end_change_nothing) {
+  const char *text = xg_arena_printf(
+      &test_arena,
+      "less { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = compare(a, b), direction=LT "
+      "}\n"
+      "more { s = (s32[], f32[40]) parameter(0) i = get-tuple-element(s), index=0\n"
+      "  ROOT go = compare(multiply(i, i), s32[] constant(%d)), direction=LT }\n"
+      "step { s = (s32[], f32[40]) parameter(0) i = get-tuple-element(s), index=0\n"
+      "  x = get-tuple-element(s), index=1 y = sort(x), dimensions={0}, to_apply=less\n"
+      "  ROOT t = tuple(add(i, s32[] constant(1)), subtract(x, y)) }\n"
+      "ENTRY main { ROOT w = while(tuple(s32[] constant(0), f32[40] parameter(0))), "
+      "condition=more, body=step }",
+      _i * _i);
+  test_run run = run_text(text, (test_options){0});
+  ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_REPEAT), 1);
+  run = compile_text(text, (test_options){.disabled_pass = "speculate-iterations"}, XG_STAGE_PLAN);
+  ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_REPEAT), 0);
+}
+END_TEST
+
 XG_TEST_SUITE(loops, cases) {
   tcase_add_loop_test(cases, runs_in_one_block_if_it_fits, 0, XG_LENGTH(loops));
   tcase_add_loop_test(cases, independent_parts_run_in_blocks_of_their_own, 0, XG_LENGTH(batches));
   tcase_add_test(cases, a_counter_takes_no_launch_of_its_own);
   tcase_add_test(cases, a_short_pointwise_loop_is_unrolled);
   tcase_add_test(cases, a_condition_takes_no_launch_of_its_own);
+  tcase_add_loop_test(cases, iterations_past_the_end_change_nothing, 3, 6);
 }

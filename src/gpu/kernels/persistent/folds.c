@@ -53,8 +53,8 @@ void xg_arrange_fold(const xg_loop_schedule *schedule, xg_phase *phase) {
     find_factors(schedule, phase, xg_node_of(phase->section, phase->anchor->operands[0]));
     int64_t run = fold->held.count ? fold->length : xg_minor_run(phase->anchor, true);
     if (run > 1) room = xg_max(room, LEAST_WIDTH);
-    int64_t each = xg_ceil_power_of_two(xg_ceil_divide(fold->length, xg_min(room, XG_WARP_SIZE)));
-    fold->lanes = (int)xg_gcd(xg_gcd(xg_min(each, MOST_LANES), run), xg_tile_run(&fold->positions));
+    // Lanes are folded faster than threads are, whose shuffles wait for one another.
+    fold->lanes = (int)xg_gcd(xg_gcd(MOST_LANES, run), xg_tile_run(&fold->positions));
   }
   fold->width = xg_min(room, xg_ceil_power_of_two(fold->length / fold->lanes));
 }

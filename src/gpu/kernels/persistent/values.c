@@ -9,6 +9,8 @@
 enum {
   SERIAL_FOLD = 8,  // One thread folds so many elements in the time of a shuffle or two.
   CHEAP = 4,        // Operations. Storing a value and loading it again takes about as many.
+  // For a value with one element for each long row, which a phase of its own would delay more.
+  CHEAP_STATISTIC = 16,
   SMALL_ARRAY = 8,  // A random key, or a few statistics.
   MOST_GATES = 8,  // A slice that is so many times the state is an input, and no matrix of weights.
 };
@@ -90,7 +92,7 @@ static const double *store_heroes(xg_arena *arena, xg_loop_body *body) {
     if (body->is_stored[id]) continue;
     work[id] = xg_operation_weight(instruction);
     for (int i = 0; i < instruction->operand_count; i++)
-      work[id] = fmin(work[id] + work[instruction->operands[i]->id], 2 * CHEAP);
+      work[id] = fmin(work[id] + work[instruction->operands[i]->id], 2 * CHEAP_STATISTIC);
   }
   return work;
 }
@@ -135,8 +137,11 @@ static void store_repeated_work(xg_arena *arena, xg_loop_body *body, const doubl
     if (instruction->opcode == XG_OPCODE_PARAMETER || instruction->opcode == XG_OPCODE_TUPLE ||
         xg_element_read(instruction) >= 0)
       continue;
-    body->is_stored[id] |= ways[id] == MANY_WAYS && work[id] > CHEAP && !body->is_invariant[id] &&
-                           !only_moves_data(instruction);
+    bool is_statistic = count_of(instruction) > SMALL_ARRAY &&
+                        count_of(instruction) * SERIAL_FOLD < xg_element_count(body->lead);
+    body->is_stored[id] |= ways[id] == MANY_WAYS &&
+                           work[id] > (is_statistic ? CHEAP_STATISTIC : CHEAP) &&
+                           !body->is_invariant[id] && !only_moves_data(instruction);
     pass_on_way(ways, instruction, body->is_stored[id]);
     if (body->is_stored[id] && instruction->opcode != XG_OPCODE_DYNAMIC_UPDATE_SLICE)
       body->largest_count = xg_max(body->largest_count, count_of(instruction));
