@@ -109,11 +109,16 @@ static double refill_seconds(const xg_target *target, const xg_tiling *tiling) {
   return target->costs->tile_copy_seconds + transfer_seconds(target, tiling);
 }
 
-// Products and copies delay each other where they come close. This fits an H200's long products:
+// Of two times that overlap, but delay each other where they come close.
+static double smooth_maximum(double one, double other) {
+  return sqrt(hypot(one * one, other * other));
+}
+
+// This fits an H200's long products:
 // 805 TFLOP/s with tiles of 128 x 256, 726 with 128 x 128, and 693 with 64 x 256.
 static double contended_seconds(double tensor, double transfer) {
   const double uncontended_share = 0.95;  // Of the time that the first of those takes.
-  return sqrt(hypot(pow(tensor * uncontended_share, 2), transfer * transfer));
+  return smooth_maximum(tensor * uncontended_share, transfer);
 }
 
 // A consumer makes its fragments and has them multiplied in turn. By the clock it takes about half
@@ -190,7 +195,7 @@ static double total_seconds(const problem *self, const xg_tiling *tiling) {
   if (tiling->epilogue_groups == 0)
     return first * (double)xg_ceil_divide(tiling->blocks, target->multiprocessors);
   double later = (double)(xg_ceil_divide(tiling->tiles, tiling->blocks) - 1);
-  return first + later * fmax(products, epilogue + staging);
+  return first + later * smooth_maximum(products, epilogue + staging);
 }
 
 // A block that folds along the rows keeps to one column of tiles, so that it merges only once.
