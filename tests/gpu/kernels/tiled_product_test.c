@@ -99,6 +99,7 @@ static const struct {
     {{"bf16", "bf16", 1, 72, 16, 9000, true, false, GATE}, HOPPER(22), SLICED},
     {{"f16", "f32", 1, 64, 64, 6000, true, false, ALL}, HOPPER(5), "\"splits\":2,\"scratch_bytes"},
     {{"bf16", "bf16", 1, 70, 57, 72, false, true, RESIDUAL}, HOPPER(8), ONE_TILE},
+    {{"bf16", "bf16", 1, 1800, 56, 104, .consumers = COLUMNS}, HOPPER(2), "keeps_right_tiles"},
     {{"f32", "f32", 2, 70, 100, 72, .consumers = BIAS}, HOPPER(8), IN_REGISTERS},
     {{"f32", "f32", 5, 260, 120, 20, .consumers = COLUMNS}, HOPPER(4), PERSISTENT},
     {{"f32", "f32", 1, 72, 72, 40, .consumers = GATE}, HOPPER(4), IN_REGISTERS},

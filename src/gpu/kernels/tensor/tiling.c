@@ -170,6 +170,7 @@ void xg_print_tiling(xg_text *text, const xg_tiling *tiling) {
                  tiling->warp_rows, tiling->warp_columns, tiling->stages, tiling->splits);
   if (tiling->depth_warps > 1) xg_text_printf(text, ",\"depth_warps\":%d", tiling->depth_warps);
   if (tiling->extent.staged_right_bytes) xg_text_append(text, ",\"right_in\":\"registers\"");
+  if (tiling->keeps_right_tiles) xg_text_append(text, ",\"keeps_right_tiles\":true");
   if (tiling->slice_rows) xg_text_printf(text, ",\"slice_rows\":%d", tiling->slice_rows);
   if (tiling->epilogue_groups)
     xg_text_printf(text, ",\"epilogue_warpgroups\":%d", tiling->epilogue_groups);

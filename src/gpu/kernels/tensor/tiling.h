@@ -40,6 +40,8 @@ typedef struct {
 
   // The rest follows from those.
   int depth, stages;
+  // Each stage meets the same right tile again and again, so it is copied only in the first round.
+  bool keeps_right_tiles;
   int epilogue_threads;
   int slice_rows;  // That each split merges and finishes. With none, the last to arrive does all.
   int prefetched_passes;  // How far ahead the epilogue asks for its streamed inputs.

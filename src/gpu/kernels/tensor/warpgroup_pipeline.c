@@ -57,7 +57,7 @@ static void for_each_tile(xg_elemental *emitter, block *self, tile_task *task) {
   }
 }
 
-static void copy_operands(xg_elemental *emitter, block *self, const xg_work *work) {
+static void copy_steps(xg_elemental *emitter, const block *self, const xg_work *work, int rights) {
   xg_kernel *kernel = emitter->kernel;
   const xg_swizzled_tile *tiles = self->tiles;
   xg_step_range steps = xg_steps_of(emitter, work);
@@ -65,15 +65,30 @@ static void copy_operands(xg_elemental *emitter, block *self, const xg_work *wor
     xg_keep_rolled(kernel);
     xg_expression step = xg_bind(emitter, number, self->tiling->steps);
     xg_ring_slot slot = xg_take_slot(kernel, self->operand_cursor);
-    xg_value full = xg_begin_copies(kernel, slot, tiles[0].stage_bytes + tiles[1].stage_bytes);
+    xg_value full =
+        xg_begin_copies(kernel, slot, tiles[0].stage_bytes + (rights ? tiles[1].stage_bytes : 0));
     self->code->copy(emitter, work, step, XG_LEFT_OPERAND,
                      xg_swizzled_stage(kernel, tiles[XG_LEFT_OPERAND], slot), full);
-    xg_swizzled_tile rights = xg_swizzled_stage(kernel, tiles[XG_RIGHT_OPERAND], slot);
-    for (int i = 0; i < self->tiling->extent.rights; i++) {
-      xg_swizzled_tile right = xg_swizzled_rows(emitter, rights, xg_columns_per_right(self->tiling),
+    xg_swizzled_tile all = xg_swizzled_stage(kernel, tiles[XG_RIGHT_OPERAND], slot);
+    for (int i = 0; i < rights; i++) {
+      xg_swizzled_tile right = xg_swizzled_rows(emitter, all, xg_columns_per_right(self->tiling),
                                                 xg_number(emitter->algebra, i));
       self->code->copy(emitter, work, step, XG_RIGHT_OPERAND + i, right, full);
     }
+  }
+}
+
+static void copy_operands(xg_elemental *emitter, block *self, const xg_work *work) {
+  const xg_tiling *tiling = self->tiling;
+  if (!tiling->keeps_right_tiles) {
+    copy_steps(emitter, self, work, tiling->extent.rights);
+    return;
+  }
+  int64_t first_round = tiling->blocks * (tiling->stages / tiling->steps);
+  XG_IF(emitter->kernel, xg_emit_is_within(emitter, work->tile, first_round).values[0]) {
+    copy_steps(emitter, self, work, tiling->extent.rights);
+    xg_else(emitter->kernel);
+    copy_steps(emitter, self, work, 0);
   }
 }
 

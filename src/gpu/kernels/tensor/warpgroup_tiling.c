@@ -7,6 +7,7 @@
 
 #include "gpu/cost/table.h"
 #include "gpu/kernels/tensor/internal.h"
+#include "gpu/target/techniques.h"
 #include "gpu/target/tuning.h"
 
 enum {
@@ -70,6 +71,15 @@ static int64_t epilogue_passes(const xg_tiling *tiling) {
                         (int64_t)xg_drained_lanes(&tiling->extent) * tiling->epilogue_threads);
 }
 
+// Whether all of a persistent block's tiles have one right operand, which fits its ring.
+static bool can_keep_right_tiles(const problem *self, const xg_tiling *tiling) {
+  const xg_product_extent *extent = &self->extent;
+  return xg_allows(self->target, XG_TECHNIQUE_KEPT_WEIGHTS) && tiling->epilogue_groups > 0 &&
+         extent->batch * extent->parts == 1 && !extent->row_groups && !extent->has_ragged_depth &&
+         (tiling->column_tiles == 1 || xg_keeps_columns(self->consumers)) &&
+         tiling->stages % tiling->steps == 0;
+}
+
 // Gives the ring what the epilogue cannot do without, and then the epilogue what is left.
 static bool share_memory(const problem *self, xg_tiling *tiling) {
   bool is_persistent = tiling->epilogue_groups > 0;
@@ -86,6 +96,7 @@ static bool share_memory(const problem *self, xg_tiling *tiling) {
   int64_t useful = (1 + is_persistent) * tiling->steps_per_split;
   tiling->stages = (int)xg_min(ring / stage_bytes(tiling),
                                xg_clamp(useful, LEAST_STAGES + (useful > 2), MOST_STAGES));
+  tiling->keeps_right_tiles = can_keep_right_tiles(self, tiling);
   tiling->pipeline_bytes = tiling->stages * stage_bytes(tiling);
   int64_t left = room - epilogue - (is_persistent ? tiling->pipeline_bytes : 0);
   if (pass > 0)
