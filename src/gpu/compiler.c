@@ -121,6 +121,7 @@ static const xg_pass passes[] = {
     {"split-integer-products", xg_split_integer_products, .required = false},
     {"stencil-loops", xg_tile_stencil_loops, .applies = keeps_loops_on_chip},
     {"persistent-loops", xg_make_loops_persistent, .applies = keeps_loops_on_chip},
+    {"pack-nibbles", xg_pack_nibbles, .applies = runs_all},
     {"thin-products", xg_take_thin_products, .applies = runs_all},
     {"library-calls", xg_lower_library_operations, .required = true},
     {"align-products", xg_align_products, .required = false},

@@ -81,6 +81,8 @@ xg_status xg_sort_by_radix(xg_module *module, void *target);
 // Makes heroes of the scatters in which a block can take a whole batch.
 xg_status xg_scatter_within_blocks(xg_module *module, void *target);
 xg_status xg_hoist_gathers(xg_module *module, void *target);
+// Stores large constants of 4-bit integers two to a byte.
+xg_status xg_pack_nibbles(xg_module *module, void *target);
 
 // Wraps each loop that can keep its state on chip in a fusion, which the `resident` family owns.
 xg_status xg_make_loops_resident(xg_module *module, void *target);

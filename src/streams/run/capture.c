@@ -231,7 +231,10 @@ static xg_status fill_body(xg_run *run, body pending) {
   XG_TRY(XG_CUDA(&run->scope, cuStreamBeginCaptureToGraph, stream, pending.graph, NULL, NULL, 0,
                  CU_STREAM_CAPTURE_MODE_RELAXED));
   CUgraph owned_by_node = NULL;
-  return end_capture(run, stream, issue_body(run, pending), &owned_by_node);
+  run->records_body = true;
+  xg_status status = issue_body(run, pending);
+  run->records_body = false;
+  return end_capture(run, stream, status, &owned_by_node);
 }
 
 static xg_status begin_capture(xg_run *run, CUstream stream) {

@@ -119,11 +119,12 @@ xg_status xg_scope_launch(xg_scope *scope, const CUDA_KERNEL_NODE_PARAMS *launch
 }
 
 // A graph has programmatic edges only from one kernel to another, and what a library or the caller
-// queued last is unknown. So a launch is dependent only behind a kernel of our own.
+// queued last is unknown. So a launch is dependent only behind a kernel of our own. Nothing
+// promises such edges in the body of a conditional node, and a refusal would cost the whole node.
 xg_status xg_issue_kernel(xg_run *run, const xg_placed_step *placed) {
   const xg_plan_kernel *kernel = &run->program->plan->kernels[placed->step->kernel];
   xg_launch_attributes attributes = kernel->attributes;
-  attributes.dependent &= placed->follows_kernel;
+  attributes.dependent &= placed->follows_kernel && !run->records_body;
   CUDA_KERNEL_NODE_PARAMS launch;
   XG_TRY(xg_describe_launch(run, placed->step, &launch));
   return xg_scope_launch(&run->scope, &launch, attributes, xg_run_stream(run, placed->stream));

@@ -97,6 +97,7 @@ struct xg_run {
   xg_graph_level graph_level;
   bool serial;                   // Everything goes to the caller's stream.
   struct xg_capture *capture;    // While steps are recorded rather than run.
+  bool records_body;             // Of a conditional node.
   struct xg_profiler *profiler;  // While steps are timed.
 };
 

@@ -251,6 +251,7 @@ static const convolution_case plain_products[] = {
 START_TEST(plain_products_may_go_to_the_library) {
   test_options options = plain_products[_i].options;
   options.keeps_cublas = true;
+  options.disabled_pass = "thin-products";
   test_run run = run_text(text_of(&plain_products[_i]), options);
   ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_GEMM), 1);
 }

@@ -125,6 +125,21 @@ static const char *const fused[] = {
 START_TEST(producers_and_consumers_join) { run_as_one_thin_kernel(fused[_i], 90); }
 END_TEST
 
+START_TEST(constant_nibbles_take_half_a_byte) {
+  enum { DEPTH = 64, COLUMNS = 48 };
+  xg_text values = {0};
+  for (int i = 0; i < DEPTH * COLUMNS; i++)
+    xg_text_printf(&values, "%s%d", i ? "," : "", (i * 7 + i / 16) % 16 - 8 * _i);
+  const char *text =
+      xg_arena_printf(&test_arena,
+                      "x = bf16[1,64] parameter(0)  w = %1$s[3072] constant({%2$s})\n"
+                      "z = dot(x, bf16[64,48] convert(%1$s[64,48] reshape(w)))" PLAIN,
+                      _i ? "s4" : "u4", xg_text_string(&values));
+  xg_text_release(&values);
+  ck_assert_int_eq(run_text(text, (test_options){0}).plan->constant_bytes, DEPTH * COLUMNS / 2);
+}
+END_TEST
+
 // Each of these reads columns of another tile.
 static const char *const kept_apart[] = {
     XW("f32[2,128]", "f32[128,600]") "z = dot(abs(x), w)" PLAIN "r = reverse(z), dimensions={1}",
@@ -248,6 +263,7 @@ XG_TEST_SUITE(thin, cases) {
   tcase_add_loop_test(cases, producers_and_consumers_join, 0, XG_LENGTH(fused));
   tcase_add_loop_test(cases, consumers_of_other_tiles_stay_apart, 0, XG_LENGTH(kept_apart));
   tcase_add_test(cases, projections_share_a_launch_and_update_their_cache_in_place);
+  tcase_add_loop_test(cases, constant_nibbles_take_half_a_byte, 0, 2);
   tcase_add_test(cases, infinities_stay_infinite);
   tcase_add_loop_test(cases, integers_are_summed_exactly, 0, XG_LENGTH(integers));
   tcase_add_test(cases, highest_precision_keeps_off_tensor_cores);
