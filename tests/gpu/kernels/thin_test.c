@@ -126,14 +126,14 @@ START_TEST(producers_and_consumers_join) { run_as_one_thin_kernel(fused[_i], 90)
 END_TEST
 
 START_TEST(constant_nibbles_take_half_a_byte) {
-  enum { DEPTH = 64, COLUMNS = 48 };
+  enum { DEPTH = 64, COLUMNS = 1040 };  // Too many to be folded.
   xg_text values = {0};
   for (int i = 0; i < DEPTH * COLUMNS; i++)
     xg_text_printf(&values, "%s%d", i ? "," : "", (i * 7 + i / 16) % 16 - 8 * _i);
   const char *text =
       xg_arena_printf(&test_arena,
-                      "x = bf16[1,64] parameter(0)  w = %1$s[3072] constant({%2$s})\n"
-                      "z = dot(x, bf16[64,48] convert(%1$s[64,48] reshape(w)))" PLAIN,
+                      "x = bf16[1,64] parameter(0)  w = %1$s[66560] constant({%2$s})\n"
+                      "z = dot(x, bf16[64,1040] convert(%1$s[64,1040] reshape(w)))" PLAIN,
                       _i ? "s4" : "u4", xg_text_string(&values));
   xg_text_release(&values);
   ck_assert_int_eq(run_text(text, (test_options){0}).plan->constant_bytes, DEPTH * COLUMNS / 2);
