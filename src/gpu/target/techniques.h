@@ -8,15 +8,16 @@
 // A loop may need all of its blocks resident at once, and so a device as large as the target.
 #define XG_COOPERATIVE_LOOPS "cooperative-loops"
 
-#define XG_TECHNIQUES(X)                                      \
-  X(COOPERATIVE_LOOPS, XG_COOPERATIVE_LOOPS)                  \
-  X(CLUSTER_LOOPS, "cluster-loops")                           \
-  X(WINDOW_TILES, "window-tiles")                             \
-  X(REGISTER_TILES, "register-tiles")                         \
-  X(PREFETCH, "prefetch")                                     \
-  X(KEPT_WEIGHTS, "kept-weights") X(SCAN_TILES, "scan-tiles") \
-      X(BATCHED_PRIVATE_COPIES, "batched-private-copies")     \
-          X(UNROLLED_SCATTERS, "unrolled-scatters")
+#define XG_TECHNIQUES(X)                              \
+  X(COOPERATIVE_LOOPS, XG_COOPERATIVE_LOOPS)          \
+  X(CLUSTER_LOOPS, "cluster-loops")                   \
+  X(WINDOW_TILES, "window-tiles")                     \
+  X(REGISTER_TILES, "register-tiles")                 \
+  X(PREFETCH, "prefetch")                             \
+  X(KEPT_WEIGHTS, "kept-weights")                     \
+  X(SCAN_TILES, "scan-tiles")                         \
+  X(BATCHED_PRIVATE_COPIES, "batched-private-copies") \
+  X(UNROLLED_SCATTERS, "unrolled-scatters")
 
 #define XG_AS_TECHNIQUE(identifier, name) XG_TECHNIQUE_##identifier,
 typedef enum { XG_TECHNIQUES(XG_AS_TECHNIQUE) XG_TECHNIQUE_COUNT } xg_technique;
