@@ -2,6 +2,8 @@
 #ifndef XG_STREAMS_COLLECTIVES_NCCL_H
 #define XG_STREAMS_COLLECTIVES_NCCL_H
 
+// Older headers declare ncclBfloat16 only with this, which CUDA defines only for C++.
+#define __CUDA_BF16_TYPES_EXIST__  // NOLINT(bugprone-reserved-identifier)
 #include <nccl.h>
 
 #include "streams/libraries/library.h"

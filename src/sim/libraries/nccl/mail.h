@@ -7,6 +7,8 @@
 #include "sim/driver/call.h"
 
 #pragma GCC visibility push(default)
+// Older headers declare ncclBfloat16 only with this, which CUDA defines only for C++.
+#define __CUDA_BF16_TYPES_EXIST__  // NOLINT(bugprone-reserved-identifier)
 #include <nccl.h>
 #pragma GCC visibility pop
 
