@@ -15,6 +15,8 @@
   X(REGISTER_TILES, "register-tiles")                 \
   X(PREFETCH, "prefetch")                             \
   X(KEPT_WEIGHTS, "kept-weights")                     \
+  X(REGISTER_OPERANDS, "register-operands")           \
+  X(EIGHT_WARPS, "eight-warps")                       \
   X(SCAN_TILES, "scan-tiles")                         \
   X(BATCHED_PRIVATE_COPIES, "batched-private-copies") \
   X(UNROLLED_SCATTERS, "unrolled-scatters")

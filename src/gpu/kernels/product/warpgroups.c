@@ -1,6 +1,7 @@
 // Tiled products on Hopper. TMA reads both operands where they lie, so nothing may compute the left
 // one. The right one may be expanded from bytes, on its way through registers.
 #include "gpu/kernels/product/internal.h"
+#include "gpu/target/techniques.h"
 
 // The array of bytes that the operand takes element for element, or NULL.
 static const xg_instruction *find_stored_bytes(const xg_section *section,
@@ -51,7 +52,8 @@ static bool lay_out_operands(xg_section *section, xg_product_config *config) {
   if (config->operands[XG_RIGHT_OPERAND].reshaped ||
       (extent->type == XG_F32 && orders[XG_RIGHT_OPERAND])) {
     extent->staged_right_bytes = xg_type_bytes(types[XG_RIGHT_OPERAND]);
-    return !orders[XG_LEFT_OPERAND] && !extent->has_ragged_depth;
+    return xg_allows(section->target, XG_TECHNIQUE_REGISTER_OPERANDS) && !orders[XG_LEFT_OPERAND] &&
+           !extent->has_ragged_depth;
   }
   if (!xg_is_half(extent->type) && (orders[XG_LEFT_OPERAND] || orders[XG_RIGHT_OPERAND]))
     return false;

@@ -10,6 +10,7 @@
 
 #include "gpu/cost/table.h"
 #include "gpu/kernels/tensor/internal.h"
+#include "gpu/target/techniques.h"
 #include "gpu/target/tuning.h"
 
 enum {
@@ -147,7 +148,8 @@ xg_tiling xg_choose_warp_tiling(const xg_target *target, xg_product_extent exten
                                 const xg_instruction *subject) {
   xg_tiling candidates[XG_LENGTH(shapes)];
   int count = 0;
-  int shape_count = extent.allows_eight_warps ? XG_LENGTH(shapes) : SHAPES_OF_FOUR_WARPS;
+  bool takes_all = extent.allows_eight_warps && xg_allows(target, XG_TECHNIQUE_EIGHT_WARPS);
+  int shape_count = takes_all ? XG_LENGTH(shapes) : SHAPES_OF_FOUR_WARPS;
   for (int shape = 0; shape < shape_count; shape++) {
     xg_tiling best = derive_tiling(target, extent, shape, 1);
     if (xg_max(best.pipeline_bytes + extent.reserved_bytes,

@@ -132,9 +132,8 @@ static double contended_seconds(double tensor, double transfer) {
   return smooth_maximum(tensor * uncontended_share, transfer);
 }
 
-// A consumer makes its fragments and has them multiplied in turn. By the clock it takes about half
-// of a resident loop's phase to wait for each 128 bytes of depth, and a cycle of a lone warp's for
-// each instruction.
+// A consumer makes its fragments and has them multiplied in turn. By the clock its waits take about
+// half of a resident loop's phase, and its lone warps issue in every other cycle.
 static double staging_seconds(const xg_target *target, const xg_tiling *tiling, double tensor) {
   enum { EXPANSION = 6 };  // Instructions for a word: two conversions, a scale and packing.
   const xg_cost_table *costs = target->costs;
