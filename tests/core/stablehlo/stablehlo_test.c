@@ -122,6 +122,8 @@ static const struct {
      "only loops and branches may use a value from outside"},
     {ON_MESH("%y = sdy.reshard %x <@m, [{\"b\"}]> : " V), "the mesh has no axis \"b\""},
     {ON_MESH("%y = sdy.reshard %x <@m, [{\"a\", \"a\":(1)2}]> : " V), "used twice"},
+    {MAIN("%y = stablehlo.sine %x {result_accuracy = {mode = TOLERANCE, atol = 1.0e999}} : " V),
+     "must be a finite f32"},
     {"module {\n}", "no public function"},
 };
 

@@ -1,6 +1,8 @@
 // An operation's attributes as HLO's. HLO's schema says which an opcode has and what form each
 // takes; StableHLO has most of them under the same name.
+#include <float.h>
 #include <limits.h>
+#include <math.h>
 #include <strings.h>
 
 #include "core/literal/literal.h"
@@ -71,9 +73,13 @@ xg_list xg_list_of(xg_translator *translator, const xg_mlir_attribute *attribute
   return (xg_list){items.count, items.items};
 }
 
-static double float_of(const xg_mlir_attribute *number) {
+// HLO text has no spelling for an attribute that is not finite.
+static double float_of(xg_site *site, const xg_mlir_attribute *number) {
   if (!xg_mlir_is(number, XG_MLIR_FLOAT)) return (double)xg_mlir_integer_or(number, 0);
-  return xg_float_decode(number->type.shape->type, (uint64_t)number->integer);
+  double value = xg_float_decode(number->type.shape->type, (uint64_t)number->integer);
+  if (fabs(value) <= FLT_MAX) return value;
+  (void)XG_SITE_INVALID(site, "a tolerance or an epsilon must be a finite f32");
+  return 0;
 }
 
 static int64_t integer_of(xg_site *site, const char *name, const xg_mlir_attribute *attribute) {
@@ -187,14 +193,15 @@ static xg_precision translate_precision(const xg_mlir_attribute *attributes) {
   return is_highest ? XG_PRECISION_HIGHEST : XG_PRECISION_DEFAULT;
 }
 
-static const xg_accuracy *translate_accuracy(xg_arena *arena, const xg_mlir_attribute *attribute) {
+static const xg_accuracy *translate_accuracy(xg_site *site, const xg_mlir_attribute *attribute) {
   const xg_mlir_attribute *mode = xg_mlir_find(attribute, "mode");
   if (!is_word(mode, "HIGHEST") && !is_word(mode, "TOLERANCE")) return NULL;
-  xg_accuracy *accuracy = XG_NEW(arena, xg_accuracy);
-  *accuracy = (xg_accuracy){.is_highest = is_word(mode, "HIGHEST"),
-                            .absolute = float_of(xg_mlir_find(attribute, "atol")),
-                            .relative = float_of(xg_mlir_find(attribute, "rtol")),
-                            .ulps = xg_mlir_integer_or(xg_mlir_find(attribute, "ulps"), 0)};
+  xg_accuracy *accuracy = XG_NEW(site->translator->arena, xg_accuracy);
+  *accuracy =
+      (xg_accuracy){.is_highest = is_word(mode, "HIGHEST"),
+                    .absolute = float_of(site, xg_mlir_find(attribute, "atol")),
+                    .relative = float_of(site, xg_mlir_find(attribute, "rtol")),
+                    .ulps = xg_max(xg_mlir_integer_or(xg_mlir_find(attribute, "ulps"), 0), 0)};
   return accuracy;
 }
 
@@ -235,7 +242,7 @@ static void translate_stated(xg_site *site, const xg_attribute_schema *schema,
     case XG_SYNTAX_SMALL_INTEGER:
       *(int *)field = (int)xg_clamp(integer_of(site, schema->name, attribute), INT_MIN, INT_MAX);
       break;
-    case XG_SYNTAX_FLOAT: *(float *)field = (float)float_of(attribute); break;
+    case XG_SYNTAX_FLOAT: *(float *)field = (float)float_of(site, attribute); break;
     case XG_SYNTAX_LIST:
     case XG_SYNTAX_DIMENSION:
     case XG_SYNTAX_DEVICE_PAIRS: *(xg_list *)field = xg_list_of(site->translator, attribute); break;
@@ -243,7 +250,7 @@ static void translate_stated(xg_site *site, const xg_attribute_schema *schema,
     case XG_SYNTAX_STRING: *(const char **)field = xg_mlir_string_of(attribute); break;
     case XG_SYNTAX_ORDER: *(bool *)field = is_word(attribute, "TOTALORDER"); break;
     case XG_SYNTAX_ACCURACY:
-      *(const xg_accuracy **)field = translate_accuracy(site->translator->arena, attribute);
+      *(const xg_accuracy **)field = translate_accuracy(site, attribute);
       break;
     case XG_SYNTAX_DEVICE_GROUPS:
       *(const xg_device_array **)field = translate_groups(site, attribute);
