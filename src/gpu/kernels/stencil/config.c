@@ -151,6 +151,7 @@ static int64_t next_length(const tiler *self, int axis, int64_t length, int64_t 
 
 static void try_tilings(tiler *self, int steps, int strip) {
   const xg_stencil *stencil = self->stencil;
+  assert(self->field_bytes > 0);
   int64_t largest = self->target->shared_bytes_per_block / (2 * self->field_bytes);
   int64_t width = xg_min(xg_round_up(stencil->sizes[XG_COLUMN_AXIS], stencil->lanes), XG_WARP_SIZE);
   for (int64_t columns = width; columns;
