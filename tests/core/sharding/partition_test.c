@@ -60,6 +60,8 @@ static const struct {
           "t = transpose(q), dimensions={1,0} r = add(p, t)"), "all-reduce f32[8,8]"},
   {MODULE("x = f32[7,3] parameter(0)" ROWS "r = reduce(x, f32[] constant(5)), dimensions={0}, to_apply=sum"), "all-reduce f32[3]"},
   {MODULE("x = f32[7,3] parameter(0)" ROWS "r = reduce(x, f32[] constant(-inf)), dimensions={0}, to_apply=most"), "all-reduce f32[3]"},
+  {MODULE(X COLUMNS W ROWS PRODUCT "i = s32[] parameter(2) z = f32[16,8] parameter(3) u = dynamic-update-slice(z, p, i, i), sharding={unreduced} "
+          "s = dynamic-slice(u, i, i), dynamic_slice_sizes={2,8}, sharding={unreduced} r = negate(s)"), "all-reduce f32[2,8]"},
   // Where the batch and a weight want one axis, the weight is gathered.
   {MODULE("x = f32[64,8] parameter(0)" ROWS W COLUMNS "p = f32[64,8] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}"), "all-gather f32[8,8]"},
   // Halos.

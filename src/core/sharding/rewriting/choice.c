@@ -84,12 +84,23 @@ static xg_axis_set passing_axes(const xg_shard_rewriter *rewriter,
     case XG_OPCODE_TRANSPOSE: break;
     case XG_OPCODE_REDUCE:
       return xg_combiner_opcode(instruction->called[0]) == XG_OPCODE_ADD ? first : 0;
-    case XG_OPCODE_BROADCAST: return first & wanted;
+    case XG_OPCODE_BROADCAST:
+    case XG_OPCODE_DYNAMIC_SLICE:
+    case XG_OPCODE_SLICE: return first & wanted;
+    case XG_OPCODE_DYNAMIC_UPDATE_SLICE:
+      return (first | deferrable_axes(rewriter, operands[1], wanted)) & wanted;
     case XG_OPCODE_CONVERT: return xg_is_inexact(xg_type_of(instruction)) ? first & wanted : 0;
     default: return 0;
   }
   return instruction->operand_count == 1 ? first
                                          : first & deferrable_axes(rewriter, operands[1], wanted);
+}
+
+// The leading operands are terms. The rest are positions, or an initial value.
+static int count_linear_operands(xg_opcode opcode) {
+  bool has_two = opcode == XG_OPCODE_ADD || opcode == XG_OPCODE_SUBTRACT ||
+                 opcode == XG_OPCODE_DYNAMIC_UPDATE_SLICE;
+  return has_two ? 2 : 1;
 }
 
 xg_mesh_sharding xg_array_sharding(const xg_shard_rewriter *rewriter,
@@ -98,7 +109,7 @@ xg_mesh_sharding xg_array_sharding(const xg_shard_rewriter *rewriter,
   const xg_sharding_rule *rule = xg_rule_of(rewriter, instruction);
   xg_mesh_sharding sharding = xg_project_to_array(rewriter->builder.mesh, rule, array, factors);
   bool is_result = array >= rule->operand_count;
-  if (is_result || array == 0 || instruction->opcode != XG_OPCODE_REDUCE)
+  if (is_result || array < count_linear_operands(instruction->opcode))
     sharding.partial = factors->partial;
   bool is_added_to = array == 0 && instruction->opcode == XG_OPCODE_SCATTER &&
                      xg_combiner_opcode(instruction->called[0]) == XG_OPCODE_ADD;
