@@ -19,7 +19,7 @@ ANSWERS = {
 
 
 def _answering(question: Callable[..., Any], answer: Any) -> Callable[..., Any]:
-    return lambda *arguments: answer if is_default_backend() else question(*arguments)
+    return lambda *given, **named: answer if is_default_backend() else question(*given, **named)
 
 
 def install() -> None:

@@ -5,10 +5,8 @@ behind those indices only to its own backends, so here an index is a key to a ta
 The executable keeps its functions alive, and the table does not.
 """
 
-import ctypes
 import itertools
 import re
-import traceback
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -69,7 +67,8 @@ def _write(buffer: int, stream: int, value: Any) -> None:
     library.check(library.load().xg_buffer_write(buffer, array.ctypes.data, array.nbytes, stream))
 
 
-def _call(frame: library.CustomCallFrame) -> None:
+def _serve(pointer: Any) -> None:
+    frame = pointer.contents
     index = re.search(rb"\bindex = (\d+)", frame.backend_config)
     function = _functions.get(int(index[1])) if index else None
     if function is None:
@@ -81,20 +80,12 @@ def _call(frame: library.CustomCallFrame) -> None:
         _write(buffer, frame.stream, value)
 
 
-def _serve(frame: Any, _: ctypes.c_void_p) -> int | None:
-    try:
-        _call(frame.contents)
-    except BaseException:
-        return library.failure(f"error calling callback: {traceback.format_exc()}")
-    return None
-
-
-_SERVER = library.CustomCall(_serve)
+_SERVER = library.CallbackServer(library.replying(_serve, "error calling callback"))
 
 
 def install() -> None:
     for target in TARGETS:
-        library.check(library.load().xg_pjrt_register_custom_call(target, _SERVER, None))
+        library.check(library.load().xg_pjrt_serve_callbacks(target, _SERVER))
     emit = jax_callback.emit_python_callback
 
     def emit_here_too(ctx: Any, *arguments: Any, **options: Any) -> Any:

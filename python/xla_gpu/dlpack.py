@@ -1,6 +1,7 @@
 """DLPack and the CUDA array interface, which JAX has only for the platforms that it names."""
 
 import ctypes
+from ctypes import c_void_p
 from typing import Any
 
 import jax
@@ -13,26 +14,9 @@ from xla_gpu.registration import is_default_backend
 CAPSULE_NAME = b"dltensor"
 NO_SYNCHRONIZATION = -1  # The array API's stream for a consumer that orders the work itself.
 
-Destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, Destructor)(
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
-# These take a capsule that is being destroyed, so by its address.
-_has_name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p)(
-    ("PyCapsule_IsValid", ctypes.pythonapi)
-)
-_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def _destroy_capsule(capsule: int) -> None:
-    """A consumer renames the capsule when it takes the tensor."""
-    if _has_name(capsule, CAPSULE_NAME):
-        library.load().xg_pjrt_delete_dlpack(_pointer(capsule, CAPSULE_NAME))
-
-
-_DESTRUCTOR = Destructor(_destroy_capsule)
 
 
 def _is_ours(x: Any) -> bool:
@@ -46,7 +30,7 @@ def _device_of(x: Any) -> tuple[Any, int]:
 
 
 def _export(x: Any, stream: int | None) -> Any:
-    tensor = ctypes.c_void_p()
+    tensor = c_void_p()
     if not stream:  # Zero names no one stream, so the host waits as it does for None.
         x.block_until_ready()
     waiting = None if stream == NO_SYNCHRONIZATION else stream
@@ -55,7 +39,7 @@ def _export(x: Any, stream: int | None) -> Any:
         library.check(library.load().xg_pjrt_export_dlpack(address, waiting, ctypes.byref(tensor)))
     except RuntimeError as problem:
         raise BufferError(str(problem)) from None
-    return _new_capsule(tensor, CAPSULE_NAME, _DESTRUCTOR)
+    return _new_capsule(tensor, CAPSULE_NAME, library.load().xg_pjrt_destroy_capsule)
 
 
 def _array_interface(x: Any) -> dict[str, Any]:

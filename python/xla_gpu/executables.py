@@ -11,17 +11,13 @@ from jax._src.lib.mlir import ir
 from xla_gpu import PLATFORM, library
 
 
-def _parse(text: bytes, deliver: Any, state: int) -> int | None:
-    try:
-        module = xla_client.hlo.hlo_module_from_text(text.decode(errors="replace"))
-        proto = module.as_serialized_hlo_module_proto()
-    except BaseException as problem:
-        return library.failure(f"JAX cannot read the optimized module: {problem}")
+def _parse(text: bytes, deliver: Any, state: int) -> None:
+    module = xla_client.hlo.hlo_module_from_text(text.decode(errors="replace"))
+    proto = module.as_serialized_hlo_module_proto()
     deliver(state, proto, len(proto))
-    return None
 
 
-_PARSER = library.HloParser(_parse)
+_PARSER = library.HloParser(library.replying(_parse, "JAX cannot read the optimized module"))
 
 
 def _stated(function: Any, arrays: str, name: str) -> dict[int, str]:

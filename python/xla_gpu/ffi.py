@@ -1,6 +1,8 @@
 """Gives the plugin the handlers that `jax.ffi` registers for CUDA, or for this platform by name."""
 
+import contextlib
 import ctypes
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +12,8 @@ from xla_gpu import PLATFORM, library
 
 STAGES = ("instantiate", "prepare", "initialize", "execute")
 TYPED_API = 1
+# JAX's CUDA plugin registers these for Python's callbacks, and they work only under its own client.
+JAX_CALLBACK = re.compile(r"xla_\w*python_gpu_callback")
 
 
 def _register_handler(name: str, handler: Any, api_version: int) -> None:
@@ -30,6 +34,13 @@ def _register_type(registration: Any) -> None:
         )
 
 
+def _share_handler(name: str, handler: Any, api_version: int) -> None:
+    """It was meant for CUDA, so one that this platform cannot take fails only when called."""
+    if not JAX_CALLBACK.match(name):
+        with contextlib.suppress(RuntimeError, ValueError):
+            _register_handler(name, handler, api_version)
+
+
 def _is_cuda(platform: str) -> bool:
     return bool(xla_client.xla_platform_names.get(platform, platform).upper() == "CUDA")
 
@@ -44,7 +55,7 @@ def _listen_to_cuda() -> None:
     ) -> None:
         register_target(name, fn, platform, api_version, *more, **named)
         if _is_cuda(platform):
-            _register_handler(name, fn, api_version)
+            _share_handler(name, fn, api_version)
 
     def type_too(type_name: str, type_id: Any, platform: str = "cpu") -> None:
         register_type(type_name, type_id, platform)
@@ -59,7 +70,7 @@ def _listen_to_cuda() -> None:
             _register_type(registration)
     for platform in filter(_is_cuda, xla_client._custom_callback):
         for name, handler, api_version, *_ in xla_client._custom_callback[platform]:
-            _register_handler(name, handler, api_version)
+            _share_handler(name, handler, api_version)
 
 
 def install() -> None:

@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import os
-from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+import traceback
+from collections.abc import Callable
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +31,13 @@ class CustomCallFrame(ctypes.Structure):
     )
 
 
-CustomCall = ctypes.CFUNCTYPE(c_void_p, POINTER(CustomCallFrame), c_void_p)
+class Reply(ctypes.Structure):
+    _fields_ = (("failure", c_void_p), ("has_succeeded", c_bool))
+
+
+CallbackServer = ctypes.CFUNCTYPE(None, POINTER(CustomCallFrame), POINTER(Reply))
 Receiver = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_size_t)
-HloParser = ctypes.CFUNCTYPE(c_void_p, c_char_p, Receiver, c_void_p)
+HloParser = ctypes.CFUNCTYPE(None, c_char_p, Receiver, c_void_p, POINTER(Reply))
 
 # Each function's result, then its parameters. A status is a c_void_p.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -41,13 +47,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "xg_buffer_type": (ArrayType, c_void_p),
     "xg_buffer_read": (c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
     "xg_buffer_write": (c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
-    "xg_pjrt_register_custom_call": (c_void_p, c_char_p, CustomCall, c_void_p),
+    "xg_pjrt_serve_callbacks": (c_void_p, c_char_p, CallbackServer),
     "xg_stream_synchronize": (c_void_p, c_void_p, c_void_p),
     "xg_pjrt_set_hlo_parser": (None, HloParser),
     "xg_pjrt_register_ffi_handler": (c_void_p, c_char_p, POINTER(c_void_p)),
     "xg_pjrt_register_ffi_type": (None, c_void_p, c_void_p),
     "xg_pjrt_export_dlpack": (c_void_p, c_void_p, c_void_p, POINTER(c_void_p)),
-    "xg_pjrt_delete_dlpack": (None, c_void_p),
+    "xg_pjrt_cancel_runs": (None,),
 }
 
 
@@ -90,7 +96,18 @@ def capsule_pointer(capsule: Any) -> int | None:
     return pointer
 
 
-def failure(message: str) -> int:
-    """A status for a function that C has called, and that therefore cannot raise."""
-    status: int = load().xg_status_create(CODE_INTERNAL, message.encode(errors="replace"))
-    return status
+def replying(function: Callable[..., None], context: str) -> Callable[..., None]:
+    """Wraps a function for C to call. It cannot raise, so C adds a last argument: the reply."""
+
+    def wrapper(*arguments: Any) -> None:
+        reply = arguments[-1].contents
+        try:
+            function(*arguments[:-1])
+            reply.has_succeeded = True
+        except KeyboardInterrupt:
+            return  # Given no reply, the plugin raises it again.
+        except BaseException:
+            message = f"{context}: {traceback.format_exc()}".encode(errors="replace")
+            reply.failure = load().xg_status_create(CODE_INTERNAL, message)
+
+    return wrapper

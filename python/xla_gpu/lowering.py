@@ -4,9 +4,10 @@ JAX's generic rules suit the compiler, which does its own scans, random numbers 
 the platform takes CUDA's rule only where there is no generic one, or where CUDA's is more accurate.
 """
 
+import warnings
 from typing import Any
 
-from jax._src import core, custom_partitioning
+from jax._src import core, custom_partitioning, debugging
 from jax._src.export import _export
 from jax._src.interpreters import mlir
 
@@ -60,6 +61,16 @@ def _inline_custom_partitioning(context: Any, *values: Any, call: Any, **_: Any)
     return mlir.lower_fun(core.jaxpr_as_fun(call), multiple_results=True)(context, *values)
 
 
+def _inspect_sharding(context: Any, value: Any, **parameters: Any) -> Any:
+    """Only XLA's partitioner calls back with its choices. The program can run without that."""
+    axes = context.module_context.axis_context
+    if (axes.mesh.size if hasattr(axes, "mesh") else axes.num_devices) == 1:
+        return mlir._lowerings[context.primitive].rule(context, value, **parameters)
+    advice = "see compiled.output_shardings, or as_text()"
+    warnings.warn(f"{PLATFORM} inspects no sharding on several devices: {advice}", stacklevel=1)
+    return []
+
+
 def install() -> None:
     mlir._platforms_with_donation.append(PLATFORM)
     tables = mlir._platform_specific_lowerings
@@ -67,4 +78,5 @@ def install() -> None:
     mlir.register_lowering(
         custom_partitioning.custom_partitioning_p, _inline_custom_partitioning, platform=PLATFORM
     )
+    mlir.register_lowering(debugging.inspect_sharding_p, _inspect_sharding, platform=PLATFORM)
     mlir.register_lowering(_export.call_exported_p, _call_exported, platform=PLATFORM)

@@ -1,7 +1,9 @@
 """Registers the platform with JAX."""
 
+import functools
 import itertools
 import re
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -35,7 +37,7 @@ def _register() -> None:
     if tuple(map(int, re.findall(r"\d+", jax.__version__)[:3])) < OLDEST_JAX:
         raise RuntimeError(f"it needs JAX {'.'.join(map(str, OLDEST_JAX))} or later")
     # These use JAX's internals, so that a release which they do not fit fails here.
-    from xla_gpu import attention, callbacks, dlpack, executables, ffi, linalg, lowering
+    from xla_gpu import ffi, linalg, lowering
 
     xla_bridge.register_plugin(
         PLATFORM, priority=PRIORITY, library_path=str(library.path()), options=_client_options
@@ -43,14 +45,37 @@ def _register() -> None:
     registration = xla_bridge._backend_factories[PLATFORM]
     registration.fail_quietly = True  # Unless JAX_PLATFORMS names it.
     registration.experimental = False  # Or every program would print a warning.
-    for part in (lowering, linalg, attention, callbacks, ffi, dlpack, executables):
+    registration.factory = functools.partial(_create_client, registration.factory)
+    for part in (lowering, linalg, ffi):
         part.install()
     _keep_the_cpu()
 
 
+def _create_client(factory: Callable[[], Any]) -> Any:
+    client = factory()
+    try:
+        _wrap_shared_functions()
+    except Exception as problem:
+        raise _misfit(problem) from problem
+    return client
+
+
+@functools.cache
+def _wrap_shared_functions() -> None:
+    """Every backend calls what these replace, so a process without our client is left alone."""
+    from xla_gpu import attention, callbacks, dlpack, executables, interruption
+
+    for part in (attention, callbacks, dlpack, executables, interruption):
+        part.install()
+
+
+def _misfit(problem: Exception) -> RuntimeError:
+    return RuntimeError(f"xla-gpu cannot serve JAX {jax.__version__}: {problem}")
+
+
 def _register_refusal(problem: Exception) -> None:
     def refuse() -> None:
-        raise RuntimeError(f"xla-gpu cannot serve JAX {jax.__version__}: {problem}") from problem
+        raise _misfit(problem) from problem
 
     xla_bridge.register_backend_factory(PLATFORM, refuse, priority=PRIORITY, fail_quietly=True)
 

@@ -153,6 +153,49 @@ static PJRT_LoadedExecutable *compile_with_temporary(PJRT_Client *client, int me
                                  mebibytes << 20));
 }
 
+static void give_no_reply(const xg_custom_call_frame *frame, xg_pjrt_reply *reply) {
+  (void)frame, (void)reply;
+}
+
+START_TEST(a_callback_that_gives_no_reply_was_interrupted) {
+  XG_ASSERT_OK(xg_pjrt_serve_callbacks("nothing", give_no_reply));
+  PJRT_Client *client = create_client();
+  PJRT_LoadedExecutable *executable = compile_with_temporary(client, 1);
+  PJRT_Buffer *x = make_vector(client, 0, 1, 1), *doubled = NULL;
+  assert_error(try_execute(executable, &x, 1, &doubled), PJRT_Error_Code_CANCELLED, "interrupted");
+  destroy_buffer(x);
+  destroy_executable(executable);
+  destroy_client(client);
+}
+END_TEST
+
+// Nobody asks for the run's result, so only the uploads can make the host wait for it.
+START_TEST(large_uploads_get_only_so_far_ahead_of_the_runs) {
+  setenv("XLA_GPU_SIM_MEMORY", "100M", true);
+  PJRT_Client *client = create_client();
+  PJRT_LoadedExecutable *executable = compile(client, step);
+  PJRT_Buffer *state[] = {make_vector(client, 0, 0, 0), make_vector(client, 0, 1, 1)};
+  take_steps(executable, state, 1);
+  int64_t size = 5 << 20;
+  const char *bytes = XG_NEW_ARRAY(&test_arena, char, size);
+  PJRT_Device *device = device_of(client, 0);
+  for (int batch = 0; batch < 3; batch++) {
+    PJRT_Client_BufferFromHostBuffer_Args made =
+        CALL(Client_BufferFromHostBuffer, .client = client, .data = bytes,
+             .type = PJRT_Buffer_Type_U8, .dims = &size, .num_dims = 1, .device = device);
+    assert_success(await_and_destroy(made.done_with_host_buffer));
+    destroy_buffer(made.buffer);
+  }
+  PJRT_Event *ready = CALL(Buffer_ReadyEvent, .buffer = state[0]).event;
+  int64_t calls = totals().calls;
+  assert_success(await_and_destroy(ready));
+  ck_assert_int_eq(totals().calls, calls);  // It was known to be over.
+  destroy_pair(state);
+  destroy_executable(executable);
+  destroy_client(client);
+}
+END_TEST
+
 START_TEST(frees_what_is_idle_and_goes_on_when_memory_runs_out) {
   setenv("XLA_GPU_SIM_MEMORY", "100M", true);
   XG_ASSERT_OK(xg_register_custom_call("nothing", do_nothing, NULL));
@@ -180,9 +223,10 @@ START_TEST(frees_what_is_idle_and_goes_on_when_memory_runs_out) {
 }
 END_TEST
 
-static xg_status deliver_text(const char *text, xg_pjrt_receiver *deliver, void *state) {
+static void deliver_text(const char *text, xg_pjrt_receiver *deliver, void *state,
+                         xg_pjrt_reply *reply) {
   deliver(state, text, strlen(text));
-  return XG_OK;
+  reply->has_succeeded = true;
 }
 
 START_TEST(describes_and_runs_what_it_serialized) {
@@ -255,6 +299,8 @@ XG_TEST_SUITE(pjrt_executables, cases) {
   tcase_add_test(cases, alternates_between_two_sets_of_addresses);
   tcase_add_loop_test(cases, donates_in_place_unless_the_array_is_in_use, 0, 2);
   tcase_add_loop_test(cases, tells_of_the_end_of_a_run, 0, 2);
+  tcase_add_test(cases, a_callback_that_gives_no_reply_was_interrupted);
+  tcase_add_test(cases, large_uploads_get_only_so_far_ahead_of_the_runs);
   tcase_add_test(cases, frees_what_is_idle_and_goes_on_when_memory_runs_out);
   tcase_add_test(cases, describes_and_runs_what_it_serialized);
   tcase_add_loop_test(cases, takes_options_from_the_compilation, 0, XG_LENGTH(overrides));

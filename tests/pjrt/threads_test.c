@@ -1,5 +1,7 @@
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "pjrt/framework.h"
 
@@ -58,6 +60,34 @@ START_TEST(threads_share_a_device_and_an_executable) {
 }
 END_TEST
 
+// By the time of the fork, the device's thread has been started, and waits for more to do.
+START_TEST(a_forked_process_can_destroy_the_client) {
+  PJRT_Client *client = create_client();
+  PJRT_LoadedExecutable *executable =
+      compile(client, "HloModule m\nENTRY main { x = f32[4] parameter(0) ROOT y = add(x, x) }");
+  PJRT_Buffer *x = make_vector(client, 0, 1, 1), *y = NULL;
+  PJRT_Event *finished = NULL;
+  CALL(LoadedExecutable_Execute, .executable = executable,
+       .argument_lists = (PJRT_Buffer *const *[]){&x}, .num_devices = 1, .num_args = 1,
+       .output_lists = (PJRT_Buffer * *[]){&y}, .device_complete_events = &finished);
+  sem_t told;
+  sem_init(&told, false, 0);
+  CALL(Event_OnReady, .event = finished, .callback = post, .user_arg = &told);
+  CALL(Event_Destroy, .event = finished);
+  sem_wait(&told);
+  destroy_buffer(x);
+  destroy_buffer(y);
+  destroy_executable(executable);
+  pid_t child = fork();
+  if (child == 0) _exit(TRY_CALL(Client_Destroy, .client = client) != NULL);
+  int status = -1;
+  ck_assert_int_eq(waitpid(child, &status, 0), child);
+  ck_assert_int_eq(status, 0);
+  destroy_client(client);
+}
+END_TEST
+
 XG_TEST_SUITE(pjrt_threads, cases) {
   tcase_add_test(cases, threads_share_a_device_and_an_executable);
+  tcase_add_test(cases, a_forked_process_can_destroy_the_client);
 }

@@ -54,6 +54,31 @@ class Registration(unittest.TestCase):
         )
         self.assertIn("XLA_GPU_BACKEND=sim", said)
 
+    def test_wraps_nothing_without_a_client(self) -> None:
+        script = """if True:
+            import jax
+            from jax._src import compiler
+            before = compiler.compile_or_get_cached
+            print(jax.numpy.ones(2).sum(), compiler.compile_or_get_cached is before)"""
+        self.assertIn("2.0 True", run_script(script, JAX_PLATFORMS="cpu"))
+
+    def test_ctrl_c_ends_a_loop_and_then_the_program(self) -> None:
+        script = """if True:
+            import _thread, jax, signal, threading, time
+            def forever(effect):
+                step = lambda i: (effect(), (i + 1) % 7)[1]
+                loop = jax.jit(lambda i: jax.lax.while_loop(lambda i: i >= 0, step, i))
+                compiled = loop.lower(0).compile()
+                threading.Timer(0.2, _thread.interrupt_main).start()
+                return compiled(0), time.sleep(60)
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            try:
+                forever(lambda: jax.debug.callback(lambda: None))
+            except KeyboardInterrupt:
+                print("goes on", jax.numpy.ones(2).sum())
+            forever(lambda: None)"""
+        self.assertRegex(run_script(script), r"(?s)^goes on 2.0\n.*KeyboardInterrupt\n$")
+
     def test_joins_the_compilation_cache(self) -> None:
         script = """if True:
             import jax
@@ -111,7 +136,8 @@ class Arrays(unittest.TestCase):
         address = x.unsafe_buffer_pointer()
         self.assertEqual(x.__cuda_array_interface__["data"], (address, True))
         self.assertFalse(hasattr(on_cpu(jnp.sin, VALUES), "__cuda_array_interface__"))
-        x.__dlpack__()  # A capsule that nobody takes.
+        with self.assertRaisesRegex((BufferError, RuntimeError), "Unsupported device"):
+            np.from_dlpack(x)  # It destroys the capsule with the exception set.
         view = jax.dlpack.from_dlpack(x)
         x.delete()
         jax.device_put(VALUES + 1).block_until_ready()
@@ -217,6 +243,14 @@ class Callbacks(unittest.TestCase):
         np.testing.assert_array_equal(result, VALUES)
         self.assertEqual(len(frames), 1)
 
+    def test_those_of_the_cuda_plugin_do_not_replace_ours(self) -> None:
+        frames: list[int] = []
+        handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(frames.append)
+        for target in callbacks.TARGETS:
+            jax.ffi.register_ffi_target(target.decode(), jax.ffi.pycapsule(handler), "CUDA")
+        np.testing.assert_array_equal(jax.pure_callback(np.negative, VALUES, VALUES), -VALUES)
+        self.assertEqual(frames, [])
+
 
 class SeveralDevices(unittest.TestCase):
     def setUp(self) -> None:
@@ -228,6 +262,14 @@ class SeveralDevices(unittest.TestCase):
         free, stated = jax.jit(lambda x: (x + 1, x * 2), out_shardings=(None, whole))(self.x)
         self.assertEqual((free.sharding, stated.sharding), (self.x.sharding, whole))
         np.testing.assert_array_equal([free, stated], [VALUES + 1, VALUES * 2])
+
+    def test_a_sharding_is_inspected_only_on_one_device(self) -> None:
+        seen: list[Any] = []
+        inspect = jax.jit(lambda x: jax.debug.inspect_array_sharding(x, callback=seen.append) or x)
+        inspect(VALUES)
+        with self.assertWarnsRegex(UserWarning, "output_shardings"):
+            np.testing.assert_array_equal(inspect(self.x), VALUES)
+        self.assertEqual(len(seen), 1)
 
     def test_a_shard_is_donated_to_a_result_of_its_size(self) -> None:
         whole = jax.NamedSharding(self.mesh, jax.P())

@@ -23,6 +23,9 @@ pjrt_array *pjrt_buffer_hold(PJRT_Buffer *buffer);
 PJRT_Error *pjrt_buffer_require(PJRT_Buffer *buffer, pjrt_array **out_array);  // Or an error.
 void pjrt_buffer_delete(PJRT_Buffer *buffer);
 
+// The memory that a request names, or else its device's own. It opens the device.
+PJRT_Error *pjrt_open_memory(PJRT_Memory *memory, PJRT_Device *device, pjrt_memory **out_memory);
+
 // Queues a copy of dense data into a new array, and returns when the data may be reused.
 PJRT_Error *pjrt_upload(PJRT_Device *device, xg_array_type type, const void *data,
                         pjrt_array **out_array);

@@ -1,6 +1,4 @@
 // Memory that is shared with other libraries, as by DLPack.
-#include <dlpack/dlpack.h>
-
 #include "pjrt/buffers/buffer.h"
 #include "pjrt/plugin.h"
 #include "xla/pjrt/c/pjrt_c_api_stream_extension.h"
@@ -28,7 +26,7 @@ static PJRT_Error *get_unsafe_address(PJRT_Buffer_UnsafePointer_Args *args) {
 }
 
 static PJRT_Error *export_array(const PJRT_Buffer *buffer, pjrt_array *array, const void *address,
-                                xg_stream stream, DLManagedTensor **out_tensor) {
+                                xg_stream stream, struct DLManagedTensor **out_tensor) {
   if (!array->buffer) return pjrt_unimplemented("only memory on the device can be shared");
   if (xg_buffer_address(array->buffer) != address) return pjrt_invalid("that is another array");
   if (stream)
@@ -38,7 +36,7 @@ static PJRT_Error *export_array(const PJRT_Buffer *buffer, pjrt_array *array, co
 }
 
 xg_status xg_pjrt_export_dlpack(const void *address, xg_stream stream,
-                                DLManagedTensor **out_tensor) {
+                                struct DLManagedTensor **out_tensor) {
   PJRT_Buffer *buffer = last_addressed;
   pjrt_array *array = NULL;
   last_addressed = NULL;
@@ -48,8 +46,6 @@ xg_status xg_pjrt_export_dlpack(const void *address, xg_stream stream,
   pjrt_array_release(array);
   return pjrt_to_status(error);
 }
-
-void xg_pjrt_delete_dlpack(DLManagedTensor *tensor) { tensor->deleter(tensor); }
 
 static PJRT_Error *add_reference(PJRT_Buffer_IncreaseExternalReferenceCount_Args *args) {
   PJRT_Buffer *buffer = args->buffer;
@@ -99,14 +95,13 @@ static PJRT_Error *follow_stream(PJRT_Device *device, xg_stream stream, pjrt_tic
 }
 
 static PJRT_Error *create_view(PJRT_Client_CreateViewOfDeviceBuffer_Args *args) {
-  pjrt_memory *memory =
-      args->memory ? pjrt_memory_of(args->memory) : &args->device->memories[PJRT_ON_DEVICE];
+  pjrt_memory *memory = NULL;
+  PJRT_TRY(pjrt_open_memory(args->memory, args->device, &memory));
   if (memory->kind != PJRT_ON_DEVICE)
     return pjrt_unimplemented("only memory on the device can be shared");
   PJRT_Device *device = memory->device;
   xg_array_type type;
   pjrt_ticket ready = 0;
-  PJRT_TRY(pjrt_device_open(device));
   PJRT_TRY(pjrt_read_type(args->element_type, args->dims, args->num_dims, &type));
   PJRT_TRY(pjrt_require_row_major(args->layout, type));
   PJRT_TRY(follow_stream(device, (xg_stream)args->stream, &ready));

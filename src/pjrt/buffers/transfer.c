@@ -5,6 +5,20 @@
 // waiting for every run ahead of it, so it takes a stream of its own.
 enum { LARGE_UPLOAD_BYTES = 4 << 20 };
 
+// An array's memory is taken at once, but given back only when the runs that use it are over. A
+// host that is far ahead would so fill the device with batches. After each such share of the
+// device's memory, it waits for the work that was queued before the share began.
+enum { UPLOAD_SHARES = 32 };
+
+static PJRT_Error *pace_uploads(PJRT_Device *device, int64_t bytes) {
+  int64_t share = device->description.facts.memory_bytes / UPLOAD_SHARES;
+  if (atomic_fetch_add(&device->bytes_uploaded, bytes) < share) return NULL;
+  device->bytes_uploaded = bytes;
+  pjrt_ticket now = 0;
+  PJRT_TRY(pjrt_timeline_issue(device->timeline, &now));
+  return pjrt_timeline_await(device->timeline, atomic_exchange(&device->uploads_began, now));
+}
+
 static PJRT_Error *upload_aside(PJRT_Device *device, xg_array_type type, const void *data,
                                 pjrt_array **out_array) {
   xg_buffer *buffer = NULL;
@@ -33,6 +47,7 @@ PJRT_Error *pjrt_upload(PJRT_Device *device, xg_array_type type, const void *dat
                         pjrt_array **out_array) {
   int64_t bytes = xg_array_bytes(type);
   if (bytes > LARGE_UPLOAD_BYTES) {
+    PJRT_TRY(pace_uploads(device, bytes));
     PJRT_Error *error = upload_aside(device, type, data, out_array);
     if (!pjrt_device_recover(device, error)) return error;
   }
@@ -89,7 +104,7 @@ static PJRT_Error *place(pjrt_memory *memory, xg_array_type type, const void *da
   return error;
 }
 
-static PJRT_Error *open_memory(PJRT_Memory *memory, PJRT_Device *device, pjrt_memory **out_memory) {
+PJRT_Error *pjrt_open_memory(PJRT_Memory *memory, PJRT_Device *device, pjrt_memory **out_memory) {
   if (!memory && !device) return pjrt_invalid("a buffer needs a memory or a device");
   *out_memory = memory ? pjrt_memory_of(memory) : &device->memories[PJRT_ON_DEVICE];
   return pjrt_device_open((*out_memory)->device);
@@ -98,7 +113,7 @@ static PJRT_Error *open_memory(PJRT_Memory *memory, PJRT_Device *device, pjrt_me
 static PJRT_Error *from_host(PJRT_Client_BufferFromHostBuffer_Args *args) {
   pjrt_memory *memory = NULL;
   xg_array_type type;
-  PJRT_TRY(open_memory(args->memory, args->device, &memory));
+  PJRT_TRY(pjrt_open_memory(args->memory, args->device, &memory));
   PJRT_TRY(pjrt_read_type(args->type, args->dims, args->num_dims, &type));
   PJRT_TRY(pjrt_require_row_major(args->device_layout, type));
   PJRT_Buffer_MemoryLayout layout = {
@@ -117,7 +132,7 @@ static PJRT_Error *create_uninitialized(PJRT_Client_CreateUninitializedBuffer_Ar
   pjrt_memory *memory = NULL;
   xg_array_type type;
   pjrt_array *array = NULL;
-  PJRT_TRY(open_memory(args->memory, args->device, &memory));
+  PJRT_TRY(pjrt_open_memory(args->memory, args->device, &memory));
   PJRT_TRY(pjrt_read_type(args->shape_element_type, args->shape_dims, args->shape_num_dims, &type));
   PJRT_TRY(pjrt_require_row_major(args->shape_layout, type));
   PJRT_TRY(memory->kind == PJRT_ON_HOST

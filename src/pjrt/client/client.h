@@ -43,6 +43,8 @@ struct PJRT_Device {
   pjrt_allocator *allocator;
   // So that transfers neither wait for nor delay runs that they have nothing to do with.
   xg_stream upload_stream, download_stream;
+  _Atomic int64_t bytes_uploaded;  // On the first of those, since the ticket below.
+  _Atomic pjrt_ticket uploads_began;
 };
 
 struct PJRT_TopologyDescription {
@@ -102,6 +104,9 @@ PJRT_Error *pjrt_find_communicator(PJRT_Client *client, const int *assignment, i
 void pjrt_recover_communicator(PJRT_Client *client, const xg_communicator *communicator);
 void pjrt_destroy_communicators(PJRT_Client *client);
 
+// As xg_register_custom_call, for a function whose failure the devices should survive.
+xg_status pjrt_register_host_call(const char *target, xg_custom_call_function *function,
+                                  void *state);
 bool pjrt_is_in_host_call(void);  // Whether this thread is in a callback or a handler.
 
 void pjrt_topology_initialize(PJRT_Client *client);

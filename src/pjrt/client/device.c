@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "pjrt/client/client.h"
+#include "pjrt/plugin.h"
 
 const char *const pjrt_memory_kind_names[] = {
     [PJRT_ON_DEVICE] = "device", [PJRT_ON_HOST] = "pinned_host"};
@@ -129,6 +130,13 @@ const PJRT_Device *pjrt_device_of(const xg_device *handle) {
   while (device && device->handle != handle) device = LIST_NEXT(device, link);
   pthread_mutex_unlock(&open_devices_lock);
   return device;
+}
+
+void xg_pjrt_cancel_runs(void) {
+  pthread_mutex_lock(&open_devices_lock);
+  for (PJRT_Device *each = LIST_FIRST(&open_devices); each; each = LIST_NEXT(each, link))
+    xg_device_cancel(each->handle);
+  pthread_mutex_unlock(&open_devices_lock);
 }
 
 void pjrt_device_destroy(PJRT_Device *device) {

@@ -1,6 +1,5 @@
 // The host's functions within a run: Python's callbacks, and FFI handlers.
 #include "pjrt/client/client.h"
-#include "pjrt/plugin.h"
 
 typedef struct {
   xg_custom_call_function *function;
@@ -27,8 +26,8 @@ static xg_status call_host(const xg_custom_call_frame *frame, void *registered) 
 }
 
 // The library keeps every registration for good, so this does too.
-xg_status xg_pjrt_register_custom_call(const char *target, xg_custom_call_function *function,
-                                       void *state) {
+xg_status pjrt_register_host_call(const char *target, xg_custom_call_function *function,
+                                  void *state) {
   host_function *host = PJRT_NEW(host_function, 1);
   *host = (host_function){function, state};
   return xg_register_custom_call(target, call_host, host);

@@ -37,7 +37,7 @@ struct pjrt_timeline {
   pthread_mutex_t lock;  // Guards what follows.
   pthread_cond_t changed;
   waiter_list waiters;
-  int urgent_count;
+  atomic_int urgent_count;  // Also read without the lock.
   bool has_thread, is_idle, is_stopping;
   pthread_t thread;
 };
@@ -201,7 +201,8 @@ static void spin_for(pjrt_timeline *timeline, pjrt_ticket ticket) {
 void pjrt_timeline_when_done(pjrt_timeline *timeline, pjrt_ticket ticket, bool is_urgent,
                              pjrt_action *action, void *state) {
   waiter added = {.ticket = ticket, .is_urgent = is_urgent, .action = action, .state = state};
-  if (is_urgent) spin_for(timeline, ticket);
+  // Once the thread is waiting anyway, a spin for each array of a large tree would add up.
+  if (is_urgent && timeline->urgent_count == 0) spin_for(timeline, ticket);
   if (is_known_done(timeline, ticket) || !enlist(timeline, added))
     action(pjrt_timeline_await(timeline, ticket), state);
 }
@@ -224,10 +225,26 @@ static void stop_all_threads(void) {
   pthread_mutex_unlock(&timelines_lock);
 }
 
-// A forked process has none of the threads, and perhaps their locks held.
+static void initialize_locks(pjrt_timeline *timeline) {
+  pthread_mutex_init(&timeline->issuing, NULL);
+  pthread_mutex_init(&timeline->lock, NULL);
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(&timeline->changed, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
+
+// A forked process has none of the threads, and perhaps their locks held. Its exit must neither
+// join them, nor destroy a condition that they wait on, nor run the parent's actions.
 static void forget_all_threads(void) {
-  LIST_INIT(&timelines);
   pthread_mutex_init(&timelines_lock, NULL);
+  for (pjrt_timeline *each = LIST_FIRST(&timelines); each; each = LIST_NEXT(each, link)) {
+    initialize_locks(each);
+    TAILQ_INIT(&each->waiters);
+    each->has_thread = false;
+    each->is_stopping = true;
+  }
 }
 
 static void install_process_handlers(void) {
@@ -240,13 +257,7 @@ pjrt_timeline *pjrt_timeline_create(xg_device *device) {
   pthread_once(&once, install_process_handlers);
   pjrt_timeline *timeline = PJRT_NEW(pjrt_timeline, 1);
   timeline->device = device;
-  pthread_mutex_init(&timeline->issuing, NULL);
-  pthread_mutex_init(&timeline->lock, NULL);
-  pthread_condattr_t attributes;
-  pthread_condattr_init(&attributes);
-  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-  pthread_cond_init(&timeline->changed, &attributes);
-  pthread_condattr_destroy(&attributes);
+  initialize_locks(timeline);
   TAILQ_INIT(&timeline->waiters);
   pthread_mutex_lock(&timelines_lock);
   LIST_INSERT_HEAD(&timelines, timeline, link);

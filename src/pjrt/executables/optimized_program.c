@@ -39,10 +39,17 @@ static PJRT_Error *make_program(const PJRT_Executable *executable, pjrt_message 
   char *text = NULL;
   conversion converted = {.settings = &executable->settings};
   xg_status status = xg_executable_emit(executable->resident.executable, &options, "hlo", &text);
-  if (!status) status = parse(text, add_config, &converted);
+  if (!status) {
+    xg_pjrt_reply reply = {0};
+    parse(text, add_config, &converted, &reply);
+    status = pjrt_status_of_reply(reply);
+  }
   xg_free(text);
   free((void *)options.disabled_passes);
-  *out_program = converted.program;
+  if (status)
+    free(converted.program.data);
+  else
+    *out_program = converted.program;
   return pjrt_from_status(status);
 }
 

@@ -23,7 +23,7 @@ static char *spell_value(pjrt_span value) {
 }
 
 // The library's modules have no memory kinds, so the Python package passes on those of results.
-static PJRT_Error * override(pjrt_settings *settings, const char *key, const char *value) {
+static PJRT_Error *read_override(pjrt_settings *settings, const char *key, const char *value) {
   if (strcmp(key, "xlagpu_host_results") != 0)
     return pjrt_options_override(&settings->options, key, value);
   free(settings->host_results);
@@ -37,7 +37,7 @@ static PJRT_Error *read_overrides(pjrt_span message, pjrt_settings *settings) {
     pjrt_span name = pjrt_find_field(entry.bytes, MAP_KEY).bytes;
     char *key = pjrt_copy(name.data, name.size);
     char *value = spell_value(pjrt_find_field(entry.bytes, MAP_VALUE).bytes);
-    PJRT_Error *error = override(settings, key, value);
+    PJRT_Error *error = read_override(settings, key, value);
     free(key);
     free(value);
     PJRT_TRY(error);

@@ -4,9 +4,9 @@
 // array types. Those instances last as long as the process, as the handlers do.
 #include <pthread.h>
 
+#include "pjrt/client/client.h"
 #include "pjrt/ffi/attributes.h"
 #include "pjrt/ffi/ffi.h"
-#include "pjrt/plugin.h"
 
 typedef struct instance {
   struct instance *next;
@@ -142,7 +142,7 @@ PJRT_Error *pjrt_register_ffi_handler(const char *name, size_t name_size,
   memcpy(added->stages, stages, sizeof added->stages);
   pthread_mutex_init(&added->lock, NULL);
   char *target = pjrt_copy(name, name_size);
-  xg_status status = xg_pjrt_register_custom_call(target, call_handler, added);
+  xg_status status = pjrt_register_host_call(target, call_handler, added);
   free(target);
   return pjrt_from_status(status);
 }
