@@ -163,8 +163,10 @@ const char *xg_compiler_pass_name(int index, bool *out_required) {
 
 static xg_status compile(xg_module *module, const xg_compiler_options *options,
                          pass_context *context) {
-  XG_TRY(xg_run_passes(module, xg_core_pipeline, &options->passes,
-                       &(xg_core_context){keeps, context}));
+  xg_core_context core = {
+      keeps, context,
+      .needs_whole_offsets = !xg_allows(&context->target, XG_TECHNIQUE_SHORT_OFFSETS)};
+  XG_TRY(xg_run_passes(module, xg_core_pipeline, &options->passes, &core));
   XG_TRY(
       xg_run_passes(module, (xg_pipeline){passes, XG_LENGTH(passes)}, &options->passes, context));
   return xg_build_kernels(module->arena, &context->target, context->kernels.sources.items,

@@ -37,6 +37,7 @@ xg_status xg_run_passes(xg_module *module, xg_pipeline pipeline, const xg_pass_o
 typedef struct {
   bool (*keeps)(const xg_instruction *instruction, const void *target);
   const void *target;
+  bool needs_whole_offsets;  // A select-and-scatter then counts positions in the whole array.
 } xg_core_context;
 
 static inline bool xg_is_kept(const xg_core_context *context, const xg_instruction *instruction) {

@@ -3,6 +3,7 @@
 #include "gpu/llvm/fields.h"
 
 #include "gpu/llvm/kernel.h"
+#include "gpu/target/techniques.h"
 
 enum { WORD_BITS = 32, SEARCH_DEPTH = 8 };
 
@@ -111,7 +112,7 @@ static bool never_wraps(xg_bit_field field, xg_type type) {
 
 bool xg_find_bit_field(xg_kernel *kernel, xg_value value, xg_bit_field *out_field) {
   if (!xg_is_integer(value.type) || value.type == XG_PRED || xg_type_bits(value.type) > WORD_BITS ||
-      LLVMIsConstant(value.handle))
+      LLVMIsConstant(value.handle) || !xg_allows(kernel->target, XG_TECHNIQUE_BIT_FIELDS))
     return false;
   int64_t constant = 0;
   bool adds = has_constant_operand(value.handle, LLVMAdd, &constant);

@@ -15,7 +15,8 @@ typedef struct {
 
 enum { XG_WIDEST_FIELD = 16 };  // Offsets have no more bits either.
 
-// Fails for other types than integers of up to 32 bits, for constants and for wider fields.
+// Fails for other types than integers of up to 32 bits, for constants, for wider fields, and
+// where the technique is disabled.
 bool xg_find_bit_field(xg_kernel *kernel, xg_value value, xg_bit_field *out_field);
 
 #endif

@@ -17,6 +17,10 @@
   X(KEPT_WEIGHTS, "kept-weights")                     \
   X(REGISTER_OPERANDS, "register-operands")           \
   X(EIGHT_WARPS, "eight-warps")                       \
+  X(SHORT_OFFSETS, "short-offsets")                   \
+  X(WIDE_TRANSPOSES, "wide-transposes")               \
+  X(BIT_FIELDS, "bit-fields")                         \
+  X(WIDE_COLUMN_SCANS, "wide-column-scans")           \
   X(SCAN_TILES, "scan-tiles")                         \
   X(BATCHED_PRIVATE_COPIES, "batched-private-copies") \
   X(UNROLLED_SCATTERS, "unrolled-scatters")

@@ -38,8 +38,8 @@ START_TEST(core_expands_unless_the_target_keeps) {
   for (int keeps = 0; keeps < 2; keeps++) {
     xg_opcode kept = keeps ? keepable[_i].opcode : XG_OPCODE_COUNT;
     xg_module *module = parse_text(keepable[_i].text);
-    XG_ASSERT_OK(
-        xg_run_passes(module, xg_core_pipeline, NULL, &(xg_core_context){keeps_opcode, &kept}));
+    XG_ASSERT_OK(xg_run_passes(module, xg_core_pipeline, NULL,
+                               &(xg_core_context){keeps_opcode, .target = &kept}));
     ck_assert_int_eq(count_opcode(module, keepable[_i].opcode), keeps);
     const char *printed = print_module(parse_module(print_module(module)));
     ck_assert_msg((strstr(printed, keepable[_i].printed) != NULL) == keeps, "%s", printed);

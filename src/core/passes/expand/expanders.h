@@ -8,7 +8,8 @@
 xg_instruction *xg_expand_batch_norm(xg_computation *computation, const xg_instruction *norm);
 xg_instruction *xg_expand_cholesky(const xg_core_context *context, xg_computation *computation,
                                    const xg_instruction *cholesky);
-xg_instruction *xg_expand_select_and_scatter(xg_computation *computation,
+xg_instruction *xg_expand_select_and_scatter(const xg_core_context *context,
+                                             xg_computation *computation,
                                              const xg_instruction *original);
 xg_instruction *xg_expand_stochastic_convert(xg_computation *computation,
                                              const xg_instruction *convert);

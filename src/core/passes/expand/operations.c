@@ -83,7 +83,7 @@ static xg_instruction *expand_computing(const expansion *state, xg_computation *
     case XG_OPCODE_BATCH_NORM_TRAINING: return xg_expand_batch_norm(computation, instruction);
     case XG_OPCODE_CHOLESKY: return xg_expand_cholesky(state->context, computation, instruction);
     case XG_OPCODE_SELECT_AND_SCATTER:
-      return xg_expand_select_and_scatter(computation, instruction);
+      return xg_expand_select_and_scatter(state->context, computation, instruction);
     case XG_OPCODE_PARTITION_ID:
     case XG_OPCODE_REPLICA_ID: return xg_build_zeros(computation, instruction->shape);
     default: return NULL;

@@ -134,31 +134,32 @@ static xg_instruction *scatter(xg_computation *computation, const xg_instruction
 // them. Counted along the window's dimensions alone, they are narrower, and the same for
 // neighbouring channels.
 static xg_instruction *build_offsets(xg_computation *computation, const xg_instruction *original,
-                                     bool are_scattered) {
+                                     bool are_whole) {
   xg_arena *arena = xg_arena_of(computation);
   xg_list sizes = xg_sizes_of(original);
   int64_t counted[XG_MAX_RANK];
   xg_list dimensions = {0, counted};
   const xg_window_dimension *window = original->attributes.window;
   for (int i = 0; i < sizes.count; i++)
-    if (are_scattered || window[i].size > 1 || window[i].stride > 1)
-      counted[dimensions.count++] = i;
+    if (are_whole || window[i].size > 1 || window[i].stride > 1) counted[dimensions.count++] = i;
   xg_list part = xg_list_gather(arena, sizes.items, dimensions);
   int64_t count = xg_list_product(part);
-  xg_type type = count > INT32_MAX ? XG_S64 : count > INT16_MAX || are_scattered ? XG_S32 : XG_S16;
+  xg_type type = count > INT32_MAX ? XG_S64 : count > INT16_MAX || are_whole ? XG_S32 : XG_S16;
   xg_instruction *offsets = xg_build_iota(computation, type, XG_LIST(count), 0);
   return xg_build_broadcast(computation, xg_build_reshape(computation, offsets, part), sizes,
                             dimensions);
 }
 
-xg_instruction *xg_expand_select_and_scatter(xg_computation *computation,
+xg_instruction *xg_expand_select_and_scatter(const xg_core_context *context,
+                                             xg_computation *computation,
                                              const xg_instruction *original) {
   xg_list sizes = xg_sizes_of(original);
   int64_t count = xg_list_product(sizes);
   xg_instruction *result = xg_build_fill(computation, original->operands[2], sizes);
   if (count > 0 && !xg_is_empty_array(original->operands[1]->shape)) {
     bool is_collected = total_covering_count(original) > 0;
-    xg_instruction *offsets = build_offsets(computation, original, !is_collected);
+    bool are_whole = !is_collected || (context && context->needs_whole_offsets);
+    xg_instruction *offsets = build_offsets(computation, original, are_whole);
     xg_instruction *selected = select_offsets(computation, original, offsets);
     result = is_collected ? collect(computation, original, result, offsets, selected)
                           : scatter(computation, original, result, selected);

@@ -6,6 +6,7 @@
 // Roots that need no hero are written while reading, in the operand's order.
 #include "gpu/kernels/analysis/family.h"
 #include "gpu/kernels/elemental/elemental.h"
+#include "gpu/target/techniques.h"
 
 enum {
   // XLA's bound too (kMinDimensionToTransposeTiled): below it, over half of a tile would be idle.
@@ -150,6 +151,8 @@ static bool choose_tile(xg_section *section, transpose_config *config) {
     bytes += xg_type_bytes(section->heroes.items[i]->instruction->shape->type);
   }
   config->lanes = (int)xg_gcd(xg_preferred_lanes(section), xg_gcd(down, across));
+  if (!xg_allows(section->target, XG_TECHNIQUE_WIDE_TRANSPOSES))
+    config->lanes = (int)xg_min(config->lanes, XG_MAX_LANES / 2);
   for (config->edge = config->lanes * LINE_THREADS; config->edge > XG_WARP_SIZE;
        config->edge /= 2, config->lanes /= 2)
     if (config->edge <= xg_min(down, across) && bytes * config->edge * config->edge <= 32 << 10 &&

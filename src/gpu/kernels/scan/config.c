@@ -40,12 +40,14 @@ static void divide_lines(xg_scan_config *config, const xg_target *target, int mo
   int64_t span = xg_clamp(xg_ceil_power_of_two(wanted_threads / config->lines),
                           XG_WARP_SIZE / config->columns, XG_BLOCK_THREADS / config->columns);
   config->span = (int)xg_min(span, xg_ceil_power_of_two(runs));
-  int64_t most_chunks = xg_min(budget / config->run, MOST_CHUNKS);
+  bool may_widen = xg_allows(target, XG_TECHNIQUE_WIDE_COLUMN_SCANS);
+  int64_t most_chunks = xg_min(budget / config->run, fills_sectors && !may_widen ? 1 : MOST_CHUNKS);
   config->chunks = (int)xg_min(most_chunks, xg_ceil_divide(runs, config->span));
   config->groups = xg_ceil_divide(config->lines, config->columns);
   config->tiles = xg_ceil_divide(config->length, xg_scan_tile_length(config));
   // With few lanes along a line, looking back climbs a deep tree, and so must gain more.
-  int64_t enough_threads = wanted_threads * 3 / (config->columns > SECTOR_COLUMNS ? 8 : 4);
+  int64_t enough_threads =
+      wanted_threads * 3 / (may_widen && config->columns > SECTOR_COLUMNS ? 8 : 4);
   config->looks_back = xg_scan_group_threads(config) == XG_BLOCK_THREADS && config->tiles > 2 &&
                        config->groups * XG_BLOCK_THREADS < enough_threads;
 }
@@ -77,9 +79,10 @@ static xg_scan_config *choose_config(xg_section *section, const xg_instruction *
   divide_lines(config, section->target, XG_WARP_SIZE);
   // Looking back is quicker with more lanes along each line. But that narrows each access to one
   // sector, of which memory delivers half as many bytes a second, so it is for what L2 holds.
-  bool is_cached = xg_shape_bytes(shape) < section->target->cache_bytes / 4;
+  bool is_narrow = xg_shape_bytes(shape) < section->target->cache_bytes / 4 ||
+                   !xg_allows(section->target, XG_TECHNIQUE_WIDE_COLUMN_SCANS);
   if (config->looks_back)
-    divide_lines(config, section->target, is_cached ? SECTOR_COLUMNS : 2 * SECTOR_COLUMNS);
+    divide_lines(config, section->target, is_narrow ? SECTOR_COLUMNS : 2 * SECTOR_COLUMNS);
   if (config->looks_back && xg_allows(section->target, XG_TECHNIQUE_SCAN_TILES))
     add_rounds(config, section->target);
   return config;
