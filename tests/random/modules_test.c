@@ -19,7 +19,7 @@ typedef struct {
   xg_compiler_options compiler;
   test_options run;
   const char *disabled_pass;
-  bool is_miniature, favours_tiles, favours_loops;
+  bool is_miniature, favours_tiles, favours_loops, has_slow_arithmetic;
 } setting;
 
 static bool one_in(xg_random *random, int64_t odds) { return xg_random_below(random, odds) == 0; }
@@ -66,6 +66,13 @@ static void favour_loops(xg_target *target) {
   target->costs = costs;
 }
 
+// Small integer products then go by digits, and windows by whichever form folds least.
+static void slow_arithmetic(xg_target *target) {
+  xg_cost_table *costs = XG_COPY_ARRAY(&test_arena, target->costs, 1);
+  costs->operations_per_second /= 2048;
+  target->costs = costs;
+}
+
 static void draw_setting(uint64_t seed, setting *drawn) {
   static const int architectures[] = {90, 90, 90, 80, 75, 120};
   xg_random random = {~seed};
@@ -88,12 +95,14 @@ static void draw_setting(uint64_t seed, setting *drawn) {
   drawn->run.runs = 1 + one_in(&random, 6);
   drawn->favours_loops = one_in(&random, 3);
   if (drawn->favours_loops) favour_loops(target);
+  drawn->has_slow_arithmetic = !drawn->favours_tiles && one_in(&random, 3);
+  if (drawn->has_slow_arithmetic) slow_arithmetic(target);
 }
 
 static const char *describe(const setting *drawn) {
   const xg_target *target = &drawn->compiler.target;
   return xg_arena_printf(
-      &test_arena, "--arch=sm_%d --fusion=%s --streams=%d --graphs=%s --repeat=%d%s%s%s%s%s%s%s",
+      &test_arena, "--arch=sm_%d --fusion=%s --streams=%d --graphs=%s --repeat=%d%s%s%s%s%s%s%s%s",
       target->architecture, drawn->compiler.fusion, target->stream_limit,
       drawn->run.no_graphs ? "off" : "on", drawn->run.runs,
       target->deterministic ? " --deterministic" : "",
@@ -102,7 +111,8 @@ static const char *describe(const setting *drawn) {
       drawn->disabled_pass ? drawn->disabled_pass : "",
       drawn->is_miniature ? ", for a miniature device" : "",
       drawn->favours_tiles ? ", favouring tiled products" : "",
-      drawn->favours_loops ? ", favouring loops in one kernel" : "");
+      drawn->favours_loops ? ", favouring loops in one kernel" : "",
+      drawn->has_slow_arithmetic ? ", with slow arithmetic" : "");
 }
 
 static void check_run(const random_program *program, const char *text, const setting *drawn,

@@ -40,7 +40,7 @@ value new_parameter(scope *self, xg_type type, xg_list sizes) {
   return result;
 }
 
-static value new_constant(scope *self, xg_type type, xg_list sizes) {
+value new_constant(scope *self, xg_type type, xg_list sizes) {
   xg_literal literal;
   value result = new_literal(self, type, sizes, &literal);
   return moved(xg_build_constant(self->computation, literal), result);

@@ -55,6 +55,57 @@ void add_dot(scope *self) {
   if (fits(self, xg_sizes_of(dot))) offer(self, product_of(dot, left, right, terms));
 }
 
+// Large enough for digits, where arithmetic is slow. Sums wrap, so any values will do.
+void add_integer_dot(scope *self) {
+  static const xg_type sources[] = {XG_U8, XG_S8, XG_U8, XG_S16, XG_U16, XG_S32, XG_U32, XG_S64};
+  static const xg_type results[] = {XG_S16, XG_S32, XG_S32, XG_U32, XG_S64};
+  if (self->depth > 0) return;
+  xg_type result = ANY_OF(self, results);
+  int64_t depth = 8 * between(self, 6, 12);
+  xg_list places[2];
+  xg_instruction *factors[2];
+  for (int i = 0; i < 2; i++) {
+    int place = (int)below(self, 2);
+    xg_list sizes = with_inserted(self, XG_LIST(between(self, 56, 64)), place, depth);
+    places[i] = xg_list_range(self->arena, place, place + 1);
+    factors[i] =
+        converted(self, new_parameter(self, ANY_OF(self, sources), sizes), result).instruction;
+  }
+  xg_dot_attributes numbers = {.lhs_contracting = places[0], .rhs_contracting = places[1]};
+  offer(self, exact(xg_build_dot(self->computation, result, factors[0], factors[1], numbers),
+                    INFINITY, true));
+}
+
+// A constant of 4-bit integers that is large enough to pack, in a product or a sum.
+void add_packed_weights(scope *self) {
+  xg_computation *body = self->computation;
+  if (self->depth > 0) return;
+  int64_t depth = between(self, 32, 48);
+  xg_list sizes = with_inserted(self, XG_LIST(between(self, 32, 48)), 0, depth);
+  xg_type type = one_in(self, 2) ? XG_S4 : XG_U4;
+  value weights = new_constant(self, type, sizes);
+  // A zero point that is not constant keeps the conversion from being folded.
+  xg_instruction *zero_point =
+      xg_build_fill(body, new_parameter(self, type, (xg_list){0}).instruction, sizes);
+  weights.instruction = xg_build_binary(body, XG_OPCODE_SUBTRACT, weights.instruction, zero_point);
+  weights = exact(xg_build_convert(body, weights.instruction, one_in(self, 2) ? XG_BF16 : XG_F32),
+                  16, true);
+  bool is_product = one_in(self, 2);
+  if (is_product) sizes = with_inserted(self, XG_LIST(between(self, 1, 4)), 1, depth);
+  value other = limited(self, exact_operand_of(self, type_of(weights), sizes), SMALL_BOUND);
+  if (!is_product) {
+    offer(self,
+          computed(xg_build_binary(body, XG_OPCODE_ADD, other.instruction, weights.instruction),
+                   other.bound + weights.bound, 0));
+    return;
+  }
+  xg_dot_attributes numbers = {.lhs_contracting = xg_list_range(self->arena, 1, 2),
+                               .rhs_contracting = xg_list_range(self->arena, 0, 1)};
+  offer(self,
+        product_of(xg_build_dot(body, XG_F32, other.instruction, weights.instruction, numbers),
+                   other, weights, depth));
+}
+
 // Puts two dimensions and the spatial ones in an order, and returns the array's sizes.
 static xg_list arrange(scope *self, xg_list sizes, int64_t *out_first, int64_t *out_second,
                        xg_list *out_spatial) {
@@ -157,9 +208,10 @@ void add_convolution(scope *self) {
   xg_list sizes[3];
   bool is_layer = one_in(self, 3);
   bool is_planar = !is_layer && one_in(self, 3);
-  (is_layer    ? draw_network_convolution
-   : is_planar ? draw_planar_convolution
-               : draw_convolution)(self, numbers, sizes);
+  (is_layer          ? draw_network_convolution
+   : is_planar       ? draw_planar_convolution
+   : one_in(self, 3) ? draw_colour_filter
+                     : draw_convolution)(self, numbers, sizes);
   numbers->precision = any_precision(self);
   xg_type type = is_layer ? (one_in(self, 3) ? XG_F16 : XG_BF16) : type_of(any_value(self));
   if (xg_max(xg_list_product(sizes[0]), xg_list_product(sizes[2])) > 1 << 14 || type == XG_PRED)

@@ -105,6 +105,7 @@ value exact_operand_of(scope *self, xg_type type, xg_list sizes);
 // Mostly in [0, limit), with some on either side.
 xg_instruction *indices_of(scope *self, xg_type type, xg_list sizes, int64_t limit);
 value new_parameter(scope *self, xg_type type, xg_list sizes);
+value new_constant(scope *self, xg_type type, xg_list sizes);  // It is not offered.
 
 // ---- Operations. Each offers its results, or adds nothing if its draw does not fit.
 
@@ -117,9 +118,9 @@ operation add_reduce, add_argmax, add_centering, add_softmax, add_statistics, ad
     add_scan, add_scan_operation, add_ladder, add_select_and_scatter, add_sort, add_long_sort,
     add_top_k;
 operation add_gather, add_scatter, add_row_scatter;
-operation add_chain, add_pooling, add_streamed_reductions, add_pairs;
+operation add_chain, add_pooling, add_long_window, add_streamed_reductions, add_pairs;
 operation add_layer, add_wide_layer, add_attention;
-operation add_dot, add_convolution, add_fft, add_linear_solve;
+operation add_dot, add_integer_dot, add_packed_weights, add_convolution, add_fft, add_linear_solve;
 operation add_cell, add_stencil;
 operation add_while, add_recurrence, add_ragged_loop, add_conditional, add_call;
 void add_operations(scope *self, int count);
@@ -147,5 +148,6 @@ void offer_reduce_window(scope *self, value operand, const xg_window_dimension *
                          xg_list result_sizes, bool may_be_all_padding);
 // Fills in the attributes, and the sizes of the input, the kernel and the result.
 void draw_planar_convolution(scope *self, xg_convolution_attributes *numbers, xg_list *out_sizes);
+void draw_colour_filter(scope *self, xg_convolution_attributes *numbers, xg_list *out_sizes);
 
 #endif
