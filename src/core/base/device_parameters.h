@@ -102,13 +102,14 @@
   X(library_wide_stage_time, 300,   "ns",     "fit: the same for wider types") \
   X(library_split_time,      3300,  "ns",     "fit: what splitting a contraction adds") \
   X(library_split_share,     0.35,  "",       "fit: of the rate, with a split contraction") \
-  X(solver_share,            0.5,   "",       "guess: of a product's rate, in a factorization") \
-  X(cholesky_column_time,    450,   "ns",     "guess: one column of cuSOLVER's potrf") \
-  X(lu_column_time,          2500,  "ns",     "guess: the same of getrf") \
-  X(qr_column_time,          4000,  "ns",     "guess: the same of geqrf") \
-  X(q_column_time,           1000,  "ns",     "guess: the same of orgqr") \
-  X(eigh_column_time,        14e3,  "ns",     "guess: the same of syevd") \
-  X(svd_column_time,         120e3, "ns",     "guess: the same of gesvd") \
+  X(solver_share,            0.7,   "",       "fit, H100: of a product's rate, in a factorization") \
+  X(solver_filling_columns,  3000,  "",       "fit, H100: so many leave no room for another") \
+  X(cholesky_column_time,    300,   "ns",     "fit, H100: one column of cuSOLVER's potrf") \
+  X(lu_column_time,          2100,  "ns",     "fit, H100: the same of getrf") \
+  X(qr_column_time,          4000,  "ns",     "fit, H100: the same of geqrf") \
+  X(q_column_time,           800,   "ns",     "fit, H100: the same of orgqr") \
+  X(eigh_column_time,        11e3,  "ns",     "fit, H100: the same of syevd") \
+  X(svd_column_time,         85e3,  "ns",     "fit, H100: the same of gesvd") \
   X(solve_row_time,          340,   "ns",     "fit: one row of a triangular solve") \
   X(solve_matrix_time,       0.33,  "ns",     "fit: one matrix of a batch")
 // clang-format on

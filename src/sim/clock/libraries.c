@@ -43,10 +43,11 @@ static xg_sim_prediction predict_factorization(const xg_device_parameters *devic
   double floor =
       memory_time + call->operations / arithmetic_rate(device, call) / device->solver_share;
   double time = device->library_time + floor + call->depth * column_time(device, call->routine);
-  return (xg_sim_prediction){.seconds = 1e-9 * time,
-                             .floor_seconds = 1e-9 * floor,
-                             .bound = 2 * floor > time ? "fma" : "latency",
-                             .device_share = floor / time};
+  return (xg_sim_prediction){
+      .seconds = 1e-9 * time,
+      .floor_seconds = 1e-9 * floor,
+      .bound = 2 * floor > time ? "fma" : "latency",
+      .device_share = fmax(floor / time, fmin(1, call->depth / device->solver_filling_columns))};
 }
 
 static bool reaches_host(const xg_sim_call *call) {
