@@ -114,6 +114,7 @@ static const xg_pass passes[] = {
     {XG_CUSOLVER_PASS, xg_fit_cusolver_calls, .required = false},
     {"attention", xg_fuse_attention, .applies = runs_all},
     {"pack-masks", xg_pack_masks, .applies = runs_all},
+    {"join-gradients", xg_join_attention_results, .applies = runs_all},
     {"reuse-activations", xg_reuse_activations, .required = false},
     {"lower-convolutions", xg_lower_convolutions, .required = false},
     {"unroll-short-loops", xg_unroll_short_loops, .applies = runs_all},
@@ -145,6 +146,7 @@ static const xg_pass passes[] = {
     {resident_loops, xg_make_loops_resident, .applies = runs_all},
     {"rotate-loops", xg_rotate_loops, .required = false},
     {"speculate-iterations", xg_speculate_iterations, .applies = runs_all},
+    {"estimate-exponentials", xg_estimate_exponentials, .applies = runs_all},
     {tiled_products, xg_offer_tiled_products, .applies = tiles_products},
     XG_TECHNIQUES(XG_AS_PASS)  // These say what the kernels that fusion weighs may do.
     {"fuse", fuse, .required = true},

@@ -28,6 +28,10 @@ xg_status xg_batch_loop_products(xg_module *module, void *target);
 xg_status xg_fuse_attention(xg_module *module, void *target);
 // Gives attention the masks that it reads for each score as bits.
 xg_status xg_pack_masks(xg_module *module, void *target);
+// Lets a softmax between 16-bit values take estimates of its exponentials.
+xg_status xg_estimate_exponentials(xg_module *module, void *target);
+// Lets the launches of a gradient write into the concatenation of their results.
+xg_status xg_join_attention_results(xg_module *module, void *target);
 xg_status xg_reuse_activations(xg_module *module, void *target);
 // Makes heroes of the convolutions that are worth a kernel of their own.
 xg_status xg_lower_convolutions(xg_module *module, void *target);

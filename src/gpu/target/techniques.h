@@ -14,6 +14,8 @@
   X(WINDOW_TILES, "window-tiles")                     \
   X(REGISTER_TILES, "register-tiles")                 \
   X(PREFETCH, "prefetch")                             \
+  X(EXACT_ROWS, "exact-rows")                         \
+  X(EARLY_STREAMS, "early-streams")                   \
   X(KEPT_WEIGHTS, "kept-weights")                     \
   X(REGISTER_OPERANDS, "register-operands")           \
   X(EIGHT_WARPS, "eight-warps")                       \

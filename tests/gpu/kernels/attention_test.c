@@ -25,6 +25,7 @@ typedef struct {
   const char *order;    // Of q, k and v in memory. Default: row-major.
   const char *finish;   // From `scores` to `out`. Default: SOFTMAX, then DOT.
   const char *pull;     // From `dout` to `dp`. Default: their product.
+  const char *results;  // From the gradients to the root. Default: a tuple.
   bool has_statistics;  // A small kernel follows a lone launch.
   test_options options;
 } attention_case;
@@ -181,7 +182,8 @@ static const char gradient[] = FILL("zeros", "f32", "0")
     "dk = $t[$b,$h,$k,$d] dot(ds, q), lhs_batch_dims={0,1}, lhs_contracting_dims={2,3}, "
     "rhs_batch_dims={0,2}, rhs_contracting_dims={3,1}\n"
     "dv = $t[$b,$h,$d,$k] dot(dout, rounded), lhs_batch_dims={0,1}, lhs_contracting_dims={2,3}, "
-    "rhs_batch_dims={0,1}, rhs_contracting_dims={2,3}\n"
+    "rhs_batch_dims={0,1}, rhs_contracting_dims={2,3}\n";
+static const char separate_gradients[] =
     "ROOT all = ($t[$R,$d], $t[$R,$d], $t[$b,$h,$k,$d], $t[$b,$h,$d,$k]) tuple(out, dq, dk, dv)\n";
 
 static void append_expanded(xg_text *text, const attention_case *row, const char *pattern) {
@@ -211,6 +213,9 @@ static const char *text_of(const attention_case *row) {
                          : row->pull        ? row->pull
                                             : PULL("dp"),
                          row->has_gradient ? gradient : "",
+                         !row->has_gradient ? ""
+                         : row->results     ? row->results
+                                            : separate_gradients,
                          "}\n"};
   xg_text text = {0};
   for (int i = 0; i < XG_LENGTH(parts); i++) append_expanded(&text, row, parts[i]);
@@ -574,6 +579,43 @@ START_TEST(attention_on_attention_keeps_no_scores) {
 }
 END_TEST
 
+// clang-format off
+#define JOINED(parts, dimension, other)                                    \
+  "a = $t[$b,$h,$q,$d] reshape(dq)\n"                                      \
+  "c = $t[$b,$h,$k,$d] transpose(dv), dimensions={0,1,3,2}\n"              \
+  "joined = concatenate(" parts "), dimensions={" dimension "}\n"          \
+  "ROOT all = tuple(" other ", joined)\n"
+static const struct {
+  attention_case row;
+  int saved_launches;
+} joined_cases[] = {
+    {{"bf16", {1, 2, 1, 136, 136, 16}, CAUSAL, true, .results = JOINED("a, dk, c", "3", "out")}, 1},
+    {{"f32", {2, 1, 1, 33, 21, 19}, CAUSAL, true, .results = JOINED("c, a, dk", "2", "out")}, 1},
+    {{"bf16", {1, 1, 1, 20, 20, 256}, CAUSAL, true, .results = JOINED("a, c, dk", "0", "out")}, 1},
+    // One of a launch's results is needed by itself.
+    {{"f16", {1, 1, 1, 20, 20, 16}, CAUSAL, true, .results = JOINED("a, dk, c", "3", "out, dk")}, 0},
+};
+// clang-format on
+
+START_TEST(gradients_are_written_into_their_concatenation) {
+  const attention_case *row = &joined_cases[_i].row;
+  test_run joined = run_case(row, (test_options){.runs = 2});
+  test_run apart =
+      compile_text(text_of(row), (test_options){.disabled_pass = "join-gradients"}, XG_STAGE_PLAN);
+  ck_assert_int_eq(count_fusions(apart.module, NULL) - count_fusions(joined.module, NULL),
+                   joined_cases[_i].saved_launches);
+}
+END_TEST
+
+// Only a block that streams early has to start over for its fully masked rows.
+START_TEST(a_gradient_may_read_its_maxima_first) {
+  attention_case row = {"f16", {1, 1, 1, 130, 260, 16}, LATE_START("-1e30"), .has_gradient = true};
+  int64_t early = tensor_operations(row);
+  row.options.disabled_pass = "early-streams";
+  ck_assert_int_lt(tensor_operations(row), early);
+}
+END_TEST
+
 // Each run of the simulator starts the blocks in another order.
 START_TEST(split_keys_give_the_same_bits) {
   attention_case row = {"f32", {1, 1, 2, 1, 1500, 16}, .change = UNMASKED};
@@ -619,6 +661,9 @@ XG_TEST_SUITE(attention, tests) {
                       XG_LENGTH(tuned_cases));
   tcase_add_test(tests, constant_masks_skip_tiles_only_if_they_are_regular);
   tcase_add_loop_test(tests, a_peaked_softmax_has_no_gradient, 0, 2);
+  tcase_add_loop_test(tests, gradients_are_written_into_their_concatenation, 0,
+                      XG_LENGTH(joined_cases));
+  tcase_add_test(tests, a_gradient_may_read_its_maxima_first);
   tcase_add_test(tests, training_keeps_no_scores);
   tcase_add_test(tests, attention_on_attention_keeps_no_scores);
   tcase_add_test(tests, split_keys_give_the_same_bits);

@@ -28,11 +28,23 @@
   " s = f32[" columns                               \
   "] reduce(d, zero), dimensions={0}, to_apply=add" \
   " ROOT t = tuple(d, s) }"
+#define HALF_ROWS_AND_COLUMNS(rows, columns)        \
+  CENTRED("bf16", rows, columns)                    \
+  " s = f32[" columns                               \
+  "] reduce(d, zero), dimensions={0}, to_apply=add" \
+  " ROOT t = tuple(bf16[" rows "," columns "] convert(d), s) }"
 #define SOFTMAX(type, rows, columns)                \
   CENTRED(type, rows, columns)                      \
   " e = exponential(d) s = f32[" rows               \
   "] reduce(e, zero), dimensions={1}, to_apply=add" \
   " c = f32[" rows "," columns "] broadcast(s), dimensions={0} ROOT y = divide(e, c) }"
+#define HALF_SOFTMAX(rows, columns)                 \
+  CENTRED("bf16", rows, columns)                    \
+  " e = exponential(d) s = f32[" rows               \
+  "] reduce(e, zero), dimensions={1}, to_apply=add" \
+  " c = f32[" rows "," columns                      \
+  "] broadcast(s), dimensions={0}"                  \
+  " y = bf16[" rows "," columns "] convert(divide(e, c)) ROOT t = tuple(y, s) }"
 #define PAIRS(count)                                                  \
   REDUCERS "p = f32[" count "] parameter(0) a = f32[" count "," count \
            "] broadcast(p), dimensions={0}"                           \
@@ -48,8 +60,10 @@ static const struct {
     {COLUMNS("bf16", "2100", "24"), "prefetch", "\"prefetch_stages\"", 90},
     {ROWS_AND_COLUMNS("f32", "801", "128"), "prefetch", "\"prefetch_stages\"", 90},
     {ROWS_AND_COLUMNS("bf16", "101", "600"), "prefetch", "\"prefetch_stages\"", 90},
+    {HALF_ROWS_AND_COLUMNS("101", "384"), "exact-rows", "\"lanes\":4,\"row_threads\":32", 90},
     {SOFTMAX("f32", "3", "17001"), "prefetch", "\"refills\"", 86},
     {SOFTMAX("bf16", "3", "25003"), "prefetch", "\"refills\"", 86},
+    {HALF_SOFTMAX("5", "300"), "estimate-exponentials", "result_accuracy", 90},
     {PAIRS("512"), "register-tiles", "\"lanes\":8", 90},
 };
 
@@ -72,6 +86,15 @@ START_TEST(techniques_apply_unless_disabled) {
 }
 END_TEST
 
+// Their bits would show in the result, or their operands have all the bits of an f32.
+START_TEST(exponentials_stay_accurate_in_f32) {
+  const char *text = _i ? SOFTMAX("bf16", "5", "300") : SOFTMAX("f32", "5", "300");
+  test_run run = compile_text(text, (test_options){0}, XG_STAGE_PLAN);
+  ck_assert_ptr_null(strstr(print_module(run.module), "result_accuracy"));
+}
+END_TEST
+
 XG_TEST_SUITE(prefetch, cases) {
   tcase_add_loop_test(cases, techniques_apply_unless_disabled, 0, XG_LENGTH(reductions));
+  tcase_add_loop_test(cases, exponentials_stay_accurate_in_f32, 0, 2);
 }

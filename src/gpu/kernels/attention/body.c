@@ -48,14 +48,37 @@ static bool is_fold(const xg_instruction *instruction) {
 }
 
 static xg_attention_part describe_fold(xg_attention_config *config, const xg_instruction *result) {
-  while (!is_fold(result)) result = result->operands[0];
-  xg_attention_part fold = {result, add_streamed(config, result), result->operands[0], 1};
+  const xg_instruction *step = result;
+  while (!is_fold(step)) step = step->operands[0];
+  xg_attention_part fold = {step, add_streamed(config, step), step->operands[0], 1,
+                            .result = result};
   if (fold.weights->shape->type != XG_F32) fold.weights = fold.weights->operands[0];
   // Unscaled weights could overflow f16.
   if (fold.streamed >= 0 && config->kind != XG_SOFTMAX_OVER_KEYS && config->type != XG_F16 &&
       xg_is_scaling(fold.weights, &fold.scale))
     fold.weights = fold.weights->operands[0];
   return fold;
+}
+
+static void read_placed_folds(xg_attention_config *config, const xg_instruction *array) {
+  if (array->opcode == XG_OPCODE_PARAMETER) config->updated = xg_operand_behind(config, array);
+  if (array->opcode != XG_OPCODE_DYNAMIC_UPDATE_SLICE) return;
+  read_placed_folds(config, array->operands[0]);
+  assert(config->fold_count < XG_MAX_FOLDS);
+  xg_attention_part *fold = &config->folds[config->fold_count++];
+  *fold = describe_fold(config, array->operands[1]);
+  fold->placement = array;
+}
+
+static void read_folds(xg_attention_config *config) {
+  if (xg_attention_places_results(config->hero)) {
+    read_placed_folds(config, config->body->root);
+    return;
+  }
+  config->fold_count = xg_output_count(config->body);
+  assert(config->fold_count <= XG_MAX_FOLDS);
+  for (int i = 0; i < config->fold_count; i++)
+    config->folds[i] = describe_fold(config, xg_output(config->body, i));
 }
 
 static bool has_shape_of_scores(const xg_attention_config *config,
@@ -115,10 +138,8 @@ static void read_operations(xg_attention_config *config) {
 
 void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out_config) {
   xg_attention_config *config = out_config;
-  *config = (xg_attention_config){.hero = hero,
-                                  .body = hero->called[0],
-                                  .kind = xg_attention_kind_of(hero),
-                                  .fold_count = xg_output_count(hero->called[0])};
+  *config = (xg_attention_config){
+      .hero = hero, .body = hero->called[0], .kind = xg_attention_kind_of(hero)};
   XG_EACH(instruction, config->body) {
     if (instruction->opcode != XG_OPCODE_DOT || is_fold(instruction)) continue;
     assert(config->product_count < XG_MAX_PRODUCTS);
@@ -129,9 +150,8 @@ void xg_read_attention_body(const xg_instruction *hero, xg_attention_config *out
     config->rows = instruction->shape->dimensions[1];
     config->columns = instruction->shape->dimensions[2];
   }
-  assert(config->product_count > 0 && config->fold_count <= XG_MAX_FOLDS);
-  for (int i = 0; i < config->fold_count; i++)
-    config->folds[i] = describe_fold(config, xg_output(config->body, i));
+  assert(config->product_count > 0);
+  read_folds(config);
   read_operations(config);
 }
 
@@ -192,6 +212,13 @@ static xg_index index_in(xg_algebra *algebra, const xg_instruction *result, xg_i
 
 xg_expression xg_attention_result_offset(xg_algebra *algebra, const xg_attention_config *config,
                                          int fold, xg_index index) {
-  const xg_instruction *result = xg_output(config->body, fold);
-  return xg_linearize(algebra, index_in(algebra, result, index), xg_index_space(result));
+  const xg_instruction *result = config->folds[fold].result, *whole = config->folds[fold].placement;
+  index = index_in(algebra, result, index);
+  if (!whole) return xg_linearize(algebra, index, xg_index_space(result));
+  xg_index placed = xg_new_index(algebra, index.rank);
+  for (int i = 0; i < index.rank; i++) {
+    const xg_literal *start = whole->operands[2 + i]->attributes.literal;
+    placed.at[i] = xg_affine(algebra, index.at[i], 1, (int64_t)xg_literal_get_double(start, 0));
+  }
+  return xg_linearize(algebra, placed, xg_index_space(whole));
 }

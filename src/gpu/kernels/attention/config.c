@@ -29,7 +29,7 @@ static int64_t shared_bytes(const xg_attention_config *config) {
   for (int i = 0; i < config->fold_count; i++)
     if (config->folds[i].streamed >= 0)
       results +=
-          xg_tile_bytes(config->column_warps > 1 ? XG_F32 : xg_output(config->body, i)->shape->type,
+          xg_tile_bytes(config->column_warps > 1 ? XG_F32 : config->folds[i].result->shape->type,
                         xg_tile_rows(config) * config->column_warps,
                         xg_padded_width_of(config->folds[i].instruction) + XG_FRAGMENT_COLUMNS);
   return xg_max(operands, results);

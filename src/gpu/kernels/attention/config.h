@@ -25,6 +25,8 @@ typedef struct {
   // A fold consumes `weights`, unrounded, and its result is multiplied by `scale` in the end.
   const xg_instruction *weights;
   double scale;
+  // What a fold becomes, and the update that places that in a larger array, if any.
+  const xg_instruction *result, *placement;
 } xg_attention_part;
 
 // Parameters that are broadcast to the scores, and vary along at most one side of them.
@@ -42,6 +44,7 @@ typedef struct {
   int product_count, fold_count, streamed_count;
   xg_attention_part products[XG_MAX_PRODUCTS], folds[XG_MAX_FOLDS];  // Folds in result order.
   const xg_instruction *streamed[XG_MAX_STREAMED];
+  const xg_instruction *updated;  // The operand in which results are placed, or NULL.
   xg_attention_vectors along_rows, along_columns;
   bool reads_each_score;  // Some parameter, such as a bias, varies along both.
   // exp(scores - maximum), and outside a softmax that maximum, a vector for the queries. Or NULL.

@@ -22,7 +22,8 @@ typedef struct {
   xg_vector_staging staging;
   xg_mask_loader mask_loader;
   xg_tile_range range;
-  xg_value use_of_tile_zero;  // What to add to a tile for its use of the rings.
+  xg_value use_of_tile_zero;    // What to add to a tile for its use of the rings.
+  xg_value has_unsafe_maximum;  // Among those that a gradient is given.
 } consumer;
 
 // Turns. A consumer waits at a named barrier of its own, at which the one before it arrives.
@@ -257,13 +258,15 @@ static void tell_producer(const consumer *self, bool starts_over) {
 }
 
 // Returns whether the block has to start over.
-static xg_value attempt_softmax(consumer *self, xg_value is_second) {
+static xg_value attempt_folds(consumer *self, xg_value is_second) {
   xg_kernel *kernel = self->kernel;
   xg_tile_range live = self->shared->range;
   xg_value uses = xg_subtract(kernel, live.end, live.begin);
   uses = xg_select(kernel, is_second, uses, xg_s32(kernel, 0));
   fold_tiles(self, xg_all_tiles_if(self->block, is_second, live), uses);
-  xg_value is_unsafe = xg_emit_has_unsafe_maximum(self->block, self->shared->masking.floor);
+  xg_value is_unsafe = self->config->maximum
+                           ? self->has_unsafe_maximum
+                           : xg_emit_has_unsafe_maximum(self->block, self->shared->masking.floor);
   is_unsafe = xg_and(kernel, is_unsafe, xg_emit_skips_tiles(self->block, self->range));
   return holds_in_warp(kernel, xg_any_thread(kernel, is_unsafe));
 }
@@ -272,7 +275,7 @@ static xg_value attempt_softmax(consumer *self, xg_value is_second) {
 static void fold_tiles_safely(consumer *self) {
   xg_kernel *kernel = self->kernel;
   xg_variable is_second = xg_declare(kernel, xg_integer(kernel, XG_PRED, false));
-  XG_WHILE(kernel, attempt_softmax(self, xg_read(kernel, is_second))) {
+  XG_WHILE(kernel, attempt_folds(self, xg_read(kernel, is_second))) {
     xg_keep_rolled(kernel);
     tell_producer(self, true);
     xg_warp_barrier(kernel);  // Or ptxas takes the whole loop for divergent.
@@ -314,6 +317,8 @@ void xg_consume_attention(xg_elemental *emitter, void *state, xg_expression numb
   block->proved_row = xg_scale_add(emitter->algebra, number, XG_WARPGROUP_ROWS, block->first_row);
   block->proved_rows = XG_WARPGROUP_ROWS;
   xg_preload_vectors(block, NULL);
+  if (self.config->maximum && shared->config->consumers_judge_maxima)
+    self.has_unsafe_maximum = xg_inspect_maxima(block, shared->masking.floor);
   prepare_residents(&self, number);
   if (xg_may_start_over(shared)) {
     fold_tiles_safely(&self);

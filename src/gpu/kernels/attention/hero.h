@@ -7,6 +7,9 @@
 //  - *Folds* consume such *weights* along the columns: a sum, a maximum, or a dot with a
 //    [batches, columns, width] matrix.
 //  - Each result is a fold, perhaps converted, reshaped and transposed.
+//  - Or all of those are *placed* in one result, by updates at constant positions. The array that
+//    they update is a parameter, which changes in place, or else a constant that is never stored,
+//    since later launches overwrite all the rest.
 // No fold depends on another, except in a *softmax*. Its results are the maximum of the scores, the
 // sum of exp(scores - maximum), and perhaps their dot, which may be divided by that sum, or
 // multiplied by exp(maximum - logsumexp). Before the dot, parameters may multiply the exponentials
@@ -38,6 +41,9 @@ static inline bool xg_keeps_softmax_exact(const xg_target *target, xg_type matri
 
 const xg_backend_config *xg_attention_hero_config(xg_attention_kind kind);  // For a hero.
 xg_attention_kind xg_attention_kind_of(const xg_instruction *hero);
+static inline bool xg_attention_places_results(const xg_instruction *hero) {
+  return hero->called[0]->root->opcode == XG_OPCODE_DYNAMIC_UPDATE_SLICE;
+}
 
 // How long one block takes, launch included. Fails if no tiling fits the target's shared memory.
 bool xg_estimate_attention(const xg_target *target, const xg_instruction *hero,

@@ -66,7 +66,7 @@ static void write_dots(const xg_attention_block *block) {
     for (int line = 0; line < xg_lines_of(config) && config->folds[i].scale != 1; line++)
       xg_combine_line(emitter->kernel, XG_OPCODE_MULTIPLY, block->dots[i], line,
                       xg_float(emitter->kernel, XG_F32, config->folds[i].scale));
-    tiles[i] = xg_new_result_tile(emitter->kernel, xg_output(config->body, i)->shape->type,
+    tiles[i] = xg_new_result_tile(emitter->kernel, config->folds[i].result->shape->type,
                                   xg_tile_rows(config), block->dots[i].columns,
                                   result_lies_by_columns(block, i));
     xg_store_sums(emitter, block->dots[i], tiles[i], block->warp_row, zero);

@@ -27,8 +27,9 @@ static void set_matrix_reads(const xg_instruction *matrix, double count, double 
 static const double *count_reads(xg_arena *arena, const xg_attention_config *config) {
   double *reads = XG_NEW_ARRAY(arena, double, config->hero->operand_count);
   for (int i = 0; i < config->hero->operand_count; i++)
-    reads[i] = fmax(1, score_count(config) / SCORES_PER_LOAD /
-                           (double)xg_element_count(config->hero->operands[i]->shape));
+    if (config->hero->operands[i] != config->updated)
+      reads[i] = fmax(1, score_count(config) / SCORES_PER_LOAD /
+                             (double)xg_element_count(config->hero->operands[i]->shape));
   for (int i = 0; i < config->product_count; i++)
     set_matrix_reads(config->products[i].instruction->operands[0], (double)config->splits.count,
                      reads);
@@ -46,9 +47,19 @@ static bool computes_mask_words(const xg_section *section, const xg_instruction 
   return false;
 }
 
+static bool place_results(const xg_section *section, xg_node *hero,
+                          const xg_attention_config *config) {
+  if (!xg_attention_places_results(hero->instruction)) return true;
+  for (int i = 0; i < config->fold_count; i++)
+    hero->reach += (double)xg_element_count(config->folds[i].result->shape);
+  if (!config->updated) return true;
+  hero->updates = xg_input_behind_reshapes(section, config->updated);
+  return hero->updates != NULL;
+}
+
 bool xg_analyze_attention(xg_section *section, xg_node *hero, const xg_attention_config *config) {
   xg_hero_usage usage = {.reads = count_reads(section->arena, config)};
-  if (computes_mask_words(section, hero->instruction) ||
+  if (computes_mask_words(section, hero->instruction) || !place_results(section, hero, config) ||
       !xg_analyze_around_hero(section, hero, usage))
     return false;
   section->blocks = config->batches * config->row_tiles * config->splits.count;

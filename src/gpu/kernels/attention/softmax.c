@@ -152,7 +152,7 @@ static xg_value nan_unless_finite(xg_kernel *kernel, xg_value maximum, xg_value 
 
 static xg_value emit_final_factor(xg_kernel *kernel, const xg_attention_config *config,
                                   xg_value maximum, xg_value sum) {
-  const xg_instruction *step = xg_output(config->body, XG_SOFTMAX_DOT);
+  const xg_instruction *step = config->folds[XG_SOFTMAX_DOT].result;
   while (step->operand_count == 1) step = step->operands[0];
   if (step->opcode == XG_OPCODE_DOT) return nan_unless_finite(kernel, maximum, number(kernel, 1));
   if (step->opcode == XG_OPCODE_DIVIDE) return xg_emit_reciprocal(kernel, sum);

@@ -2,6 +2,7 @@
 // fill the rings, is left to mma.sync.
 #include "gpu/cost/table.h"
 #include "gpu/kernels/attention/warpgroups.h"
+#include "gpu/target/techniques.h"
 #include "gpu/target/tuning.h"
 
 enum {
@@ -67,7 +68,7 @@ static bool share_memory(const xg_target *target, xg_warpgroup_attention_config 
   int64_t room = target->shared_bytes_per_block - XG_SWIZZLE_PERIOD, stage = 0, results = 0;
   for (int i = 0; i < base->fold_count; i++)
     if (base->folds[i].streamed >= 0)
-      results += xg_tile_bytes(xg_output(base->body, i)->shape->type, xg_tile_rows(base),
+      results += xg_tile_bytes(base->folds[i].result->shape->type, xg_tile_rows(base),
                                xg_swizzled_width_of(base->folds[i].instruction));
   if (results > room) return false;
   room -= xg_staged_vector_bytes(base);
@@ -168,6 +169,8 @@ bool xg_configure_warpgroup_attention(xg_section *section, xg_node *hero, int va
   for (int i = 0; i < base->streamed_count; i++)
     if (!lay_out(section, base, base->streamed[i], &config->streams[i])) return false;
   if (!choose_tiling(target, config) || !xg_analyze_attention(section, hero, base)) return false;
+  config->consumers_judge_maxima = base->kind == XG_SOFTMAX_OVER_KEYS ||
+                                   (base->maximum && xg_allows(target, XG_TECHNIQUE_EARLY_STREAMS));
   map_matrices(section, config);
   xg_use_roles(section, config->roles);
   add_costs(section, config);

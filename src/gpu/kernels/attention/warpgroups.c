@@ -10,7 +10,7 @@ static void make_rings(xg_warpgroup_block *self) {
   self->resident_ring = xg_new_ring(kernel, 1, 1, config->row_warps);
   for (int i = 0; i < config->streamed_count; i++)
     self->rings[i] = xg_new_ring(kernel, self->config->stages, 1, config->row_warps);
-  if (config->kind == XG_SOFTMAX_OVER_KEYS) {
+  if (self->config->consumers_judge_maxima) {
     self->verdict_ring = xg_new_ring(kernel, 1, config->row_warps, 1);
     self->verdict = xg_shared_array(kernel, XG_PRED, (int64_t)config->row_warps * XG_WARP_SIZE);
   }
@@ -92,7 +92,7 @@ static xg_tile_range find_range(xg_warpgroup_block *self) {
   xg_kernel *kernel = block->emitter->kernel;
   xg_tile_range range = xg_find_live_tiles(block, &self->masking);
   range.end = xg_maximum_integer(kernel, range.end, 1);
-  if (!block->config->maximum) return range;
+  if (!block->config->maximum || self->config->consumers_judge_maxima) return range;
   return xg_all_tiles_if(block, xg_inspect_maxima(block, self->masking.floor), range);
 }
 

@@ -14,6 +14,8 @@ typedef struct {
   bool overlaps;
   xg_mapped_matrix residents[XG_MAX_PRODUCTS], streams[XG_MAX_STREAMED];
   bool is_computed[XG_MAX_PRODUCTS];  // A resident that TMA cannot read, so the consumers fill it.
+  // Streams start on the live tiles before anyone knows whether skipping the others is safe.
+  bool consumers_judge_maxima;
 } xg_warpgroup_attention_config;
 
 // In whole panels of a swizzled tile. TMA fills the rest with zeros.
@@ -38,14 +40,14 @@ typedef struct {
   xg_ring resident_ring, rings[XG_MAX_STREAMED];
   xg_tile_range range;  // Never empty.
 
-  // For a softmax that may have to start over with all the tiles (see skipping.c).
+  // For a block that may have to start over with all the tiles (see skipping.c).
   xg_masking masking;
   xg_ring verdict_ring;
   xg_pointer verdict;  // Whether it does, from the consumers to the producer.
 } xg_warpgroup_block;
 
 static inline bool xg_may_start_over(const xg_warpgroup_block *self) {
-  return self->config->base.kind == XG_SOFTMAX_OVER_KEYS && self->masking.is_masked.handle;
+  return self->config->consumers_judge_maxima && self->masking.is_masked.handle;
 }
 
 // The consumers' code, after their residents have been asked for.

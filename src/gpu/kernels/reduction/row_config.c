@@ -143,6 +143,11 @@ static int64_t wanted_threads(const xg_section *section) {
   return (int64_t)section->target->multiprocessors * BLOCKS_PER_MULTIPROCESSOR * XG_BLOCK_THREADS;
 }
 
+// The row is loaded once. A guess puts the shuffles of a pass at a quarter of that wait.
+static double steps_in_registers(const xg_row_config *config) {
+  return 1 + 0.25 * config->pass_count;
+}
+
 static bool choose_registers(xg_section *section, xg_row_config *config) {
   int64_t vectors = config->domain.positions / config->lanes, rows = config->domain.results;
   bool is_heavy = section->code_size > LONG_CODE || config->column_heroes.count > 0;
@@ -174,8 +179,31 @@ static bool choose_registers(xg_section *section, xg_row_config *config) {
       xg_partial_bytes(config->column_heroes) * config->lanes * chunks <= FEW_COLUMN_BYTES;
   section->threads = xg_max(threads, merges_much ? 2 * XG_BLOCK_THREADS : XG_BLOCK_THREADS);
   section->copies = config->chunks * config->lanes;
-  // The row is loaded once. A guess puts the shuffles of a pass at a quarter of that wait.
-  section->serial_steps += 1 + 0.25 * config->pass_count;
+  section->serial_steps += steps_in_registers(config);
+  return true;
+}
+
+// A row of three times a power of two vectors would leave a quarter of its threads idle. Half as
+// many threads take three half vectors each instead, and so also shuffle half as often. That needs
+// about 80 registers, and repays them only over many rows. By the clock, the gradient of a layer
+// norm of 8,192 x 768 takes 15 us for 20.
+static bool choose_exact_fit(xg_section *section, xg_row_config *config) {
+  enum { LANES = MAX_COLUMN_LANES / 2, CHUNKS = 3, RESIDENT_BLOCKS = 3 };
+  int64_t columns = config->domain.positions, threads = columns / LANES / CHUNKS;
+  if (!xg_allows(section->target, XG_TECHNIQUE_EXACT_ROWS) || config->column_heroes.count == 0 ||
+      config->lanes != MAX_COLUMN_LANES || section->code_size > LONG_CODE ||
+      xg_partial_bytes(config->column_heroes) * MAX_COLUMN_LANES > FEW_COLUMN_BYTES)
+    return false;
+  if (threads < XG_WARP_SIZE || threads > XG_BLOCK_THREADS ||
+      xg_ceil_power_of_two(threads) * LANES * CHUNKS != columns ||
+      config->domain.results * threads < 2 * wanted_threads(section))
+    return false;
+  config->lanes = LANES;
+  config->chunks = CHUNKS;
+  config->row_threads = threads;
+  section->copies = CHUNKS * LANES;
+  section->resident_blocks = RESIDENT_BLOCKS;
+  section->serial_steps += steps_in_registers(config);
   return true;
 }
 
@@ -225,7 +253,8 @@ static bool choose_geometry(xg_section *section, xg_row_config *config) {
   if (config->has_ragged_ends) config->pitch = xg_common_row_pitch(section, config);
   config->has_ragged_ends &= config->pitch > 0;
   if (config->has_ragged_ends) config->lanes = preferred;
-  if (config->has_ragged_ends || !choose_registers(section, config)) {
+  if (config->has_ragged_ends ||
+      !(choose_exact_fit(section, config) || choose_registers(section, config))) {
     if (config->column_heroes.count > 0) return false;
     choose_loop(section, config);
   }
@@ -234,7 +263,9 @@ static bool choose_geometry(xg_section *section, xg_row_config *config) {
   if (config->column_heroes.count > 0) {
     int64_t blocks = xg_min(
         xg_max(config->row_groups / ROW_GROUPS_PER_BLOCK, xg_min(config->row_groups, FEW_BLOCKS)),
-        wanted_threads(section) / section->threads);
+        section->resident_blocks
+            ? (int64_t)section->resident_blocks * section->target->multiprocessors
+            : wanted_threads(section) / section->threads);
     config->split = xg_reserve_split_reduction(section, config->column_heroes, 1, blocks, columns);
     section->serial_steps *= ceil((double)config->row_groups / (double)blocks);
     section->blocks = blocks;

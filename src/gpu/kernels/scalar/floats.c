@@ -4,6 +4,7 @@
 
 #include "core/literal/literal.h"
 #include "core/passes/toolkit.h"
+#include "gpu/kernels/scalar/accuracy.h"
 #include "gpu/kernels/scalar/operations.h"
 
 static const char *const library_names[XG_OPCODE_COUNT] = {
@@ -86,6 +87,15 @@ xg_value xg_emit_rsqrt(xg_kernel *kernel, const xg_instruction *rsqrt, xg_value 
   return value.type == XG_F32 && lower_bound(rsqrt->operands[0], SEARCH_DEPTH) >= FLT_MIN
              ? estimate(kernel, "rsqrt.approx.ftz.f32", value)
              : xg_emit_unary(kernel, XG_OPCODE_RSQRT, value);
+}
+
+// Squaring its root reaches subnormal results in fewer instructions than ex2 takes for them.
+xg_value xg_emit_exponential(xg_kernel *kernel, const xg_instruction *exponential, xg_value value) {
+  const xg_accuracy *accuracy = exponential->attributes.accuracy;
+  if (value.type != XG_F32 || !accuracy || accuracy->ulps < XG_ESTIMATED_EXPONENTIAL_ULPS)
+    return xg_emit_unary(kernel, XG_OPCODE_EXPONENTIAL, value);
+  xg_value root = estimate(kernel, "ex2.approx.ftz.f32", scale(kernel, value, M_LOG2E / 2));
+  return xg_multiply(kernel, root, root);
 }
 
 xg_value xg_emit_float_operation(xg_kernel *kernel, xg_opcode opcode, xg_type final_type,

@@ -20,6 +20,7 @@ xg_value xg_emit_float_quotient(xg_kernel *kernel, xg_type final_type, xg_value 
 // Of any type. Where its operands come from may allow a cheaper method.
 xg_value xg_emit_divide(xg_kernel *kernel, const xg_instruction *divide, xg_value dividend,
                         xg_value divisor);
+xg_value xg_emit_exponential(xg_kernel *kernel, const xg_instruction *exponential, xg_value value);
 xg_value xg_emit_rsqrt(xg_kernel *kernel, const xg_instruction *rsqrt,
                        xg_value value);  // Likewise.
 xg_value xg_emit_reduce_precision(xg_kernel *kernel, xg_value value, int exponent_bits,

@@ -129,6 +129,7 @@ static xg_value emit_one(xg_kernel *kernel, const xg_instruction *instruction,
     case XG_OPCODE_COMPARE:
       return xg_emit_compare(kernel, attributes->comparison, operands[0], operands[1]);
     case XG_OPCODE_DIVIDE: return xg_emit_divide(kernel, instruction, operands[0], operands[1]);
+    case XG_OPCODE_EXPONENTIAL: return xg_emit_exponential(kernel, instruction, operands[0]);
     case XG_OPCODE_RSQRT: return xg_emit_rsqrt(kernel, instruction, operands[0]);
     case XG_OPCODE_SELECT: return xg_select(kernel, operands[0], operands[1], operands[2]);
     case XG_OPCODE_FMA: return multiply_add(kernel, operands);
