@@ -75,8 +75,8 @@ START_TEST(eight_threads_compile_and_run_at_once) {
   for (int i = 0; i < ORDER; i++) twice_identity[i][i] = 2;
   options = plain_options();
   options.flags = 0;  // So that ptxas runs too, where there is one.
-  options.disabled_passes =
-      (const char *[]){"thin-products", "tiled-products", "persistent-loops", NULL};  // For cuBLAS.
+  options.disabled_passes = (const char *[]){"thin-products", "tiled-products", "persistent-loops",
+                                             "speculate-iterations", NULL};  // For cuBLAS.
   options.cache_directory = scratch_path("cache");
   device = open_simulator();
   shared = compile_with(module, options);
