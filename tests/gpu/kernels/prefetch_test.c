@@ -54,29 +54,26 @@
 
 static const struct {
   const char *text, *technique, *sign;  // What the kernel's configuration then holds.
-  int architecture;
 } reductions[] = {
-    {COLUMNS("f32", "1601", "32"), "prefetch", "\"prefetch_stages\"", 90},
-    {COLUMNS("bf16", "2100", "24"), "prefetch", "\"prefetch_stages\"", 90},
-    {ROWS_AND_COLUMNS("f32", "801", "128"), "prefetch", "\"prefetch_stages\"", 90},
-    {ROWS_AND_COLUMNS("bf16", "101", "600"), "prefetch", "\"prefetch_stages\"", 90},
-    {HALF_ROWS_AND_COLUMNS("101", "384"), "exact-rows", "\"lanes\":4,\"row_threads\":32", 90},
-    {SOFTMAX("f32", "3", "17001"), "prefetch", "\"refills\"", 86},
-    {SOFTMAX("bf16", "3", "25003"), "prefetch", "\"refills\"", 86},
-    {HALF_SOFTMAX("5", "300"), "estimate-exponentials", "result_accuracy", 90},
-    {PAIRS("512"), "register-tiles", "\"lanes\":8", 90},
+    {COLUMNS("f32", "1601", "32"), "prefetch", "\"prefetch_stages\""},
+    {COLUMNS("bf16", "2100", "24"), "prefetch", "\"prefetch_stages\""},
+    {ROWS_AND_COLUMNS("f32", "801", "128"), "prefetch", "\"prefetch_stages\""},
+    {ROWS_AND_COLUMNS("bf16", "101", "600"), "prefetch", "\"prefetch_stages\""},
+    {HALF_ROWS_AND_COLUMNS("101", "384"), "exact-rows", "\"lanes\":4,\"row_threads\":32"},
+    {HALF_SOFTMAX("5", "300"), "estimate-exponentials", "result_accuracy"},
+    {PAIRS("512"), "register-tiles", "\"lanes\":8"},
 };
 
-static xg_compiler_options one_multiprocessor(int architecture) {
+static xg_compiler_options one_multiprocessor(void) {
   xg_compiler_options options = {0};
-  XG_ASSERT_OK(xg_target_describe(runnable_architecture(architecture), &options.target));
+  XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &options.target));
   xg_resize_target(&test_arena, &options.target, 1, options.target.costs->bytes_per_second / 100,
                    1024);
   return options;
 }
 
 START_TEST(techniques_apply_unless_disabled) {
-  xg_compiler_options options = one_multiprocessor(reductions[_i].architecture);
+  xg_compiler_options options = one_multiprocessor();
   test_run run = run_text(reductions[_i].text, (test_options){.compiler = &options});
   const char *final = print_module(run.module);
   ck_assert_msg(strstr(final, reductions[_i].sign), "%s", strstr(final, "ENTRY"));

@@ -90,7 +90,7 @@ void add_centering(scope *self) {
   offer(self, operand);
 }
 
-// Over so many rows, or such long ones, that a miniature device's blocks each take several.
+// Over rows so many that a miniature device's blocks each take several, or so long that they loop.
 void add_streamed_reductions(scope *self) {
   static const int64_t lengths[] = {40, 256, 600, 1024, 15000, 30001};
   if (self->depth > 0 || !one_in(self, 2)) return;

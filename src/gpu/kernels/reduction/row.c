@@ -163,10 +163,11 @@ static void take_vector(const row_thread *self, const xg_row_pass *pass, xg_accu
   visit(self, pass, folds, column, config->lanes, NULL);
 }
 
-static void walk_vectors(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds,
-                         row_vectors vectors, xg_value member) {
+static void walk_vectors(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds) {
   xg_kernel *kernel = self->emitter->kernel;
   const xg_row_config *config = self->config;
+  row_vectors vectors = find_vectors(self);
+  xg_value member = xg_materialize(self->emitter, self->member, 0, vectors.count.type);
   XG_FOR(kernel, vector, member, vectors.count, config->row_threads * config->split.splits.count) {
     if (config->cached.count > 0) {
       xg_keep_rolled(kernel);
@@ -184,26 +185,6 @@ static void take_row(row_thread *self, xg_expression row) {
   self->row = xg_define(algebra, xg_clamp_below(algebra, row, rows), rows, 0);
 }
 
-// The next row may have one vector more than this one, or one fewer.
-static void walk_and_refill(const row_thread *self, const xg_row_pass *pass, xg_accumulators folds,
-                            row_vectors vectors, xg_value member) {
-  xg_kernel *kernel = self->emitter->kernel;
-  row_thread next = *self;
-  take_row(&next, xg_affine(self->emitter->algebra, self->row, 1, self->emitter->section->blocks));
-  row_vectors later = find_vectors(&next);
-  later.count = xg_select(kernel, next.has_row, later.count, xg_integer(kernel, member.type, 0));
-  XG_FOR(kernel, vector, member, xg_maximum(kernel, vectors.count, later.count),
-         self->config->row_threads) {
-    xg_keep_rolled(kernel);
-    XG_IF(kernel, xg_compare(kernel, XG_LT, vector, vectors.count)) {
-      take_vector(self, pass, folds, vectors, vector);
-    }
-    XG_IF(kernel, xg_compare(kernel, XG_LT, vector, later.count)) {
-      take_vector(&next, NULL, folds, later, vector);
-    }
-  }
-}
-
 // NULL takes back whatever was provided.
 static void provide_ends(const row_thread *self, const xg_lanes *ends) {
   for (int i = 0; i < self->config->cached.count; i++)
@@ -216,10 +197,7 @@ static void walk_loop(const row_thread *self, const xg_row_pass *pass, xg_accumu
   xg_elemental *emitter = self->emitter;
   xg_kernel *kernel = emitter->kernel;
   const xg_row_config *config = self->config;
-  row_vectors vectors = find_vectors(self);
-  xg_value member = xg_materialize(emitter, self->member, 0, vectors.count.type);
-  bool refills = config->refills_cache && pass == &config->passes[config->pass_count - 1];
-  (refills ? walk_and_refill : walk_vectors)(self, pass, folds, vectors, member);
+  walk_vectors(self, pass, folds);
   if (!pass) return;
   if (config->kept.value) xg_provide(emitter, config->kept.value->instruction, 0, (xg_lanes){0});
   provide_ends(self, self->ends);
@@ -295,7 +273,7 @@ static xg_accumulators walk_passes(row_thread *self, xg_expression row) {
   const xg_row_config *config = self->config;
   take_row(self, row);
   xg_accumulators folds = {0};
-  if (config->cached.count > 0 && !config->refills_cache) walk_loop(self, NULL, folds);
+  if (config->cached.count > 0) walk_loop(self, NULL, folds);
   if (config->has_ragged_ends) load_ends(self);
   load_row_inputs(self);
   if (config->cached.count > 0) xg_await_copies(emitter->kernel);
@@ -439,10 +417,6 @@ static void emit_row(xg_elemental *emitter, const xg_section *section) {
     emit_rows_and_columns(&self, block);
   } else if (config->split.splits.count > 1) {
     emit_shared_row(&self, block);
-  } else if (config->refills_cache) {
-    take_row(&self, block);
-    walk_loop(&self, NULL, (xg_accumulators){0});
-    walk_many_groups(&self);
   } else {
     walk_row_group(&self, block);
   }
@@ -455,7 +429,6 @@ static void print_row(xg_text *text, const xg_section *section) {
                                                 : "memory";
   xg_text_printf(text, ",\"lanes\":%d,\"row_threads\":%d,\"passes\":%d,\"row_in\":\"%s\"",
                  config->lanes, (int)config->row_threads, config->pass_count, home);
-  if (config->refills_cache) xg_text_append(text, ",\"refills\":true");
   xg_print_prefetch(text, &config->prefetch);
   xg_print_splits(text, &config->split.splits);
 }

@@ -45,9 +45,6 @@ typedef struct {
   xg_node_vector
       row_inputs;  // With such a cache, those, or their views, with an element for each row.
   xg_kept_value kept;
-  // Its cache leaves a block alone on its multiprocessor. So it stays for many rows, and fetches
-  // the next into the places that its last pass has done with.
-  bool refills_cache;
   xg_prefetch prefetch;      // Of the rows that a block takes one after another, for column heroes.
   xg_split_reduction split;  // Of the column heroes, or else of a row that blocks share.
 } xg_row_config;

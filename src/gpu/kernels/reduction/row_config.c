@@ -209,11 +209,8 @@ static bool choose_exact_fit(xg_section *section, xg_row_config *config) {
 
 // A block that has its multiprocessor to itself needs all the threads that it can get.
 static void choose_cache(xg_section *section, xg_row_config *config) {
-  const xg_target *target = section->target;
-  bool has_few_rows = config->domain.results <= target->multiprocessors;
+  bool has_few_rows = config->domain.results <= section->target->multiprocessors;
   bool is_alone = xg_choose_row_cache(section, config) || has_few_rows;
-  config->refills_cache = is_alone && !has_few_rows && xg_has_asynchronous_copies(target) &&
-                          xg_allows(target, XG_TECHNIQUE_PREFETCH);
   section->threads = is_alone ? MAX_THREADS : MAX_THREADS / 2;
   if (section->code_size > LONG_CODE) section->threads = MAX_THREADS / 2;
 }
@@ -273,9 +270,6 @@ static bool choose_geometry(xg_section *section, xg_row_config *config) {
       section->shared_bytes = lines * columns * xg_partial_bytes(config->column_heroes);
     if (section->shared_bytes > MAX_STAGED_BYTES) return false;
     if (xg_partial_bytes(config->column_heroes) * section->copies > MAX_COLUMN_BYTES) return false;
-  } else if (config->refills_cache) {
-    section->blocks = section->target->multiprocessors;
-    section->serial_steps *= ceil((double)config->row_groups / (double)section->blocks);
   } else {
     section->blocks = config->row_groups * config->split.splits.count;
   }
