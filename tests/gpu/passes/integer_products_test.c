@@ -36,7 +36,7 @@ static int count_products(const xg_module *module) {
   return count;
 }
 
-START_TEST(wide_integers_are_multiplied_by_digits) {
+static test_run run_by_digits(const char *text) {
   xg_compiler_options options = {0};
   XG_ASSERT_OK(xg_target_describe(runnable_architecture(90), &options.target));
   xg_cost_table costs = *options.target.costs;
@@ -44,8 +44,32 @@ START_TEST(wide_integers_are_multiplied_by_digits) {
   options.target.costs = &costs;
   options.passes.disabled = (const char *[]){"thin-products", "tiled-products"};
   options.passes.disabled_count = 2;
-  test_run run = run_text(products[_i].text, (test_options){.compiler = &options});
-  ck_assert_int_eq(count_products(run.module), products[_i].products);
+  return run_text(text, (test_options){.compiler = &options});
+}
+
+START_TEST(wide_integers_are_multiplied_by_digits) {
+  ck_assert_int_eq(count_products(run_by_digits(products[_i].text).module), products[_i].products);
+}
+END_TEST
+
+// Every digit is -128 or near it, so one sum over the whole depth would pass 2^31.
+#define DEEP_PRODUCT(type, value, sizes, dimensions)                                           \
+  "ENTRY main { p = " type "[2," sizes "] parameter(0) one = " type "[] constant(1) c = " type \
+  "[] constant(" value                                                                         \
+  ")"                                                                                          \
+  " m = " type "[2," sizes "] broadcast(one), dimensions={} b = " type "[2," sizes             \
+  "] broadcast(c), dimensions={}"                                                              \
+  " x = add(b, and(p, m)) ROOT z = " type "[2,2] dot(x, x), lhs_contracting_dims={" dimensions \
+  "},"                                                                                         \
+  " rhs_contracting_dims={" dimensions "} }"
+
+static const char *const deep_products[] = {
+    DEEP_PRODUCT("s64", "9187201950435737472", "34000", "1"),
+    DEEP_PRODUCT("s32", "2139062144", "34,1000", "1,2"),
+};
+
+START_TEST(no_sum_of_digits_overflows) {
+  ck_assert_int_eq(count_products(run_by_digits(deep_products[_i]).module), _i == 0 ? 14 : 5);
 }
 END_TEST
 
@@ -57,5 +81,6 @@ END_TEST
 
 XG_TEST_SUITE(integer_products, cases) {
   tcase_add_loop_test(cases, wide_integers_are_multiplied_by_digits, 0, XG_LENGTH(products));
+  tcase_add_loop_test(cases, no_sum_of_digits_overflows, 0, XG_LENGTH(deep_products));
   tcase_add_test(cases, a_small_product_stays_a_reduction);
 }

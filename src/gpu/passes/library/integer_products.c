@@ -13,8 +13,10 @@
 enum {
   DIGIT_BITS = 8,
   MOST_DIGITS = 8,
-  // So many products of two digits cannot overflow an s32. Only a result of 64 bits minds.
-  MOST_EXACT_TERMS = (1 << 17) - 1,
+  // So many products of two digits cannot overflow an s32. A deeper sum is taken in pieces, which
+  // this number keeps aligned.
+  MOST_EXACT_TERMS = (1 << 17) - 128,
+  MOST_PIECES = 64,  // A guess that bounds the launches.
   // Of a product as a reduction: two loads and the multiply-add, which issues at half the rate.
   OPERATIONS_PER_TERM = 4,
 };
@@ -42,6 +44,15 @@ static int count_pairs(const split_product *self, int weight) {
   return (int)xg_min(weight + 1, self->counts[0]) - first_digit(self, weight);
 }
 
+// Of the first contracting dimension. Zero if even one of its positions has too many terms.
+static int64_t piece_length(const split_product *self) {
+  const xg_shape *left = self->dot->operands[0]->shape;
+  xg_list contracting = self->dot->attributes.dot->lhs_contracting;
+  int64_t length = MOST_EXACT_TERMS;
+  for (int i = 1; i < contracting.count; i++) length /= left->dimensions[contracting.items[i]];
+  return length;
+}
+
 static bool gains(const xg_target *target, const split_product *self) {
   xg_arena *arena = xg_arena_of(self->computation);
   const xg_shape *left = self->dot->operands[0]->shape, *right = self->dot->operands[1]->shape;
@@ -51,12 +62,15 @@ static bool gains(const xg_target *target, const split_product *self) {
   gemm.m = xg_axis_size(arena, left, dimensions.rows);
   gemm.n = xg_axis_size(arena, right, xg_operand_dimensions(arena, self->dot, 1).rows);
   int64_t depth = xg_axis_size(arena, left, dimensions.columns);
-  int64_t most_terms = xg_type_bits(xg_type_of(self->dot)) > 32 ? MOST_EXACT_TERMS : INT32_MAX / 4;
-  if (gemm.m == 1 || gemm.n == 1 || depth > most_terms / self->counts[0]) return false;
+  int64_t length = left->dimensions[self->dot->attributes.dot->lhs_contracting.items[0]];
+  if (gemm.m == 1 || gemm.n == 1 || length > MOST_PIECES * piece_length(self) / self->counts[0])
+    return false;
   double bytes = (double)xg_shape_bytes(left) + (double)xg_shape_bytes(right), seconds = 0;
   for (int weight = 0; weight < self->weights; weight++) {
-    gemm.k = depth * count_pairs(self, weight);
-    seconds += xg_streaming_seconds(target, bytes) + xg_gemm_cost(target, &gemm).seconds;
+    int64_t pieces = xg_ceil_divide(length * count_pairs(self, weight), piece_length(self));
+    gemm.k = depth * count_pairs(self, weight) / pieces;
+    seconds +=
+        xg_streaming_seconds(target, bytes) + (double)pieces * xg_gemm_cost(target, &gemm).seconds;
   }
   double terms = (double)xg_element_count(self->dot->shape) * (double)depth;
   return seconds < xg_streaming_seconds(target, bytes) +
@@ -86,6 +100,27 @@ static void build_digits(split_product *self, int side) {
   }
 }
 
+// The product of two arrays of digits, in the result's type.
+static xg_instruction *build_in_pieces(const split_product *self, xg_instruction *left,
+                                       xg_instruction *right) {
+  xg_computation *computation = self->computation;
+  const xg_dot_attributes *numbers = self->dot->attributes.dot;
+  int axes[] = {(int)numbers->lhs_contracting.items[0], (int)numbers->rhs_contracting.items[0]};
+  int64_t length = left->shape->dimensions[axes[0]], step = piece_length(self);
+  xg_opcode join_opcode = xg_type_of(self->dot) == XG_PRED ? XG_OPCODE_OR : XG_OPCODE_ADD;
+  xg_instruction *total = NULL;
+  for (int64_t start = 0; start < length; start += step) {
+    xg_instruction *pieces[] = {left, right};
+    for (int side = 0; side < 2 && length > step; side++)
+      pieces[side] = xg_build_slice_along(computation, pieces[side], axes[side], start,
+                                          xg_min(start + step, length));
+    xg_instruction *sum = xg_build_dot(computation, XG_S32, pieces[0], pieces[1], *numbers);
+    sum = xg_build_convert(computation, sum, xg_type_of(self->dot));
+    total = total ? xg_build_binary(computation, join_opcode, total, sum) : sum;
+  }
+  return total;
+}
+
 static xg_instruction *build_inner_sum(const split_product *self, int weight) {
   const xg_dot_attributes *numbers = self->dot->attributes.dot;
   int first = first_digit(self, weight), count = count_pairs(self, weight);
@@ -95,7 +130,7 @@ static xg_instruction *build_inner_sum(const split_product *self, int weight) {
                                               numbers->lhs_contracting.items[0]);
   xg_instruction *right =
       xg_build_concatenate(self->computation, count, partners, numbers->rhs_contracting.items[0]);
-  return xg_build_dot(self->computation, XG_S32, left, right, *numbers);
+  return build_in_pieces(self, left, right);
 }
 
 static xg_instruction *build_product(split_product *self) {
@@ -103,8 +138,7 @@ static xg_instruction *build_product(split_product *self) {
   for (int side = 0; side < 2; side++) build_digits(self, side);
   xg_instruction *total = NULL;
   for (int weight = 0; weight < self->weights; weight++) {
-    xg_instruction *sum =
-        xg_build_convert(computation, build_inner_sum(self, weight), xg_type_of(self->dot));
+    xg_instruction *sum = build_inner_sum(self, weight);
     sum = with_integer(computation, XG_OPCODE_SHIFT_LEFT, sum, (int64_t)DIGIT_BITS * weight);
     total = total ? xg_build_binary(computation, XG_OPCODE_ADD, total, sum) : sum;
   }
@@ -115,6 +149,7 @@ static bool is_whole_number(xg_type type) { return type == XG_PRED || xg_is_inte
 
 static xg_instruction *split(xg_computation *computation, xg_instruction *dot, void *target) {
   if (dot->opcode != XG_OPCODE_DOT || dot->attributes.dot->lhs_contracting.count == 0) return NULL;
+  if (xg_element_count(dot->operands[0]->shape) == 0) return NULL;
   xg_type result = xg_type_of(dot);
   if (result != XG_PRED && (!xg_is_integer(result) || xg_type_bits(result) < DIGIT_BITS))
     return NULL;
