@@ -1,7 +1,7 @@
 // A block visits only the tiles from the first to the last that its masks do not rule out. That is
 // sound while every query has a real score somewhere, which shows in its maximum: one that is not
 // far above the masked scores is *unsafe*, and so is a huge one. A gradient can read the maxima
-// beforehand. A softmax finds out afterwards, and then starts over with all the tiles. So does a
+// beforehand. A softmax finds out afterwards, and then starts over with all the tiles. So may a
 // gradient on warpgroups, whose first copies would otherwise wait for that read.
 #include <math.h>
 

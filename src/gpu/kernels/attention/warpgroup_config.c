@@ -145,6 +145,15 @@ static void map_matrices(xg_section *section, xg_warpgroup_attention_config *con
                   xg_swizzled_width_of(base->streamed[i]));
 }
 
+// Masks and lengths that are data often stand for padding, whose fully masked rows would make
+// blocks start over.
+static bool streams_early(const xg_target *target, const xg_attention_config *config) {
+  for (int i = 0; i < config->hero->operand_count; i++)
+    if (!xg_is_float(config->hero->operands[i]->shape->type)) return false;
+  return config->maximum && !config->reads_each_score &&
+         xg_allows(target, XG_TECHNIQUE_EARLY_STREAMS);
+}
+
 static void add_costs(xg_section *section, const xg_warpgroup_attention_config *config) {
   const xg_cost_table *costs = section->target->costs;
   const xg_attention_config *base = &config->base;
@@ -169,8 +178,8 @@ bool xg_configure_warpgroup_attention(xg_section *section, xg_node *hero, int va
   for (int i = 0; i < base->streamed_count; i++)
     if (!lay_out(section, base, base->streamed[i], &config->streams[i])) return false;
   if (!choose_tiling(target, config) || !xg_analyze_attention(section, hero, base)) return false;
-  config->consumers_judge_maxima = base->kind == XG_SOFTMAX_OVER_KEYS ||
-                                   (base->maximum && xg_allows(target, XG_TECHNIQUE_EARLY_STREAMS));
+  config->consumers_judge_maxima =
+      base->kind == XG_SOFTMAX_OVER_KEYS || streams_early(target, base);
   map_matrices(section, config);
   xg_use_roles(section, config->roles);
   add_costs(section, config);
