@@ -25,8 +25,8 @@
 extern "C" {
 #endif
 
-#define XG_VERSION "1.0.0"
-#define XG_VERSION_NUMBER 10000  // major * 10000 + minor * 100 + patch, for #if.
+#define XG_VERSION "1.1.0"
+#define XG_VERSION_NUMBER 10100  // major * 10000 + minor * 100 + patch, for #if.
 #define XG_API __attribute__((visibility("default")))
 
 XG_API const char *xg_version(void);  // Of the library, which may be newer than XG_VERSION.
