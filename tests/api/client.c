@@ -65,3 +65,12 @@ void assert_computes_sum_and_product(xg_executable *executable) {
   xg_device_close(device);  // The buffers keep it open.
   for (int i = 0; i < 4; i++) xg_buffer_destroy(buffers[i], NULL);
 }
+
+void simulate_architecture(int architecture) {
+  const xg_sim_control_table *simulator;
+  XG_ASSERT_OK(xg_platform_simulator(&simulator));
+  xg_sim_settings settings;
+  simulator->get_settings(&settings);
+  settings.compute_capability = architecture;
+  ck_assert(simulator->set_settings(&settings));
+}

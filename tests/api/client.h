@@ -23,5 +23,6 @@ xg_buffer *make_vector(xg_device *device, float first, float step);
 void assert_vector(const xg_buffer *buffer, float first, float step);
 // Runs sum_and_product on a device of its own, and checks both results.
 void assert_computes_sum_and_product(xg_executable *executable);
+void simulate_architecture(int architecture);  // For the devices that are opened from now on.
 
 #endif

@@ -1,4 +1,4 @@
-// What release 1.0 promised: its saved files, its numbers and the layouts of its structs.
+// What the releases promised: their saved files, their numbers and the layouts of their structs.
 // A failure here means that a change would break users' files or programs.
 #include <string.h>
 #include <zlib.h>
@@ -7,8 +7,9 @@
 #include "core/base/text.h"
 #include "xla_gpu_tools.h"
 
-// Saved by release 1.0's command, and never written again.
-#define COMPILED_FILE "tests/data/executables/compiled-1.xge"
+// Saved by the commands of releases 1.0 and 1.1, and never written again.
+#define VERSION_1_FILE "tests/data/executables/compiled-1.xge"
+#define VERSION_2_FILE "tests/data/executables/compiled-2.xge"
 
 static xg_arrays *run(xg_executable *executable, const xg_arrays *arguments) {
   xg_device *device = open_simulator();
@@ -24,11 +25,11 @@ static xg_arrays *run(xg_executable *executable, const xg_arrays *arguments) {
   return results;
 }
 
-static void assert_matches_its_source(xg_executable *executable) {
+static void assert_matches_source(xg_executable *executable, const char *path) {
   xg_source *source;
   xg_arrays *arguments, *expected;
   char *difference;
-  XG_ASSERT_OK(xg_source_open(COMPILED_FILE, 0, &source));
+  XG_ASSERT_OK(xg_source_open(path, 0, &source));
   XG_ASSERT_OK(xg_arrays_random(source, 1, &arguments));
   XG_ASSERT_OK(xg_arrays_evaluate(source, arguments, &expected));
   xg_arrays *actual = run(executable, arguments);
@@ -41,10 +42,10 @@ static void assert_matches_its_source(xg_executable *executable) {
 
 START_TEST(a_file_of_version_1_runs) {
   xg_executable *executable;
-  XG_ASSERT_OK(xg_executable_load(COMPILED_FILE, &executable));
+  XG_ASSERT_OK(xg_executable_load(VERSION_1_FILE, &executable));
   xg_executable_info info = describe(executable);
   ck_assert(info.compute_capability == 80 && info.has_machine_code && info.streams > 1);
-  assert_matches_its_source(executable);
+  assert_matches_source(executable, VERSION_1_FILE);
   ck_assert_int_gt(simulator_totals().library_calls, 4);  // Two, and one for each trip of the loop.
 }
 END_TEST
@@ -52,15 +53,27 @@ END_TEST
 START_TEST(a_file_of_version_1_is_rebuilt) {
   xg_executable *executable;
   xg_compile_options options = plain_options();
-  XG_ASSERT_OK(xg_compile_file(COMPILED_FILE, &options, &executable));
+  XG_ASSERT_OK(xg_compile_file(VERSION_1_FILE, &options, &executable));
   ck_assert_int_eq(describe(executable).compute_capability, 90);
-  assert_matches_its_source(executable);  // To f32's accuracy, as the file's options demand.
+  assert_matches_source(executable,
+                        VERSION_1_FILE);  // To f32's accuracy, as the file's options demand.
+}
+END_TEST
+
+// The later GPU takes the portable plan.
+START_TEST(a_file_of_version_2_runs) {
+  static const int architectures[] = {90, 120};
+  xg_executable *executable;
+  XG_ASSERT_OK(xg_executable_load(VERSION_2_FILE, &executable));
+  simulate_architecture(architectures[_i]);
+  assert_matches_source(executable, VERSION_2_FILE);
+  simulate_architecture(architectures[0]);
 }
 END_TEST
 
 START_TEST(a_file_from_a_later_release_is_rebuilt) {
   size_t size = 0;
-  char *bytes = read_whole_file(COMPILED_FILE, &size);
+  char *bytes = read_whole_file(VERSION_1_FILE, &size);
   bytes[12] = 99;
   uint32_t checksum = (uint32_t)crc32_z(0, (uint8_t *)bytes + 12, size - 12);
   memcpy(bytes + 8, &checksum, sizeof checksum);
@@ -68,7 +81,7 @@ START_TEST(a_file_from_a_later_release_is_rebuilt) {
   xg_compile_options options = plain_options();
   XG_ASSERT_FAILS(xg_executable_deserialize(bytes, size, &executable), "newer release");
   XG_ASSERT_OK(xg_compile(bytes, size, &options, &executable));
-  assert_matches_its_source(executable);
+  assert_matches_source(executable, VERSION_1_FILE);
 }
 END_TEST
 
@@ -92,6 +105,14 @@ static_assert(offsetof(xg_executable_info, estimated_seconds) == 120, "fields ar
 static_assert(offsetof(xg_run_info, graph_refusal) == 32, "fields are only appended");
 static_assert(offsetof(xg_run_options, out_info) == 24, "fields are only appended");
 static_assert(offsetof(xg_custom_call_frame, stream) == 64, "fields are only appended");
+// The same for release 1.1.
+static_assert(offsetof(xg_device_info, modelled_name) == 192, "fields are only appended");
+static_assert(offsetof(xg_compile_options, partition_count) == 104, "fields are only appended");
+static_assert(offsetof(xg_array_info, sharding) == 56, "fields are only appended");
+static_assert(offsetof(xg_executable_info, partition_count) == 136, "fields are only appended");
+static_assert(offsetof(xg_run_options, streams) == 32, "fields are only appended");
+static_assert(offsetof(xg_communicator_options, ranks) == 32, "fields are only appended");
+static_assert(sizeof(xg_communicator_id) == 128, "processes exchange it");
 
 START_TEST(the_version_has_one_meaning) {
   ck_assert_str_eq(xg_version(),
@@ -103,6 +124,7 @@ END_TEST
 XG_TEST_SUITE(compatibility, cases) {
   tcase_add_test(cases, a_file_of_version_1_runs);
   tcase_add_test(cases, a_file_of_version_1_is_rebuilt);
+  tcase_add_loop_test(cases, a_file_of_version_2_runs, 0, 2);
   tcase_add_test(cases, a_file_from_a_later_release_is_rebuilt);
   tcase_add_test(cases, element_types_keep_their_numbers);
   tcase_add_test(cases, the_version_has_one_meaning);

@@ -11,16 +11,7 @@ static const char squared_and_negated[] =
     "x = f32[384,384] parameter(0) h = bf16[384,384] convert(x)\n"
     "d = f32[384,384] dot(h, h), lhs_contracting_dims={1}, rhs_contracting_dims={1} n = negate(d)";
 
-static void simulate(int architecture) {
-  const xg_sim_control_table *simulator;
-  XG_ASSERT_OK(xg_platform_simulator(&simulator));
-  xg_sim_settings settings;
-  simulator->get_settings(&settings);
-  settings.compute_capability = architecture;
-  ck_assert(simulator->set_settings(&settings));
-}
-
-static void restore_simulator(void) { simulate(90); }
+static void restore_simulator(void) { simulate_architecture(90); }
 
 static xg_executable *compile_for_hopper(uint64_t flags) {
   xg_compile_options options = plain_options();
@@ -41,7 +32,7 @@ static xg_status run_on_later_gpu(void *library, xg_executable *executable) {
   xg_array_type type = {XG_ELEMENT_F32, 2, (const int64_t[]){SIZE, SIZE}};
   xg_device *device;
   xg_buffer *x, *y = NULL;
-  simulate(LATER_GPU);
+  simulate_architecture(LATER_GPU);
   XG_ASSERT_OK(CALL(xg_device_open)(XG_BACKEND_SIMULATOR, 0, &device));
   XG_ASSERT_OK(CALL(xg_buffer_create)(device, type, values, NULL, &x));
   xg_status status = CALL(xg_execute)(executable, device, &x, 1, &y, 1, NULL);
