@@ -12,6 +12,7 @@ typedef struct {
 } piece_size;
 
 static piece_size size_of_piece(const xg_tiling *tiling) {
+  assert(tiling->depth_warps > 1);
   int down = (int)xg_gcd(tiling->depth_warps, tiling->warp_rows / XG_FRAGMENT_ROWS);
   piece_size size = {tiling->warp_rows / down, tiling->warp_columns * down / tiling->depth_warps};
   assert(size.columns % XG_FRAGMENT_COLUMNS == 0);
