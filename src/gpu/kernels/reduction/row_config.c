@@ -186,7 +186,7 @@ static bool choose_registers(xg_section *section, xg_row_config *config) {
 // A row of three times a power of two vectors would leave a quarter of its threads idle. Half as
 // many threads take three half vectors each instead, and so also shuffle half as often. That needs
 // about 80 registers, and repays them only over many rows. By the clock, the gradient of a layer
-// norm of 8,192 x 768 takes 15 us for 20.
+// norm of 8,192 x 768 takes 21 us for 26, with every block traced.
 static bool choose_exact_fit(xg_section *section, xg_row_config *config) {
   enum { LANES = MAX_COLUMN_LANES / 2, CHUNKS = 3, RESIDENT_BLOCKS = 3 };
   int64_t columns = config->domain.positions, threads = columns / LANES / CHUNKS;

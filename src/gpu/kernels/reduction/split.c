@@ -9,9 +9,12 @@ typedef struct {
   int64_t column_threads;  // That share one column, each taking every so many slots.
 } merge_walk;
 
+// The rest of the device is idle meanwhile, so a line that would take several sweeps goes in
+// vectors.
 static merge_walk choose_walk(int64_t width, int64_t splits, int64_t threads) {
+  int lanes = width > xg_max(threads, XG_BLOCK_THREADS) && width % 4 == 0 ? 4 : 1;
   int64_t spare_threads = xg_gcd(xg_max(threads / xg_ceil_power_of_two(width), 1), XG_WARP_SIZE);
-  return (merge_walk){.lanes = width >= 4 * threads && width % 4 == 0 ? 4 : 1,
+  return (merge_walk){.lanes = lanes,
                       .column_threads = xg_min(spare_threads, xg_ceil_power_of_two(splits))};
 }
 
