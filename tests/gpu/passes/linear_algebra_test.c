@@ -135,6 +135,26 @@ START_TEST(the_host_factors_within_a_loop) {
 }
 END_TEST
 
+// The diagonal rises from 1e-12 to 1, and the rest is too small to move any eigenvalue.
+START_TEST(small_eigenvalues_survive_beside_large_ones) {
+  test_run run = run_text(
+      "i = f32[41,41] iota(), iota_dimension=0 j = f32[41,41] iota(), iota_dimension=1 "
+      "powers = multiply(subtract(i, f32[41,41] broadcast(f32[] constant(40))), "
+      "f32[41,41] broadcast(f32[] constant(0.3))) "
+      "diagonal = power(f32[41,41] broadcast(f32[] constant(10)), powers) "
+      "rest = multiply(sine(multiply(add(i, j), add(i, j))), "
+      "f32[41,41] broadcast(f32[] constant(1e-17))) "
+      "on = compare(i, j), direction=EQ a = select(on, diagonal, rest) "
+      "e = (f32[41,41], f32[41]) custom-call(a), custom_call_target=\"Eigh\" "
+      "r = get-tuple-element(e), index=1",
+      (test_options){0});
+  ck_assert_int_eq(count_steps(&run.plan->main, XG_STEP_CUSOLVER), 1);
+  const float *values = run.results.items[0].data;
+  for (int i = 0; i < 41; i++)
+    ck_assert_double_eq_tol(values[i] / pow(10, 0.3 * (i - 40)), 1, 0.01);
+}
+END_TEST
+
 START_TEST(the_host_gives_a_status_for_a_nan) {
   test_run run = run_text(EIG("f32[4,4] broadcast(f32[] constant(nan))"), (test_options){0});
   ck_assert_int_eq(xg_literal_get_integer(&run.results.items[4], 0), 1);
@@ -148,6 +168,7 @@ XG_TEST_SUITE(linear_algebra, cases) {
   tcase_add_test(cases, a_batch_takes_several_streams);
   tcase_add_loop_test(cases, only_the_matrix_that_fails_gives_nans, 0, XG_LENGTH(failures));
   tcase_add_test(cases, vectors_that_nothing_reads_are_not_found);
+  tcase_add_test(cases, small_eigenvalues_survive_beside_large_ones);
   tcase_add_test(cases, the_host_factors_within_a_loop);
   tcase_add_test(cases, the_host_gives_a_status_for_a_nan);
 }

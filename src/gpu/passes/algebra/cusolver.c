@@ -22,11 +22,29 @@ static bool reads_vectors(unsigned read_results, const xg_factorization *problem
          reads(read_results, problem, XG_ARRAY_RIGHT);
 }
 
+// syevd and gesvd err by a rounding of the largest value, and so lose small ones that the Jacobi
+// iteration keeps. Double precision makes up for that. Up to this order latency bounds them: an
+// H100 took the same time for syevd in both precisions.
+enum { MOST_ORDER_IN_DOUBLE = 512 };
+
+static bool needs_double(const xg_factorization *problem) {
+  return (problem->routine == XG_LAPACK_EIGH || problem->routine == XG_LAPACK_SVD) &&
+         xg_max(problem->rows, problem->columns) <= MOST_ORDER_IN_DOUBLE;
+}
+
+static xg_instruction *convert_for(xg_computation *computation, xg_instruction *value,
+                                   const xg_factorization *problem, xg_lapack_array array) {
+  xg_type type = xg_lapack_array_shape(xg_arena_of(computation), problem, array)->type;
+  return value->shape->type == type ? value : xg_build_convert(computation, value, type);
+}
+
 static xg_lapack_arrays build_part(xg_computation *computation, xg_factorization problem,
                                    xg_lapack_arrays operands, int64_t start, int64_t limit) {
   for (int i = 0; i < XG_ARRAY_COUNT; i++)
     if (operands.at[i])
-      operands.at[i] = xg_build_slice_along(computation, operands.at[i], 0, start, limit);
+      operands.at[i] = convert_for(
+          computation, xg_build_slice_along(computation, operands.at[i], 0, start, limit), &problem,
+          i);
   problem.batch = limit - start;
   return xg_build_lapack_results(computation, &problem,
                                  xg_build_lapack_call(computation, &problem, operands));
@@ -40,8 +58,10 @@ static xg_instruction *fit_call(xg_computation *computation, xg_instruction *cal
     return NULL;
   xg_factorization fitted = given;
   fitted.has_vectors &= reads_vectors(self->read_results[call->id], &given);
+  fitted.is_double |= needs_double(&given);
   int count = xg_factorization_parts(self->target, &fitted);
-  if (count == 1 && fitted.has_vectors == given.has_vectors) return NULL;
+  if (count == 1 && fitted.has_vectors == given.has_vectors && fitted.is_double == given.is_double)
+    return NULL;
   xg_instruction **parts = XG_NEW_ARRAY(arena, xg_instruction *, XG_ARRAY_COUNT * count);
   for (int part = 0; part < count; part++) {
     xg_lapack_arrays results =
@@ -52,9 +72,10 @@ static xg_instruction *fit_call(xg_computation *computation, xg_instruction *cal
   xg_lapack_arrays joined = {0};
   for (int i = 0; i < XG_ARRAY_COUNT; i++, parts += count)
     if (xg_lapack_result(&given, i) >= 0)
-      joined.at[i] = parts[0]
-                         ? xg_build_concatenate(computation, count, parts, 0)
-                         : xg_build_zeros(computation, xg_lapack_array_shape(arena, &given, i));
+      joined.at[i] =
+          parts[0] ? convert_for(computation, xg_build_concatenate(computation, count, parts, 0),
+                                 &given, i)
+                   : xg_build_zeros(computation, xg_lapack_array_shape(arena, &given, i));
   return xg_build_lapack_tuple(computation, &given, joined);
 }
 
