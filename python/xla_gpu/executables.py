@@ -1,7 +1,6 @@
 """Gives compiled functions their text, their layouts and memories, and JAX's compilation cache."""
 
 import re
-import types
 from typing import Any
 
 from jax._src import compilation_cache, compiler
@@ -41,6 +40,18 @@ def _name_host_results(function: Any, options: Any) -> None:
         options.env_option_overrides = [*overrides, ("xlagpu_host_results", on_host)]
 
 
+class _AsGpu:
+    """A backend under another platform's name. Whatever else JAX asks goes to the backend."""
+
+    platform = "gpu"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+
 def install() -> None:
     library.load().xg_pjrt_set_hlo_parser(_PARSER)
     is_cache_used, compile_module = compilation_cache.is_cache_used, compiler.compile_or_get_cached
@@ -57,7 +68,7 @@ def install() -> None:
     # JAX caches only for the platforms on a list of its own.
     def is_cache_used_here(backend: Any) -> Any:
         is_ours = backend.platform == PLATFORM
-        return is_cache_used(types.SimpleNamespace(platform="gpu") if is_ours else backend)
+        return is_cache_used(_AsGpu(backend) if is_ours else backend)
 
     compilation_cache.is_cache_used = is_cache_used_here
     compiler.compile_or_get_cached = compile_here_too
