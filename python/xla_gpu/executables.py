@@ -1,5 +1,6 @@
 """Gives compiled functions their text, their layouts and memories, and JAX's compilation cache."""
 
+import inspect
 import re
 from typing import Any
 
@@ -55,15 +56,16 @@ class _AsGpu:
 def install() -> None:
     library.load().xg_pjrt_set_hlo_parser(_PARSER)
     is_cache_used, compile_module = compilation_cache.is_cache_used, compiler.compile_or_get_cached
+    signature = inspect.signature(compile_module)
 
-    def compile_here_too(
-        backend: Any, computation: Any, devices: Any, compile_options: Any, *more: Any, **named: Any
-    ) -> Any:
+    # JAX's releases order the later parameters differently.
+    def compile_here_too(backend: Any, computation: Any, *more: Any, **named: Any) -> Any:
         if backend.platform == PLATFORM:
+            given = signature.bind(backend, computation, *more, **named).arguments
             main = ir.SymbolTable(computation.operation)["main"]
             _require_row_major(main)
-            _name_host_results(main, compile_options)
-        return compile_module(backend, computation, devices, compile_options, *more, **named)
+            _name_host_results(main, given["compile_options"])
+        return compile_module(backend, computation, *more, **named)
 
     # JAX caches only for the platforms on a list of its own.
     def is_cache_used_here(backend: Any) -> Any:
